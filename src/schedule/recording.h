@@ -1,0 +1,88 @@
+// Records tensor operations as they run and turns them into something that can be replayed. Both `jit`s stand on this.
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <memory>
+#include <span>
+#include <string>
+#include <vector>
+
+#include "reprise/tensor.h"
+#include "schedule/schedule.h"
+
+namespace rp::schedule {
+
+// The value of a run-time scalar on one replay.
+union ScalarValue {
+  std::int64_t integer;
+  double real;
+};
+
+class Replay {
+ public:
+  virtual ~Replay() = default;
+
+  // Fills `outputs` and returns true. Returns false, having changed nothing, if the recording does not apply: an input
+  // differs in dtype, shape, strides, writeability, tracking or overlap with a written one; the gradient mode or the
+  // active transforms differ; a value that was read differs; or a kernel refuses its values. With tracked inputs, the
+  // whole replay is one node on their tape. Never call it while this thread records.
+  [[nodiscard]] virtual bool run(std::span<const Tensor* const> inputs, std::span<const ScalarValue> scalars,
+                                 std::span<Tensor> outputs) const = 0;
+
+  // Why `run` refused these inputs, as a phrase: "an array's shape changed from (3,) to (4,)".
+  virtual std::string explain_refusal(std::span<const Tensor* const> inputs) const = 0;
+
+  virtual std::vector<StepSummary> summary() const = 0;
+};
+
+// False under a transform or hook that has to see each operation: then nothing may be recorded or replayed.
+bool replay_allowed();
+
+// Records this thread's operations from construction until `finish` or destruction.
+class Recording {
+ public:
+  Recording();
+  Recording(const Recording&) = delete;
+  Recording& operator=(const Recording&) = delete;
+  ~Recording();
+
+  // Declares the next of `Replay::run`'s inputs, before any operation uses it. A tensor from outside that is used
+  // without being declared is held by the Replay and read afresh on each run.
+  void add_input(const Tensor& tensor);
+
+  // Declares the next run-time scalar, Int64 or Float64. The result promotes like a Python number, but nothing may
+  // depend on its present value. A replay refuses an integer that does not fit the dtype that it is converted to.
+  Tensor add_scalar(DType dtype, ScalarValue value);
+
+  // Declares the next of `Replay::run`'s outputs. Outputs share memory with inputs and each other as they do now.
+  void add_output(const Tensor& tensor);
+
+  std::size_t node_count() const;
+  bool wrote_to_input() const;
+
+  struct Result {
+    std::unique_ptr<Replay> replay;
+    std::string refusal;  // Why there is no replay, as a phrase.
+  };
+  // Stops recording and compiles. Refuses if the gradient mode or the active transforms are not as they were at first.
+  Result finish();
+
+  // Operations run unrecorded while one of these lives.
+  class Pause {
+   public:
+    Pause();
+    Pause(const Pause&) = delete;
+    Pause& operator=(const Pause&) = delete;
+    ~Pause();
+
+   private:
+    void* paused_;
+  };
+
+ private:
+  struct State;
+  std::unique_ptr<State> state_;
+};
+
+}  // namespace rp::schedule

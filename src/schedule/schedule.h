@@ -1,0 +1,40 @@
+// A graph compiled into fused steps over one arena.
+#pragma once
+
+#include <cstddef>
+#include <memory>
+#include <span>
+#include <string>
+#include <vector>
+
+#include "graph/graph.h"
+
+namespace rp::schedule {
+
+// One fused step, for people to read.
+struct StepSummary {
+  std::string kind;                  // "tile program", "matrix product", ...
+  Shape shape;                       // What the step loops over.
+  std::vector<std::string> kernels;  // The kernels fused into it, in order.
+  std::vector<int> after;            // The earlier steps whose values it reads.
+};
+
+class Schedule {
+ public:
+  explicit Schedule(graph::Graph graph);
+  Schedule(Schedule&&) noexcept;
+  Schedule& operator=(Schedule&&) noexcept;
+  ~Schedule();
+
+  // `memory` has one address per Input and Result buffer, in the order of their ids. Returns false, with every Input as
+  // it was, if an expectation does not hold or a kernel refuses its values. Any number of threads may run one Schedule.
+  [[nodiscard]] bool run(std::span<std::byte* const> memory) const;
+
+  std::vector<StepSummary> summary() const;
+
+ private:
+  struct Plan;
+  std::unique_ptr<const Plan> plan_;
+};
+
+}  // namespace rp::schedule

@@ -22,8 +22,7 @@ if(CCACHE)
   set(CMAKE_CXX_COMPILER_LAUNCHER ${CMAKE_COMMAND} -E env CCACHE_BASEDIR=${PROJECT_SOURCE_DIR} CCACHE_NOHASHDIR=1 ${CCACHE})
 endif()
 
-find_package(Threads REQUIRED)
-find_package(hwy CONFIG REQUIRED)
+include(cmake/dependencies.cmake)
 
 function(layer_sources variable)
   list(TRANSFORM ARGN REPLACE "(.+)" "${PROJECT_SOURCE_DIR}/src/\\1/*.cpp" OUTPUT_VARIABLE patterns)
@@ -37,10 +36,6 @@ target_include_directories(reprise PUBLIC include PRIVATE src)
 target_link_libraries(reprise PRIVATE hwy::hwy Threads::Threads)
 
 if(REPRISE_PYTHON)
-  find_package(Python 3.11 REQUIRED COMPONENTS Interpreter Development.Module)
-  execute_process(COMMAND ${Python_EXECUTABLE} -m nanobind --cmake_dir
-                  OUTPUT_VARIABLE nanobind_ROOT OUTPUT_STRIP_TRAILING_WHITESPACE)
-  find_package(nanobind CONFIG REQUIRED)
   layer_sources(extension_sources bridge capture python)
   nanobind_add_module(_core NOMINSIZE NOSTRIP NB_SUPPRESS_WARNINGS ${extension_sources})
   target_include_directories(_core PRIVATE src)
@@ -54,7 +49,6 @@ endif()
 
 if(REPRISE_TESTS)
   enable_testing()
-  find_package(GTest REQUIRED)
   file(GLOB_RECURSE test_sources CONFIGURE_DEPENDS tests/*.cpp)
   if(test_sources)
     add_executable(reprise_tests ${test_sources})

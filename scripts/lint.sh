@@ -1,0 +1,25 @@
+#!/usr/bin/env bash
+# Checks the format, lint and types of all code. Runs every tool before it fails.
+source "$(dirname "$0")/common.sh"
+
+configure_default
+install_packages clang-format clang-tidy
+require clang-format clang-tidy
+install_extra .venv lint
+
+sources() { git ls-files -z --cached --others --exclude-standard "$@"; }
+cpp_format() { sources '*.cpp' '*.h' | xargs -0 clang-format --dry-run --Werror; }
+cpp_lint() {
+  sources '*.cpp' | xargs -0 -n 1 -P "$(job_count)" clang-tidy -p build/default --quiet 2>&1 |
+    { grep -v 'warnings\? generated\.$' || true; }
+}
+python_format() { .venv/bin/ruff format --check; }
+python_lint() { .venv/bin/ruff check; }
+python_types() { .venv/bin/mypy; }
+
+failed=()
+for check in python_format python_lint python_types cpp_format cpp_lint; do
+  echo "== $check"
+  "$check" || failed+=("$check")
+done
+((${#failed[@]} == 0)) || die "failed: ${failed[*]}"

@@ -1,0 +1,27 @@
+// Spreads independent tasks over the pool's threads.
+#pragma once
+
+#include <cstdint>
+
+namespace rp {
+
+// Tasks are worth sharing once they add up to about this many nanoseconds; less never wakes a thread.
+inline constexpr std::int64_t min_shared_nanoseconds = 20'000;
+
+using TaskFunction = void (*)(const void* context, std::int64_t task);
+void run_on_pool(std::int64_t count, TaskFunction function, const void* context);
+
+// Calls `task(0)` to `task(count - 1)`, which must not throw, and returns when all are done. Each thread starts on its
+// own run of neighbouring tasks, so that consecutive calls find their data in the same core's cache. If the pool is in
+// use, by an enclosing call or by another thread, the caller does all the work.
+template <class Task>
+void parallel_for(std::int64_t count, std::int64_t estimated_nanoseconds, const Task& task) {
+  if (count < 2 || estimated_nanoseconds < min_shared_nanoseconds) {
+    for (std::int64_t index = 0; index < count; ++index) task(index);
+    return;
+  }
+  run_on_pool(
+      count, [](const void* context, std::int64_t index) { (*static_cast<const Task*>(context))(index); }, &task);
+}
+
+}  // namespace rp

@@ -1,0 +1,17 @@
+// One entry point per family of kernels; `run` chooses among them.
+#pragma once
+
+#include <span>
+
+#include "cpu/kernel.h"
+
+namespace rp::cpu {
+
+void run_elementwise(Kernel kernel, std::span<const Array> inputs, const Array& output);
+void run_reduction(Kernel kernel, const Array& input, const Array& output);
+void run_matmul(const Array& a, const Array& b, const Array& output);
+void run_indexing(Kernel kernel, std::span<const Array> inputs, const Array& output);
+void run_iota(const Array& output);
+void run_nonzero(const Array& input, const Array& output);
+
+}  // namespace rp::cpu

@@ -1,0 +1,152 @@
+// The kernels that make or follow integer positions.
+#include <algorithm>
+#include <array>
+
+#include "core/fail.h"
+#include "core/thread_pool.h"
+#include "cpu/element_types.h"
+#include "cpu/families.h"
+#include "cpu/loops.h"
+#include "cpu/walk.h"
+
+namespace rp::cpu {
+namespace {
+
+constexpr std::int64_t batch_size = 256;  // Index positions resolved together.
+using Offsets = std::array<std::int64_t, batch_size>;
+
+// Calls `visit(i, offset)` with the byte offset of each of `count` row-major positions in the first `rank` axes.
+template <class Visit>
+void visit_positions(const Array& array, int rank, std::int64_t first, std::int64_t count, const Visit& visit) {
+  Walk rows;
+  for (int axis = rank - 1; axis >= 0; --axis) rows.add({array.shape[axis], {byte_step(array, axis)}});
+  const Axis columns = rows.take();
+  std::int64_t row = first / columns.extent;
+  std::int64_t column = first % columns.extent;
+  for (std::int64_t done = 0; done < count; ++row, column = 0) {
+    const std::int64_t start = rows.offsets(row)[0];
+    for (; column < columns.extent && done < count; ++column) visit(done++, start + column * columns.steps[0]);
+  }
+}
+
+// Moves blocks of shape R between an `indexed` array (n1, ..., nk, R...) and a `listed` one (I..., R...).
+class Indexing {
+ public:
+  Indexing(Kernel kernel, std::span<const Array> inputs, const Array& output)
+      : kernel_(kernel),
+        indices_(inputs.subspan(1)),
+        indexed_(kernel == Kernel::Gather ? inputs[0] : output),
+        listed_(kernel == Kernel::Gather ? output : inputs[0]),
+        index_rank_(listed_.rank - indexed_.rank + static_cast<int>(indices_.size())),
+        item_(item_size(output.dtype)),
+        copy_(find_loop(Kernel::Copy, output.dtype, output.dtype, 0)),
+        add_(find_loop(Kernel::Add, output.dtype, output.dtype, 0)),
+        move_(find_move(output.dtype)) {
+    for (int axis = 0; axis < index_rank_; ++axis) positions_ *= listed_.shape[axis];
+  }
+
+  void check_bounds() const {
+    for (std::size_t axis = 0; positions_ > 0 && axis < indices_.size(); ++axis) {
+      const std::int64_t extent = indexed_.shape[axis];
+      visit_positions(indices_[axis], index_rank_, 0, positions_, [&](std::int64_t, std::int64_t offset) {
+        const std::int64_t index = *as<std::int64_t>(indices_[axis].data + offset);
+        if (index < -extent || index >= extent) {
+          fail<IndexError>("index ", index, " is out of bounds for axis ", axis, " with size ", extent);
+        }
+      });
+    }
+  }
+
+  void run() {
+    const std::int64_t count = element_count(listed_);
+    if (count == 0) return;
+    const bool gather = kernel_ == Kernel::Gather;
+    for (int back = 1; back <= listed_.rank - index_rank_; ++back) {
+      const std::int64_t indexed = byte_step(indexed_, indexed_.rank - back);
+      const std::int64_t listed = byte_step(listed_, listed_.rank - back);
+      rows_.add({listed_.shape[listed_.rank - back], {gather ? listed : indexed, gather ? indexed : listed}});
+    }
+    columns_ = rows_.take();
+    // Scatters stay on one thread, since positions may repeat.
+    parallel_for(divide_up(positions_, batch_size), gather ? 4 * positions_ + count / 8 : 0,
+                 [&](std::int64_t batch) { run_batch(batch * batch_size); });
+  }
+
+ private:
+  void run_batch(std::int64_t first) const {
+    const std::int64_t count = std::min(batch_size, positions_ - first);
+    Offsets targets;
+    std::fill_n(targets.begin(), count, 0);
+    for (int axis = 0; axis < static_cast<int>(indices_.size()); ++axis) {
+      const std::int64_t step = byte_step(indexed_, axis);
+      visit_positions(indices_[axis], index_rank_, first, count, [&](std::int64_t position, std::int64_t offset) {
+        const std::int64_t index = *as<std::int64_t>(indices_[axis].data + offset);
+        targets[position] += (index < 0 ? index + indexed_.shape[axis] : index) * step;
+      });
+    }
+    const std::int64_t rows = rows_.count();
+    visit_positions(listed_, index_rank_, first, count, [&](std::int64_t position, std::int64_t offset) {
+      std::byte* to = indexed_.data + targets[position];
+      std::byte* from = listed_.data + offset;
+      if (kernel_ == Kernel::Gather) std::swap(to, from);
+      transfer_row(to, from);
+      for (std::int64_t row = 1; row < rows; ++row) {
+        const Steps offsets = rows_.offsets(row);
+        transfer_row(to + offsets[0], from + offsets[1]);
+      }
+    });
+  }
+
+  void transfer_row(std::byte* to, const std::byte* from) const {
+    const bool adjacent = columns_.steps[0] == item_ && columns_.steps[1] == item_;
+    if (kernel_ != Kernel::ScatterAdd) {
+      adjacent ? copy_(to, from, nullptr, nullptr, columns_.extent)
+               : move_(to, columns_.steps[0], from, columns_.steps[1], columns_.extent);
+    } else if (adjacent) {
+      add_(to, to, from, nullptr, columns_.extent);
+    } else {
+      for (std::int64_t column = 0; column < columns_.extent; ++column) {
+        std::byte* element = to + column * columns_.steps[0];
+        add_(element, element, from + column * columns_.steps[1], nullptr, 1);
+      }
+    }
+  }
+
+  Kernel kernel_;
+  std::span<const Array> indices_;
+  const Array& indexed_;
+  const Array& listed_;
+  int index_rank_;
+  std::int64_t item_;
+  Loop copy_;
+  Loop add_;
+  Move move_;
+  std::int64_t positions_ = 1;
+  Walk rows_;  // With `columns_`, the axes of one block: the steps written, then those read.
+  Axis columns_{};
+};
+
+}  // namespace
+
+void run_indexing(Kernel kernel, std::span<const Array> inputs, const Array& output) {
+  Indexing indexing(kernel, inputs, output);
+  indexing.check_bounds();
+  indexing.run();
+}
+
+void run_iota(const Array& output) {
+  const std::int64_t count = output.shape[0];
+  const std::int64_t stride = output.strides[0];
+  for (std::int64_t index = 0; index < count; ++index) as<std::int64_t>(output.data)[index * stride] = index;
+}
+
+void run_nonzero(const Array& input, const Array& output) {
+  std::int64_t found = 0;
+  for (std::int64_t index = 0; index < input.shape[0]; ++index) {
+    if (found < output.shape[0]) as<std::int64_t>(output.data)[found * output.strides[0]] = index;
+    found += static_cast<std::int64_t>(as<Bool>(input.data)[index * input.strides[0]] != 0);
+  }
+  if (found != output.shape[0]) fail<ValueError>("nonzero: found ", found, " true elements, not ", output.shape[0]);
+}
+
+}  // namespace rp::cpu

@@ -1,0 +1,80 @@
+// The innermost loops of the kernels, in a table filled for this CPU. Eager calls and schedules both run these.
+#pragma once
+
+#include <array>
+#include <cstddef>
+#include <cstdint>
+
+#include "cpu/kernel.h"
+
+namespace rp::cpu {
+
+// One elementwise kernel over `count` adjacent elements. `out` may be one of the inputs; unused inputs are ignored.
+using Loop = void (*)(std::byte* out, const std::byte* a, const std::byte* b, const std::byte* c, std::int64_t count);
+
+// Bit i is set if input i is one element, repeated.
+using Repeats = unsigned;
+
+// out[i] = the reduction over j < length of the element at `in + i * output_step + j * length_step`, for i < outputs.
+// `length` is at least 1. Rounding errors grow with it, so callers split long sums.
+using Fold = void (*)(std::byte* out, const std::byte* in, std::int64_t outputs, std::int64_t output_step,
+                      std::int64_t length, std::int64_t length_step);
+
+// Copies `count` elements between strided places; steps are in bytes.
+using Move = void (*)(std::byte* out, std::int64_t out_step, const std::byte* in, std::int64_t in_step,
+                      std::int64_t count);
+
+struct LoopTable {
+  template <class Entry>
+  using PerDType = std::array<Entry, dtype_table.size()>;
+  using Variants = std::array<Loop, 8>;  // By Repeats. Only the first is always there.
+
+  // By the dtype of the last input.
+  Variants& loops(Kernel kernel, DType dtype) { return elementwise[slot(kernel)][slot(dtype)]; }
+  Variants& conversions(DType from, DType to) { return copies[slot(from)][slot(to)]; }
+  Fold& fold(Kernel kernel, DType dtype) { return folds[slot(kernel) - slot(Kernel::Sum)][slot(dtype)]; }
+
+  template <class Enum>
+  static constexpr std::size_t slot(Enum value) {
+    return static_cast<std::size_t>(value);
+  }
+
+  std::array<PerDType<Variants>, static_cast<std::size_t>(Kernel::Threefry) + 1> elementwise;
+  PerDType<PerDType<Variants>> copies;
+  std::array<PerDType<Fold>, 6> folds;
+  PerDType<Move> moves;
+};
+
+// Plain C++ for every entry; then vector code replaces the entries that matter most.
+void add_plain_loops(LoopTable& table);
+void add_plain_folds(LoopTable& table);
+void add_vector_loops(LoopTable& table);
+void add_vector_folds(LoopTable& table);
+
+inline LoopTable& loop_table() {
+  static LoopTable table = [] {
+    LoopTable filled{};
+    add_plain_loops(filled);
+    add_plain_folds(filled);
+    add_vector_loops(filled);
+    add_vector_folds(filled);
+    return filled;
+  }();
+  return table;
+}
+
+// Null if there is no loop for these `repeats`: then the caller spreads the repeated inputs out.
+inline Loop find_loop(Kernel kernel, DType last_input, DType output, Repeats repeats) {
+  LoopTable& table = loop_table();
+  return (kernel == Kernel::Copy ? table.conversions(last_input, output) : table.loops(kernel, last_input))[repeats];
+}
+inline Fold find_fold(Kernel kernel, DType dtype) { return loop_table().fold(kernel, dtype); }
+inline Move find_move(DType dtype) { return loop_table().moves[LoopTable::slot(dtype)]; }
+
+// The elementwise kernel that joins two partial results of Sum, Product, Max or Min.
+Kernel combiner(Kernel reduction);
+
+// Roughly how long a kernel takes on 1,000 elements in cache.
+std::int64_t nanoseconds_per_thousand(Kernel kernel, DType dtype);
+
+}  // namespace rp::cpu

@@ -1,0 +1,43 @@
+// Matrix products, for callers that plan them ahead.
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+
+#include "cpu/kernel.h"
+
+namespace rp::cpu {
+
+struct Matrix {
+  std::byte* data;
+  std::int64_t row_stride;  // Elements.
+  std::int64_t column_stride;
+
+  Matrix transposed() const { return {data, column_stride, row_stride}; }
+};
+
+// c (m, n) = a (m, k) by b (k, n), or c += that. No extent is zero.
+struct Product {
+  std::int64_t m;
+  std::int64_t n;
+  std::int64_t k;
+  Matrix a;
+  Matrix b;
+  Matrix c;
+  bool accumulate = false;
+
+  Product transposed() const { return {n, m, k, b.transposed(), a.transposed(), c.transposed(), accumulate}; }
+};
+
+// Computes a whole product on the calling thread.
+using Multiply = void (*)(const Product& product);
+
+// The float routines. `general` takes any product; the others need m == 1 and adjacent elements in a and c.
+struct VectorProducts {
+  Multiply general;
+  Multiply row_by_rows;     // The rows of b have adjacent elements.
+  Multiply row_by_columns;  // The columns of b have adjacent elements.
+};
+VectorProducts vector_products(DType dtype);
+
+}  // namespace rp::cpu

@@ -1,0 +1,61 @@
+// Fills the table's reductions with plain C++.
+#include "cpu/plain_folds.h"
+
+#include "cpu/loops.h"
+
+namespace rp::cpu {
+namespace {
+
+// The first NaN, or else the first of the extreme values.
+template <bool greatest, class T>
+void find_extreme(std::byte* out, const std::byte* in, std::int64_t outputs, std::int64_t output_step,
+                  std::int64_t length, std::int64_t length_step) {
+  for (std::int64_t output = 0; output < outputs; ++output, in += output_step) {
+    T best = *as<T>(in);
+    std::int64_t position = 0;
+    for (std::int64_t index = 1; index < length && !scalar::is_nan(best); ++index) {
+      const T x = *as<T>(in + index * length_step);
+      if (greatest ? x <= best : x >= best) continue;
+      best = x;
+      position = index;
+    }
+    as<std::int64_t>(out)[output] = position;
+  }
+}
+
+// Exact types can be reduced in any order, so a fixed block of adjacent elements is left for the compiler to vectorise.
+template <Kernel kernel, class T>
+void exact_fold(std::byte* out, const std::byte* in, std::int64_t outputs, std::int64_t output_step,
+                std::int64_t length, std::int64_t length_step) {
+  constexpr int block = 64;
+  const std::int64_t head = length_step == size_of<T> ? (length - 1) % block + 1 : length;
+  plain_fold<kernel, T>(out, in, outputs, output_step, head, length_step);
+  for (std::int64_t output = 0; head < length && output < outputs; ++output, in += output_step) {
+    T total = as<T>(out)[output];
+    for (std::int64_t index = head; index < length; index += block) {
+      for (int lane = 0; lane < block; ++lane) total = fold_step<kernel>(total, as<T>(in)[index + lane]);
+    }
+    as<T>(out)[output] = total;
+  }
+}
+
+template <Kernel kernel>
+void add_fold(LoopTable& table) {
+  Floats::each([&]<class T>() { table.fold(kernel, dtype_of<T>) = plain_fold<kernel, T>; });
+  Bits::each([&]<class T>() { table.fold(kernel, dtype_of<T>) = exact_fold<kernel, T>; });
+}
+
+}  // namespace
+
+void add_plain_folds(LoopTable& table) {
+  add_fold<Kernel::Sum>(table);
+  add_fold<Kernel::Product>(table);
+  add_fold<Kernel::Max>(table);
+  add_fold<Kernel::Min>(table);
+  AllTypes::each([&]<class T>() {
+    table.fold(Kernel::ArgMax, dtype_of<T>) = find_extreme<true, T>;
+    table.fold(Kernel::ArgMin, dtype_of<T>) = find_extreme<false, T>;
+  });
+}
+
+}  // namespace rp::cpu

@@ -1,0 +1,135 @@
+// Reduces strided arrays by halving, so that rounding errors grow with the logarithm of the length. The halves depend
+// only on shapes and strides, never on the number of threads.
+#include <algorithm>
+#include <array>
+
+#include "core/thread_pool.h"
+#include "cpu/element_types.h"
+#include "cpu/families.h"
+#include "cpu/loops.h"
+#include "cpu/walk.h"
+
+namespace rp::cpu {
+namespace {
+
+constexpr int out = 0;
+constexpr int in = 1;
+constexpr std::int64_t max_width = 256;  // Outputs computed together.
+constexpr std::int64_t parts = 8;        // Of a long reduction with few outputs, for threads to share.
+
+using Totals = std::array<std::byte, 8 * max_width>;
+
+class Reduction {
+ public:
+  Reduction(Kernel kernel, const Array& input, const Array& output)
+      : input_(input), output_(output), fold_(find_fold(kernel, input.dtype)) {
+    for (int axis = input.rank - 1; axis >= 0; --axis) {
+      if (input.shape[axis] == output.shape[axis]) {
+        kept_.add({input.shape[axis], {byte_step(output, axis), byte_step(input, axis)}});
+      } else {
+        reduced_.add({input.shape[axis], {0, byte_step(input, axis)}});
+      }
+    }
+    kept_.follow(in);
+    reduced_.follow(in);
+    across_ = kept_.take();
+    along_ = reduced_.take();
+    const bool by_rows = along_.steps[in] == item_size(input.dtype);
+    width_ = std::min(across_.extent, by_rows ? divide_up(16 * 1024, along_.extent) : max_width);
+    width_ = std::min(width_, max_width);
+    leaf_ = along_.extent;
+    if (kernel == Kernel::ArgMax || kernel == Kernel::ArgMin) return;
+    combine_ = find_loop(combiner(kernel), input.dtype, input.dtype, 0);
+    leaf_ = by_rows ? 1024 : 32;
+  }
+
+  void run(std::int64_t nanoseconds) const {
+    const std::int64_t blocks = divide_up(across_.extent, width_);
+    const std::int64_t tasks = kept_.count() * blocks;
+    const std::int64_t length = reduced_.count() * along_.extent;
+    const bool split = combine_ != nullptr && tasks < parts && length >= parts && nanoseconds >= min_shared_nanoseconds;
+    parallel_for(tasks, split ? 0 : nanoseconds, [&](std::int64_t task) {
+      const Steps offsets = kept_.offsets(task / blocks);
+      const std::int64_t first = task % blocks * width_;
+      const Block block{input_.data + offsets[in] + first * across_.steps[in],
+                        std::min(width_, across_.extent - first)};
+      alignas(64) Totals totals;
+      if (split) {
+        reduce_in_parts(totals, block, length, nanoseconds / tasks);
+      } else {
+        reduce(totals, block, 0, length);
+      }
+      find_move(output_.dtype)(output_.data + offsets[out] + first * across_.steps[out], across_.steps[out],
+                               totals.data(), item_size(output_.dtype), block.width);
+    });
+  }
+
+ private:
+  struct Block {
+    const std::byte* data;
+    std::int64_t width;
+  };
+
+  // Reduces the positions from `begin` to `end`, which count through all the reduced axes.
+  void reduce(Totals& totals, const Block& block, std::int64_t begin, std::int64_t end) const {
+    const std::int64_t first_row = begin < along_.extent ? 0 : begin / along_.extent;
+    const std::int64_t last_row = end <= along_.extent ? 0 : (end - 1) / along_.extent;
+    if (first_row == last_row && end - begin <= leaf_) {
+      const std::int64_t offset =
+          reduced_.offsets(first_row)[in] + (begin - first_row * along_.extent) * along_.steps[in];
+      fold_(totals.data(), block.data + offset, block.width, across_.steps[in], end - begin, along_.steps[in]);
+      return;
+    }
+    const std::int64_t middle = first_row == last_row ? begin + divide_up(end - begin, 2 * leaf_) * leaf_
+                                                      : (first_row + last_row + 1) / 2 * along_.extent;
+    alignas(64) Totals rest;
+    reduce(totals, block, begin, middle);
+    reduce(rest, block, middle, end);
+    combine_(totals.data(), totals.data(), rest.data(), nullptr, block.width);
+  }
+
+  [[gnu::noinline]] void reduce_in_parts(Totals& totals, const Block& block, std::int64_t length,
+                                         std::int64_t nanoseconds) const {
+    alignas(64) std::array<Totals, parts> partial;
+    parallel_for(parts, nanoseconds, [&](std::int64_t part) {
+      reduce(partial[part], block, length * part / parts, length * (part + 1) / parts);
+    });
+    for (std::int64_t half = parts / 2; half > 0; half /= 2) {
+      for (std::int64_t part = 0; part < half; ++part) {
+        std::byte* target = half == 1 ? totals.data() : partial[part].data();
+        combine_(target, partial[2 * part].data(), partial[2 * part + 1].data(), nullptr, block.width);
+      }
+    }
+  }
+
+  const Array& input_;
+  const Array& output_;
+  Fold fold_;
+  Loop combine_ = nullptr;  // Null if partial results cannot be joined.
+  Axis across_{};           // The innermost kept axis.
+  Axis along_{};            // The innermost reduced axis.
+  Walk kept_;               // The other kept axes.
+  Walk reduced_;            // The other reduced axes.
+  std::int64_t width_ = 0;
+  std::int64_t leaf_ = 0;  // The most elements that one call of `fold_` reduces.
+};
+
+void fill_with_identity(Kernel kernel, const Array& output) {
+  std::byte identity{kernel == Kernel::Product};
+  const Strides repeated = Strides::filled(output.rank, 0);
+  const Array source{&identity, DType::Bool, output.rank, output.shape, repeated.data()};
+  run_elementwise(Kernel::Copy, {&source, 1}, output);
+}
+
+}  // namespace
+
+void run_reduction(Kernel kernel, const Array& input, const Array& output) {
+  const std::int64_t count = element_count(input);
+  if (count == 0) {
+    fill_with_identity(kernel, output);
+    return;
+  }
+  Reduction(kernel, input, output).run(count * nanoseconds_per_thousand(kernel, input.dtype) / 1000);
+}
+
+}  // namespace rp::cpu

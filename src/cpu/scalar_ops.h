@@ -1,0 +1,155 @@
+// What the elementwise kernels mean for one element, where that is more than a C++ operator. Nothing here can trap.
+#pragma once
+
+#include <array>
+#include <bit>
+#include <cmath>
+#include <concepts>
+#include <cstdint>
+#include <limits>
+#include <type_traits>
+
+#include "cpu/element_types.h"
+
+namespace rp::cpu::scalar {
+
+// Integers wrap around, which C++ only promises of unsigned ones.
+template <class T>
+auto wrapping(T x) {
+  if constexpr (std::is_integral_v<T>) {
+    return static_cast<std::make_unsigned_t<T>>(x);
+  } else {
+    return x;
+  }
+}
+
+template <class T>
+T add(T a, T b) {
+  if constexpr (std::is_same_v<T, Bool>) return a | b;
+  return static_cast<T>(wrapping(a) + wrapping(b));
+}
+template <class T>
+T subtract(T a, T b) {
+  return static_cast<T>(wrapping(a) - wrapping(b));
+}
+template <class T>
+T multiply(T a, T b) {
+  if constexpr (std::is_same_v<T, Bool>) return a & b;
+  return static_cast<T>(wrapping(a) * wrapping(b));
+}
+template <class T>
+T negative(T x) {
+  return static_cast<T>(-wrapping(x));
+}
+template <class T>
+T abs(T x) {
+  if constexpr (std::is_floating_point_v<T>) return std::fabs(x);
+  return x > 0 ? x : negative(x);
+}
+template <class T>
+bool is_nan(T x) {
+  if constexpr (std::is_floating_point_v<T>) return std::isnan(x);
+  return false;
+}
+template <class T>
+T sign(T x) {
+  return is_nan(x) ? x : static_cast<T>(static_cast<int>(x > T{0}) - static_cast<int>(T{0} > x));
+}
+template <class T>
+T invert(T x) {
+  return static_cast<T>(std::is_same_v<T, Bool> ? x ^ 1 : ~x);
+}
+template <class T>
+T maximum(T a, T b) {
+  return a > b || is_nan(a) ? a : b;
+}
+template <class T>
+T minimum(T a, T b) {
+  return a < b || is_nan(a) ? a : b;
+}
+
+template <std::integral T>
+T remainder(T a, T b) {
+  if (b == 0 || b == -1) return 0;
+  const T rest = a % b;
+  return rest != 0 && (rest < 0) != (b < 0) ? rest + b : rest;
+}
+template <std::integral T>
+T floor_divide(T a, T b) {
+  if (b == 0) return 0;
+  if (b == -1) return negative(a);
+  return a / b - static_cast<T>(a % b != 0 && (a < 0) != (b < 0));
+}
+template <std::floating_point T>
+T remainder(T a, T b) {
+  const T rest = std::fmod(a, b);
+  if (rest == 0) return std::copysign(T{0}, b);
+  return (rest < 0) != (b < 0) ? rest + b : rest;
+}
+template <std::floating_point T>
+T floor_divide(T a, T b) {
+  if (b == 0) return a / b;
+  const T rest = std::fmod(a, b);
+  T quotient = (a - rest) / b;
+  if (rest != 0 && (rest < 0) != (b < 0)) quotient -= 1;
+  if (quotient == 0) return std::copysign(T{0}, a / b);
+  const T below = std::floor(quotient);
+  return quotient - below > T{0.5} ? below + 1 : below;
+}
+
+template <std::integral T>
+T power(T base, T exponent) {
+  T result = 1;
+  for (; exponent > 0; exponent /= 2, base = multiply(base, base)) {
+    if (exponent % 2 == 1) result = multiply(result, base);
+  }
+  return result;
+}
+template <std::floating_point T>
+T power(T base, T exponent) {
+  return exponent == 2 ? base * base : std::pow(base, exponent);
+}
+
+template <class T>
+T shift_left(T a, T b) {
+  return wrapping(b) < 8 * sizeof(T) ? static_cast<T>(wrapping(a) << b) : 0;
+}
+template <class T>
+T shift_right(T a, T b) {
+  return a >> (wrapping(b) < 8 * sizeof(T) ? b : 8 * size_of<T> - 1);
+}
+
+// A float that an integer cannot hold becomes the lowest integer, as in NumPy on x86.
+template <class To, class From>
+To convert(From x) {
+  if constexpr (std::is_same_v<To, Bool> || std::is_same_v<From, Bool>) {
+    return static_cast<To>(x != 0);
+  } else if constexpr (std::is_integral_v<To> && std::is_floating_point_v<From>) {
+    constexpr To lowest = std::numeric_limits<To>::min();
+    return std::fabs(x) < -static_cast<From>(lowest) ? static_cast<To>(x) : lowest;
+  } else {
+    return static_cast<To>(x);
+  }
+}
+
+inline std::int64_t threefry(std::int64_t key, std::int64_t counter) {
+  constexpr std::array<int, 8> rotations{13, 15, 26, 6, 17, 29, 16, 24};
+  const auto low = [](std::int64_t word) { return static_cast<std::uint32_t>(word); };
+  const auto high = [](std::int64_t word) { return static_cast<std::uint32_t>(wrapping(word) >> 32U); };
+  const std::array<std::uint32_t, 3> keys{low(key), high(key), low(key) ^ high(key) ^ 0x1BD11BDAU};
+  std::uint32_t x = low(counter) + keys[0];
+  std::uint32_t y = high(counter) + keys[1];
+#pragma GCC unroll 20
+  for (std::uint32_t round = 0; round < 20; ++round) {
+    x += y;
+    y = std::rotl(y, rotations[round % 8]) ^ x;
+    if (round % 4 == 3) {
+      const std::uint32_t injection = round / 4 + 1;
+      x += keys[injection % 3];
+      y += keys[(injection + 1) % 3] + injection;
+    }
+  }
+  return static_cast<std::int64_t>(std::uint64_t{y} << 32U | x);
+}
+
+}  // namespace rp::cpu::scalar

@@ -1,0 +1,125 @@
+// Floating-point sums, maxima and minima on Highway.
+#include "cpu/targets.h"
+
+#include <array>
+
+#include "cpu/element_types.h"
+#include "cpu/loops.h"
+#include "cpu/plain_folds.h"
+
+#undef HWY_TARGET_INCLUDE
+#define HWY_TARGET_INCLUDE "cpu/vector_folds.cpp"
+#include <hwy/foreach_target.h>
+#include <hwy/highway.h>
+
+HWY_BEFORE_NAMESPACE();
+namespace rp::cpu::HWY_NAMESPACE {
+#if HWY_NATIVE_FMA
+namespace {
+namespace hn = hwy::HWY_NAMESPACE;
+
+template <Kernel kernel, class T>
+struct VectorFold {
+  using D = hn::ScalableTag<T>;
+  using V = hn::Vec<D>;
+  static constexpr auto lanes = static_cast<std::int64_t>(hn::MaxLanes(D()));
+
+  static HWY_INLINE V load(const T* data) { return hn::LoadU(D(), data); }
+  static HWY_INLINE V start(V first) { return kernel == Kernel::Sum ? hn::Add(hn::Zero(D()), first) : first; }
+  static HWY_INLINE V step(V total, V x) {
+    if constexpr (kernel == Kernel::Sum) return hn::Add(total, x);
+    const auto keep = kernel == Kernel::Max ? hn::Gt(total, x) : hn::Lt(total, x);
+    return hn::IfThenElse(hn::Or(keep, hn::IsNaN(total)), total, x);
+  }
+  static HWY_INLINE T across_lanes(V totals) {
+    if constexpr (kernel == Kernel::Sum) return hn::GetLane(hn::SumOfLanes(D(), start(totals)));
+    if (!hn::AllFalse(D(), hn::IsNaN(totals))) return std::numeric_limits<T>::quiet_NaN();
+    return hn::GetLane(kernel == Kernel::Max ? hn::MaxOfLanes(D(), totals) : hn::MinOfLanes(D(), totals));
+  }
+
+  static HWY_INLINE T along(const T* row, std::int64_t length) {
+    V total = load(row);
+    std::int64_t index = lanes;
+    if (length >= 4 * lanes) {
+      V second = load(row + lanes);
+      V third = load(row + 2 * lanes);
+      V fourth = load(row + 3 * lanes);
+      for (index = 4 * lanes; index + 4 * lanes <= length; index += 4 * lanes) {
+        total = step(total, load(row + index));
+        second = step(second, load(row + index + lanes));
+        third = step(third, load(row + index + 2 * lanes));
+        fourth = step(fourth, load(row + index + 3 * lanes));
+      }
+      total = step(step(total, second), step(third, fourth));
+    }
+    for (; index + lanes <= length; index += lanes) total = step(total, load(row + index));
+    if (index < length) {  // The last vector overlaps the one before, which only a sum minds.
+      const V last = load(row + length - lanes);
+      const auto seen = hn::FirstN(D(), static_cast<std::size_t>(lanes - (length - index)));
+      total = step(total, kernel == Kernel::Sum ? hn::IfThenZeroElse(seen, last) : last);
+    }
+    return across_lanes(total);
+  }
+
+  template <int vectors>
+  static HWY_INLINE void down(T* out, const T* in, std::int64_t length, std::int64_t stride) {
+    V totals[vectors];  // NOLINT(modernize-avoid-c-arrays): std::array drops a vector's attributes.
+#pragma GCC unroll 4
+    for (int vector = 0; vector < vectors; ++vector) totals[vector] = start(load(in + vector * lanes));
+    for (std::int64_t row = 1; row < length; ++row) {
+#pragma GCC unroll 4
+      for (int vector = 0; vector < vectors; ++vector) {
+        totals[vector] = step(totals[vector], load(in + row * stride + vector * lanes));
+      }
+    }
+#pragma GCC unroll 4
+    for (int vector = 0; vector < vectors; ++vector) hn::StoreU(totals[vector], D(), out + vector * lanes);
+  }
+
+  static void fold(std::byte* out, const std::byte* in, std::int64_t outputs, std::int64_t output_step,
+                   std::int64_t length, std::int64_t length_step) {
+    if (length_step == size_of<T> && length >= lanes) {
+      for (std::int64_t row = 0; row < outputs; ++row) as<T>(out)[row] = along(as<T>(in + row * output_step), length);
+    } else if (output_step == size_of<T> && outputs >= lanes) {
+      const std::int64_t stride = length_step / size_of<T>;
+      std::int64_t column = 0;
+      for (; column + 4 * lanes <= outputs; column += 4 * lanes) {
+        down<4>(as<T>(out) + column, as<T>(in) + column, length, stride);
+      }
+      for (; column < outputs; column += lanes) {
+        const std::int64_t first = std::min(column, outputs - lanes);
+        down<1>(as<T>(out) + first, as<T>(in) + first, length, stride);
+      }
+    } else {
+      plain_fold<kernel, T>(out, in, outputs, output_step, length, length_step);
+    }
+  }
+};
+
+template <Kernel kernel>
+void add_fold(LoopTable& table) {
+  table.fold(kernel, DType::Float32) = VectorFold<kernel, float>::fold;
+  table.fold(kernel, DType::Float64) = VectorFold<kernel, double>::fold;
+}
+
+}  // namespace
+
+void add_folds(LoopTable& table) {
+  add_fold<Kernel::Sum>(table);
+  add_fold<Kernel::Max>(table);
+  add_fold<Kernel::Min>(table);
+}
+#else
+void add_folds(LoopTable& /*table*/) {}
+#endif
+}  // namespace rp::cpu::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
+
+#if HWY_ONCE
+namespace rp::cpu {
+
+HWY_EXPORT(add_folds);
+void add_vector_folds(LoopTable& table) { HWY_DYNAMIC_DISPATCH(add_folds)(table); }
+
+}  // namespace rp::cpu
+#endif

@@ -1,92 +1,119 @@
-// Runs a graph's nodes in order.
+// Takes a graph through the stages of compilation, and runs the steps that come out.
 #include "schedule/schedule.h"
 
 #include <algorithm>
-#include <cstring>
+#include <array>
+#include <atomic>
 
-#include "reprise/error.h"
+#include "cpu/workspace.h"
+#include "schedule/dependencies.h"
+#include "schedule/fusion.h"
+#include "schedule/lowering.h"
+#include "schedule/memory_plan.h"
+#include "schedule/outline.h"
+#include "schedule/passes.h"
 
 namespace rp::schedule {
+namespace {
 
-struct Schedule::Plan {
-  graph::Graph graph;
+constexpr std::int64_t max_stack_arena = 16 * 1024;
+
+// Keeps the arenas of finished runs for later ones. It takes no lock, so a `fork` cannot leave it stuck.
+class SpareArenas {
+ public:
+  SpareArenas() = default;
+  SpareArenas(const SpareArenas&) = delete;
+  SpareArenas& operator=(const SpareArenas&) = delete;
+  ~SpareArenas() {
+    for (std::atomic<cpu::Workspace*>& slot : slots_) delete slot.load();
+  }
+
+  std::unique_ptr<cpu::Workspace> take() {
+    for (std::atomic<cpu::Workspace*>& slot : slots_) {
+      if (cpu::Workspace* arena = slot.exchange(nullptr)) return std::unique_ptr<cpu::Workspace>(arena);
+    }
+    return std::make_unique<cpu::Workspace>();
+  }
+
+  void keep(std::unique_ptr<cpu::Workspace> arena) {
+    for (auto* slot = slots_.begin(); arena != nullptr && slot != slots_.end(); ++slot) {
+      arena.reset(slot->exchange(arena.release()));
+    }
+  }
+
+ private:
+  std::array<std::atomic<cpu::Workspace*>, 16> slots_{};
 };
 
-Schedule::Schedule(graph::Graph graph) : plan_(new Plan{std::move(graph)}) {}
+void optimise(graph::Graph& graph) {
+  prepare(graph);
+  remove_dead_nodes(graph);
+  simplify(graph);
+  remove_dead_nodes(graph);
+  if (merge_products(graph)) {
+    simplify(graph);
+    remove_dead_nodes(graph);
+  }
+  retarget_products(graph);
+}
+
+}  // namespace
+
+struct Schedule::Plan {
+  explicit Plan(graph::Graph graph) {
+    optimise(graph);
+    const Dependencies dependencies = find_dependencies(graph);
+    const std::vector<Group> groups = fuse(graph, dependencies);
+    outline = draw_outline(graph, dependencies, groups);
+    list = lower(graph, dependencies, groups);
+    memory = plan_memory(graph, list);
+  }
+
+  bool run(std::span<std::byte* const> buffers, std::byte* arena) const {
+    auto** bases = reinterpret_cast<std::byte**>(arena);
+    bases[arena_base] = arena;
+    bases[constants_base] = const_cast<std::byte*>(memory.constants.data());
+    std::ranges::copy(buffers, bases + first_caller_base);
+    std::byte* scratch = arena + memory.scratch_offset;
+    for (const Step& step : list.steps) {
+      if (run_step(step, bases, scratch)) [[likely]]
+        continue;
+      const auto failed = static_cast<std::size_t>(&step - list.steps.data());
+      for (auto undo = list.undo_log.rbegin(); undo != list.undo_log.rend(); ++undo) {
+        if (undo->saved_by < failed) run_step(undo->restore, bases, scratch);
+      }
+      return false;
+    }
+    return true;
+  }
+
+  StepList list;
+  MemoryPlan memory;
+  std::vector<StepOutline> outline;
+  mutable SpareArenas spare_arenas;
+};
+
+Schedule::Schedule(graph::Graph graph) : plan_(std::make_unique<Plan>(std::move(graph))) {}
 Schedule::Schedule(Schedule&&) noexcept = default;
 Schedule& Schedule::operator=(Schedule&&) noexcept = default;
 Schedule::~Schedule() = default;
 
 bool Schedule::run(std::span<std::byte* const> memory) const {
-  const graph::Graph& graph = plan_->graph;
-  std::vector<std::vector<std::byte>> owned(graph.buffers.size());
-  std::vector<std::byte*> addresses;
-  for (auto given = memory.begin(); const graph::Buffer& buffer : graph.buffers) {
-    std::vector<std::byte>& bytes = owned[addresses.size()] = buffer.bytes;
-    if (buffer.role == graph::Role::Temporary) bytes.resize(buffer.size * item_size(buffer.dtype));
-    const bool external = buffer.role == graph::Role::Input || buffer.role == graph::Role::Result;
-    addresses.push_back(external ? *given++ : bytes.data());
+  if (plan_->memory.arena_bytes <= max_stack_arena) {
+    alignas(cpu::cache_line) std::array<std::byte, max_stack_arena> arena;
+    return plan_->run(memory, arena.data());
   }
-  const auto array = [&](const graph::View& view) {
-    const DType dtype = graph.buffers[view.buffer].dtype;
-    return cpu::Array{addresses[view.buffer] + view.offset * item_size(dtype), dtype, view.shape.size(),
-                      view.shape.data(), view.strides.data()};
-  };
-  struct Snapshot {
-    const graph::View* view;
-    Strides strides;
-    std::vector<std::byte> bytes;
-  };
-  const auto dense = [&](Snapshot& snapshot) {
-    cpu::Array result = array(*snapshot.view);
-    result.data = snapshot.bytes.data();
-    result.strides = snapshot.strides.data();
-    return result;
-  };
-  const auto take = [&](const graph::View& view) {
-    const cpu::Array source = array(view);
-    Snapshot snapshot{&view, dense_strides(view.shape),
-                      std::vector<std::byte>(element_count(view.shape) * item_size(source.dtype))};
-    cpu::run(cpu::Kernel::Copy, {&source, 1}, dense(snapshot));
-    return snapshot;
-  };
-  std::vector<Snapshot> undo;
-  const auto run_node = [&](const graph::Node& node) {
-    const graph::Buffer& target = graph.buffers[node.output.buffer];
-    if (target.role == graph::Role::Input) undo.push_back(take(node.output));
-    std::vector<Snapshot> copies;
-    copies.reserve(node.inputs.size());
-    std::vector<cpu::Array> inputs;
-    for (const graph::View& view : node.inputs) {
-      const bool overlaps = view.buffer == node.output.buffer || (target.aliased && graph.buffers[view.buffer].aliased);
-      inputs.push_back(overlaps ? dense(copies.emplace_back(take(view))) : array(view));
-    }
-    try {
-      cpu::run(node.kernel, inputs, array(node.output));
-    } catch (const Error&) {
-      return false;
-    }
-    return true;
-  };
-  for (std::size_t done = 0; done <= graph.nodes.size(); ++done) {
-    const bool expected = std::ranges::all_of(graph.expectations, [&](const graph::Expectation& expectation) {
-      return expectation.after != done || take(expectation.view).bytes == expectation.bytes;
-    });
-    if (expected && (done == graph.nodes.size() || run_node(graph.nodes[done]))) continue;
-    for (; !undo.empty(); undo.pop_back()) {
-      const cpu::Array saved = dense(undo.back());
-      cpu::run(cpu::Kernel::Copy, {&saved, 1}, array(*undo.back().view));
-    }
-    return false;
-  }
-  return true;
+  std::unique_ptr<cpu::Workspace> arena = plan_->spare_arenas.take();
+  const bool succeeded = plan_->run(memory, arena->reserve(plan_->memory.arena_bytes));
+  plan_->spare_arenas.keep(std::move(arena));
+  return succeeded;
 }
+
+std::int64_t Schedule::arena_bytes() const { return plan_->memory.arena_bytes; }
 
 std::vector<StepSummary> Schedule::summary() const {
   std::vector<StepSummary> steps;
-  for (const graph::Node& node : plan_->graph.nodes) {
-    steps.push_back({"kernel", node.output.shape, {std::string(cpu::name(node.kernel))}, {}});
-  }
+  for (const StepOutline& step : plan_->outline) steps.push_back(summarise(step));
   return steps;
 }
 

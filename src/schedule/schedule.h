@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cstddef>
+#include <cstdint>
 #include <memory>
 #include <span>
 #include <string>
@@ -31,6 +32,9 @@ class Schedule {
   [[nodiscard]] bool run(std::span<std::byte* const> memory) const;
 
   std::vector<StepSummary> summary() const;
+
+  // The working memory of one run.
+  std::int64_t arena_bytes() const;
 
  private:
   struct Plan;

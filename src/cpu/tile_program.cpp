@@ -1,0 +1,134 @@
+// The interpreter of tile programs.
+#include "cpu/tile_program.h"
+
+#include <algorithm>
+
+#include "core/thread_pool.h"
+#include "cpu/element_types.h"
+#include "cpu/workspace.h"
+
+namespace rp::cpu {
+namespace {
+
+using Form = Instruction::Form;
+using Pointers = std::array<std::byte*, 4>;
+
+struct Tile {
+  std::int64_t rows;
+  std::int64_t columns;
+  bool first_band;  // Of its task.
+  bool first_block;
+};
+
+void move_tile(Move move, const Pointers& at, const InstructionDetail& detail, std::int64_t rows,
+               std::int64_t columns) {
+  const bool by_rows = columns >= rows || columns >= 16;
+  const Steps& between = by_rows ? detail.row_steps : detail.column_steps;
+  const Steps& within = by_rows ? detail.column_steps : detail.row_steps;
+  for (std::int64_t line = 0; line < (by_rows ? rows : columns); ++line) {
+    move(at[0] + line * between[0], within[0], at[1] + line * between[1], within[1], by_rows ? columns : rows);
+  }
+}
+
+void run_detailed(const Instruction& instruction, const InstructionDetail& detail, const Pointers& at,
+                  const Tile& tile) {
+  const Steps& down = detail.row_steps;
+  const Steps& across = detail.column_steps;
+  if (instruction.form == Form::EachRow) {
+    for (std::int64_t row = 0; row < tile.rows; ++row) {
+      instruction.loop(at[0] + row * down[0], at[1] + row * down[1], at[2] + row * down[2], at[3] + row * down[3],
+                       tile.columns);
+    }
+  } else if (instruction.form == Form::FoldRows) {
+    instruction.fold(at[0], at[1], tile.rows, down[1], tile.columns, across[1]);
+  } else if (instruction.form == Form::FoldColumns) {
+    instruction.fold(at[tile.first_band ? 0 : 2], at[1], tile.columns, across[1], tile.rows, down[1]);
+    if (!tile.first_band) detail.combine(at[0], at[0], at[2], nullptr, tile.columns);
+  } else if (instruction.form == Form::FoldAll) {
+    const bool first = tile.first_band && tile.first_block;
+    instruction.fold(at[first ? 0 : 2], at[1], 1, 0, tile.rows * tile.columns, across[1]);
+    if (!first) detail.combine(at[0], at[0], at[2], nullptr, 1);
+  } else {
+    move_tile(instruction.move, at, detail, tile.rows, instruction.form == Form::Move ? tile.columns : 1);
+  }
+}
+
+void run_tile(const TileProgram& program, std::byte* const* slots, const Tile& tile) {
+  const std::int64_t count = tile.rows * tile.columns;
+  for (const Instruction& instruction : program.instructions) {
+    const auto at = [&](int index) {
+      return slots[instruction.operands[index].slot] + instruction.operands[index].offset;
+    };
+    if (instruction.form <= Form::RowValues) [[likely]] {
+      instruction.loop(at(0), at(1), at(2), at(3), instruction.form == Form::Whole ? count : tile.rows);
+    } else {
+      run_detailed(instruction, program.details[instruction.detail], {at(0), at(1), at(2), at(3)}, tile);
+    }
+  }
+}
+
+std::byte** start_slots(const TileProgram& program, std::byte* scratch) {
+  auto** slots = as<std::byte*>(scratch + program.register_bytes);
+  slots[0] = scratch;
+  return slots;
+}
+
+void run_task(const TileProgram& program, Bases bases, std::byte* scratch, std::int64_t across, std::int64_t down) {
+  const Tiling& tiling = program.tiling;
+  std::byte** slots = start_slots(program, scratch);
+  const int coordinates = tiling.coordinates();
+  std::array<std::int64_t, Tiling::task_coordinates + 64> place;
+  place[0] = across;
+  place[1] = down;
+  std::int64_t& column = place[2];
+  std::int64_t& row = place[3];
+  const std::int64_t bands_per_position = divide_up(tiling.rows, tiling.tile_rows);
+  const std::int64_t first_band = down * tiling.bands_per_task;
+  const std::int64_t bands = std::min(tiling.bands_per_task, tiling.bands() - first_band);
+  const std::int64_t first_column = across * tiling.blocks_per_task * tiling.tile_columns;
+  const std::int64_t end_column = std::min(first_column + tiling.blocks_per_task * tiling.tile_columns, tiling.columns);
+  std::int64_t position = first_band / bands_per_position;
+  row = first_band % bands_per_position * tiling.tile_rows;
+  for (std::int64_t band = 0; band < bands; ++band, row += tiling.tile_rows) {
+    if (row >= tiling.rows) {
+      row = 0;
+      ++position;
+    }
+    std::int64_t rest = position;
+    for (int axis = 0; axis < tiling.outer.size(); rest /= tiling.outer[axis++]) {
+      place[4 + axis] = rest % tiling.outer[axis];
+    }
+    for (column = first_column; column < end_column; column += tiling.tile_columns) {
+      const std::int64_t* steps = program.stream_steps.data();
+      std::byte** slot = slots + 1;
+      for (const Address& stream : program.streams) {
+        std::int64_t offset = 0;
+        for (int coordinate = 0; coordinate < coordinates; ++coordinate) offset += place[coordinate] * *steps++;
+        *slot++ = stream.resolve(bases) + offset;
+      }
+      run_tile(program, slots,
+               {std::min(tiling.tile_rows, tiling.rows - row), std::min(tiling.tile_columns, end_column - column),
+                band == 0, column == first_column});
+    }
+  }
+}
+
+}  // namespace
+
+void run(const TileProgram& program, Bases bases, std::byte* scratch) {
+  const Tiling& tiling = program.tiling;
+  if (tiling.is_one_tile()) {
+    std::byte** slots = start_slots(program, scratch);
+    std::ranges::transform(program.streams, slots + 1, [&](const Address& stream) { return stream.resolve(bases); });
+    run_tile(program, slots, {tiling.rows, tiling.columns, true, true});
+    return;
+  }
+  const std::int64_t across = tiling.tasks_across();
+  const bool shared = program.nanoseconds >= min_shared_nanoseconds;
+  parallel_for(across * tiling.tasks_down(), program.nanoseconds, [&](std::int64_t task) {
+    thread_local Workspace own;
+    run_task(program, bases, shared ? own.reserve(program.scratch_bytes()) : scratch, task % across, task / across);
+  });
+}
+
+}  // namespace rp::cpu

@@ -1,0 +1,33 @@
+// Uninitialised memory that is kept from one use to the next.
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <cstdlib>
+#include <memory>
+
+namespace rp::cpu {
+
+inline constexpr std::int64_t cache_line = 64;
+
+class Workspace {
+ public:
+  // At least `bytes`, aligned to a cache line. What it held is lost if it has to grow.
+  std::byte* reserve(std::int64_t bytes) {
+    if (bytes > size_) [[unlikely]]
+      grow(bytes);
+    return memory_.get();
+  }
+
+ private:
+  struct Free {
+    void operator()(std::byte* memory) const { std::free(memory); }
+  };
+
+  void grow(std::int64_t bytes);
+
+  std::unique_ptr<std::byte, Free> memory_;
+  std::int64_t size_ = 0;
+};
+
+}  // namespace rp::cpu

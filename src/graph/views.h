@@ -1,0 +1,33 @@
+// Questions about which elements views touch.
+#pragma once
+
+#include <cstdint>
+#include <optional>
+
+#include "graph/graph.h"
+
+namespace rp::graph {
+
+// Sets the strides of axes of extent 1 to zero, so that views of the same elements in the same order compare equal.
+void normalise(View& view);
+
+// A normalised row-major view of the start of `buffer`.
+View dense_view(BufferId buffer, const Shape& shape);
+
+// The axes longer than 1, by growing step through memory; those that repeat an element come last.
+Shape axes_by_stride(const View& view);
+
+// False only if the views, which are not empty and lie in one buffer, have no element in common.
+bool may_overlap(const View& a, const View& b);
+
+// True only if no element appears twice.
+bool is_injective(const View& view);
+
+// True only if every element of `buffer`, which is not an Input, appears exactly once.
+bool covers(const View& view, const Buffer& buffer);
+
+// `from` covers its buffer, and `to` has its shape. Returns the view of `to`'s buffer that stands to `to` as `view`
+// does to `from`, if strides can express it.
+std::optional<View> translate(const View& view, const View& from, const View& to);
+
+}  // namespace rp::graph

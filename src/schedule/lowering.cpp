@@ -1,0 +1,113 @@
+// Emits each group's steps, after copies of whatever it overwrites that a later failure would have to put back.
+#include "schedule/lowering.h"
+
+#include <algorithm>
+#include <map>
+#include <utility>
+
+#include "graph/views.h"
+#include "schedule/passes.h"
+#include "schedule/tile_compiler.h"
+
+namespace rp::schedule {
+namespace {
+
+using graph::Graph;
+using graph::Node;
+using graph::View;
+
+std::vector<bool> find_register_buffers(const Graph& graph, const Dependencies& dependencies,
+                                        const std::vector<Group>& groups) {
+  std::vector<const Group*> user(graph.buffers.size());
+  std::vector<bool> in_registers(graph.buffers.size(), true);
+  for (const Group& group : groups) {
+    const auto use = [&](const View& view, bool tiled) {
+      const Group* earlier = std::exchange(user[view.buffer], &group);
+      const bool shared = earlier != nullptr && earlier != &group;
+      if (!tiled || shared || graph.buffers[view.buffer].role != graph::Role::Temporary)
+        in_registers[view.buffer] = false;
+    };
+    for (const int index : group.nodes) {
+      const Node& node = graph.nodes[index];
+      const SweepKind kind = dependencies.sweeps[index].kind;
+      for (const View& input : node.inputs) use(input, group.is_tiled());
+      if (!is_check(node)) use(node.output, kind == SweepKind::Map || kind == SweepKind::Rows);
+    }
+  }
+  return in_registers;
+}
+
+class Lowering {
+ public:
+  Lowering(Graph& graph, const Dependencies& dependencies, const std::vector<Group>& groups)
+      : graph_(graph),
+        dependencies_(dependencies),
+        groups_(groups),
+        in_registers_(find_register_buffers(graph, dependencies, groups)) {}
+
+  StepList run() && {
+    const auto may_fail = [&](const Group& group) { return can_fail(graph_, graph_.nodes[group.nodes[0]]); };
+    auto failures_left = std::ranges::count_if(groups_, may_fail);
+    list_.steps.reserve(groups_.size());
+    for (const Group& group : groups_) {
+      if (may_fail(group)) --failures_left;
+      if (failures_left > 0) save_overwritten_inputs(group);
+      if (may_fail(group)) list_.last_failure = list_.steps.size();
+      add_steps(group);
+    }
+    return std::move(list_);
+  }
+
+ private:
+  PlacedArray place(const View& view) const {
+    const DType dtype = graph_.buffers[view.buffer].dtype;
+    return {{view.buffer, view.offset * item_size(dtype)}, dtype, view.shape, view.strides};
+  }
+
+  Step plain_step(const Node& node) const {
+    if (is_check(node)) return CheckStep{place(node.inputs[0]), place(node.inputs[1]).start};
+    KernelStep step{node.kernel, {}, place(node.output)};
+    for (const View& input : node.inputs) step.inputs.push_back(place(input));
+    return step;
+  }
+
+  void add_steps(const Group& group) {
+    if (!group.is_tiled()) {
+      list_.steps.push_back(plain_step(graph_.nodes[group.nodes[0]]));
+      return;
+    }
+    CompiledGroup compiled = compile_group(graph_, dependencies_, group, in_registers_);
+    list_.steps.emplace_back(std::move(compiled.program));
+    for (const Node& finisher : compiled.finishers) list_.steps.push_back(plain_step(finisher));
+  }
+
+  void save_overwritten_inputs(const Group& group) {
+    for (const int index : group.nodes) {
+      const Node& node = graph_.nodes[index];
+      if (is_check(node) || graph_.buffers[node.output.buffer].role != graph::Role::Input) continue;
+      const View& target = node.output;
+      std::vector<View>& saved = saved_[{target.buffer, target.offset}];
+      if (std::ranges::find(saved, target) != saved.end()) continue;
+      saved.push_back(target);
+      const DType dtype = graph_.buffers[target.buffer].dtype;
+      const View copy = graph::dense_view(add_temporary(graph_, dtype, element_count(target.shape)), target.shape);
+      list_.undo_log.push_back({list_.steps.size(), plain_step({cpu::Kernel::Copy, {copy}, target})});
+      list_.steps.push_back(plain_step({cpu::Kernel::Copy, {target}, copy}));
+    }
+  }
+
+  Graph& graph_;
+  const Dependencies& dependencies_;
+  const std::vector<Group>& groups_;
+  std::vector<bool> in_registers_;
+  std::map<std::pair<graph::BufferId, std::int64_t>, std::vector<View>> saved_;  // By where they start.
+  StepList list_;
+};
+
+}  // namespace
+
+StepList lower(Graph& graph, const Dependencies& dependencies, const std::vector<Group>& groups) {
+  return Lowering(graph, dependencies, groups).run();
+}
+
+}  // namespace rp::schedule

@@ -1,0 +1,54 @@
+// The passes that rewrite a graph before it is fused, in the order in which they run.
+#pragma once
+
+#include <cstdint>
+#include <vector>
+
+#include "graph/graph.h"
+
+namespace rp::schedule {
+
+// Establishes what all later stages rely on:
+// - each expectation is a check node, and views are normalised;
+// - a node with an empty output remains only if it can fail;
+// - no input overlaps its node's output, except as `cpu::run` allows;
+// - a write that replaces all of a buffer is that buffer's first.
+void prepare(graph::Graph& graph);
+
+// Folds constants, shares common subexpressions, reads through copies and computes a repeated value only once.
+void simplify(graph::Graph& graph);
+
+// Keeps the nodes that can fail and those that lead to them, to an Input or to a Result.
+void remove_dead_nodes(graph::Graph& graph);
+
+// Joins the thin matrix products of an unrolled loop into large ones. If it finds any, it returns true and leaves
+// copies for `simplify`.
+bool merge_products(graph::Graph& graph);
+
+// Lets a matrix product write straight to where its only reader would copy it.
+void retarget_products(graph::Graph& graph);
+
+// A check has no output. It fails unless its two inputs hold the same bits; the second is dense.
+inline bool is_check(const graph::Node& node) { return node.output.buffer < 0; }
+
+// Such a node changes only some elements of its output.
+inline bool is_scatter(const graph::Node& node) {
+  return node.kernel == cpu::Kernel::Scatter || node.kernel == cpu::Kernel::ScatterAdd;
+}
+
+bool can_fail(const graph::Graph& graph, const graph::Node& node);
+
+inline std::int64_t byte_size(const graph::Buffer& buffer) { return buffer.size * item_size(buffer.dtype); }
+
+graph::BufferId add_temporary(graph::Graph& graph, DType dtype, std::int64_t size);
+
+// Which nodes use a buffer. A write to an aliased Input counts in `last_write` of all of them.
+struct Usage {
+  int writes = 0;
+  int readers = 0;  // Nodes, however many of their inputs are in the buffer.
+  int last_write = -1;
+  int last_read = -1;
+};
+std::vector<Usage> find_usage(const graph::Graph& graph);
+
+}  // namespace rp::schedule

@@ -1,0 +1,49 @@
+// Runs one step of each kind.
+#include "schedule/steps.h"
+
+#include <array>
+#include <cstring>
+#include <utility>
+
+#include "reprise/error.h"
+
+namespace rp::schedule {
+namespace {
+
+// Compares from `axis` in, and advances `expected`.
+bool holds(const PlacedArray& value, int axis, const std::byte* data, const std::byte*& expected) {
+  const std::int64_t item = item_size(value.dtype);
+  if (axis == value.shape.size()) return std::memcmp(data, std::exchange(expected, expected + item), item) == 0;
+  for (std::int64_t index = 0; index < value.shape[axis]; ++index) {
+    if (!holds(value, axis + 1, data + index * value.strides[axis] * item, expected)) return false;
+  }
+  return true;
+}
+
+bool run_kernel(const KernelStep& step, cpu::Bases bases) {
+  std::array<cpu::Array, 8> few;
+  std::vector<cpu::Array> many(step.inputs.size() > few.size() ? step.inputs.size() : 0);
+  const std::span inputs(many.empty() ? few.data() : many.data(), step.inputs.size());
+  for (std::size_t input = 0; input < inputs.size(); ++input) inputs[input] = step.inputs[input].resolve(bases);
+  try {
+    cpu::run(step.kernel, inputs, step.output.resolve(bases));
+  } catch (const Error&) {
+    return false;
+  }
+  return true;
+}
+
+}  // namespace
+
+bool run_step(const Step& step, cpu::Bases bases, std::byte* scratch) {
+  if (const auto* program = std::get_if<cpu::TileProgram>(&step)) {
+    cpu::run(*program, bases, scratch);
+    return true;
+  }
+  if (const auto* call = std::get_if<KernelStep>(&step)) return run_kernel(*call, bases);
+  const auto& check = std::get<CheckStep>(step);
+  const std::byte* expected = check.expected.resolve(bases);
+  return holds(check.value, 0, check.value.start.resolve(bases), expected);
+}
+
+}  // namespace rp::schedule

@@ -1,0 +1,66 @@
+// What a compiled schedule runs.
+#pragma once
+
+#include <cstdint>
+#include <variant>
+#include <vector>
+
+#include "cpu/kernel.h"
+#include "cpu/tile_program.h"
+
+namespace rp::schedule {
+
+// A `cpu::Array` whose memory is known only during a run.
+struct PlacedArray {
+  cpu::Address start;
+  DType dtype;
+  Shape shape;
+  Strides strides;
+
+  cpu::Array resolve(cpu::Bases bases) const {
+    return {start.resolve(bases), dtype, shape.size(), shape.data(), strides.data()};
+  }
+};
+
+struct KernelStep {
+  cpu::Kernel kernel;
+  std::vector<PlacedArray> inputs;
+  PlacedArray output;
+};
+
+struct CheckStep {
+  PlacedArray value;
+  cpu::Address expected;  // Dense.
+};
+
+using Step = std::variant<cpu::TileProgram, KernelStep, CheckStep>;
+
+// Puts back part of an Input, if the run fails after `saved_by` has copied it.
+struct Undo {
+  std::size_t saved_by;
+  Step restore;
+};
+
+template <class Visit>
+void for_each_address(Step& step, const Visit& visit) {
+  if (auto* program = std::get_if<cpu::TileProgram>(&step)) {
+    for (cpu::Address& stream : program->streams) visit(stream);
+  } else if (auto* call = std::get_if<KernelStep>(&step)) {
+    for (PlacedArray& input : call->inputs) visit(input.start);
+    visit(call->output.start);
+  } else if (auto* check = std::get_if<CheckStep>(&step)) {
+    visit(check->value.start);
+    visit(check->expected);
+  }
+}
+
+struct StepList {
+  std::vector<Step> steps;
+  std::vector<Undo> undo_log;
+  std::size_t last_failure = 0;  // No later step can fail.
+};
+
+// Returns false if a check fails or a kernel refuses its values; then the step has changed no Input.
+bool run_step(const Step& step, cpu::Bases bases, std::byte* scratch);
+
+}  // namespace rp::schedule

@@ -1,0 +1,23 @@
+// Turns a group of nodes into a tile program.
+#pragma once
+
+#include <vector>
+
+#include "cpu/tile_program.h"
+#include "graph/graph.h"
+#include "schedule/dependencies.h"
+#include "schedule/fusion.h"
+
+namespace rp::schedule {
+
+struct CompiledGroup {
+  cpu::TileProgram program;  // The bases of its addresses are buffer ids.
+  // Reductions to run afterwards, of each task's totals. They read new temporaries.
+  std::vector<graph::Node> finishers;
+};
+
+// A buffer marked in `stays_in_registers` is a temporary that no other group uses.
+CompiledGroup compile_group(graph::Graph& graph, const Dependencies& dependencies, const Group& group,
+                            const std::vector<bool>& stays_in_registers);
+
+}  // namespace rp::schedule

@@ -1,0 +1,93 @@
+// The rules of thumb behind tiles and tasks.
+#include "schedule/tiling.h"
+
+#include <algorithm>
+#include <cstdlib>
+
+namespace rp::schedule {
+namespace {
+
+using cpu::divide_up;
+
+constexpr std::int64_t task_nanoseconds = 3000;
+constexpr std::int64_t max_tiles_per_task = 32;  // Also bounds how many sums are added one after another.
+constexpr std::int64_t min_bands_per_column_total = 16;
+constexpr std::int64_t crosswise_rows = 16;
+
+// Whether some array runs down the rows in memory, so that a tile needs several rows to use whole cache lines of it.
+bool has_transposed_array(const Dependencies& dependencies, const Group& group, const Shape& extents) {
+  return std::ranges::any_of(group.nodes, [&](int node) {
+    return std::ranges::any_of(dependencies.sweeps[node].inputs, [&](PathId path) {
+      if (path < 0) return false;
+      const Strides strides = strides_along(extents, dependencies.paths[path], false);
+      return std::abs(strides[0]) > 1 && std::abs(strides[1]) == 1;
+    });
+  });
+}
+
+// About `wanted`, in whole vectors, and such that the last piece of `extent` is not much the smallest.
+std::int64_t even_piece(std::int64_t extent, std::int64_t wanted) {
+  const std::int64_t piece = divide_up(extent, divide_up(extent, wanted));
+  return std::min(extent, piece < 32 ? wanted : divide_up(piece, 32) * 32);
+}
+
+}  // namespace
+
+Strides strides_along(const Shape& extents, const Path& path, bool per_row) {
+  Strides strides = Strides::filled(extents.size(), 0);
+  int axis = 0;
+  std::int64_t covered = 1;  // Of the path's present axis.
+  for (int loop = per_row ? 1 : 0; loop < extents.size() && axis < path.extents.size(); ++loop) {
+    strides[loop] = path.strides[axis] * covered;
+    covered *= extents[loop];
+    if (covered == path.extents[axis]) {
+      covered = 1;
+      ++axis;
+    }
+  }
+  return strides;
+}
+
+std::int64_t estimate_nanoseconds(const graph::Graph& graph, const Dependencies& dependencies, const Group& group) {
+  std::int64_t total = 0;
+  for (const int index : group.nodes) {
+    const graph::Node& node = graph.nodes[index];
+    const DType dtype = graph.buffers[node.inputs.back().buffer].dtype;
+    total += dependencies.sweeps[index].count * cpu::nanoseconds_per_thousand(node.kernel, dtype) / 1000;
+  }
+  return total;
+}
+
+cpu::Tiling choose_tiling(const graph::Graph& graph, const Dependencies& dependencies, const Group& group,
+                          std::int64_t tile_bytes, std::int64_t nanoseconds) {
+  std::int64_t item = 4;
+  bool column_totals = false;
+  for (const int index : group.nodes) {
+    const graph::Node& node = graph.nodes[index];
+    item = std::max({item, item_size(graph.buffers[node.output.buffer].dtype),
+                     item_size(graph.buffers[node.inputs.back().buffer].dtype)});
+    column_totals = column_totals || dependencies.sweeps[index].kind == SweepKind::Columns;
+  }
+  const Shape extents = group.domain.extents();
+  cpu::Tiling tiling{extents[0], extents[1], Shape(std::span(extents.begin() + 2, extents.end()))};
+  const std::int64_t elements = tile_bytes / item;
+  std::int64_t widest = elements;
+  if (group.domain.whole_rows) {
+    widest = tiling.columns;
+  } else if (!group.domain.accumulates && group.domain.count > elements &&
+             has_transposed_array(dependencies, group, extents)) {
+    widest = elements / std::min(crosswise_rows, tiling.rows);
+  }
+  tiling.tile_columns = even_piece(tiling.columns, widest);
+  const bool one_row = tiling.tile_columns < tiling.columns && widest == elements;
+  tiling.tile_rows = one_row ? 1 : even_piece(tiling.rows, std::max<std::int64_t>(elements / tiling.tile_columns, 1));
+
+  const std::int64_t tile_nanoseconds = nanoseconds / (tiling.blocks() * tiling.bands()) + 1;
+  const std::int64_t tiles = std::clamp<std::int64_t>(task_nanoseconds / tile_nanoseconds, 1, max_tiles_per_task);
+  tiling.bands_per_task = std::max(tiles / tiling.blocks(), column_totals ? min_bands_per_column_total : 1);
+  tiling.bands_per_task = std::min(tiling.bands_per_task, tiling.bands());
+  tiling.blocks_per_task = std::clamp<std::int64_t>(tiles / tiling.bands_per_task, 1, tiling.blocks());
+  return tiling;
+}
+
+}  // namespace rp::schedule

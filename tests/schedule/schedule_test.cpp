@@ -1,0 +1,176 @@
+// What a schedule fuses, drops and keeps.
+#include "schedule/schedule.h"
+
+#include <gtest/gtest.h>
+
+#include <algorithm>
+#include <atomic>
+#include <cmath>
+#include <string>
+#include <thread>
+
+#include "reprise/threads.h"
+#include "schedule/graph_builder.h"
+
+namespace rp::testing {
+namespace {
+
+using graph::View;
+using enum cpu::Kernel;
+using Names = std::vector<std::string>;
+
+class Schedules : public ::testing::Test, protected GraphBuilder {
+ protected:
+  // The kernels of each step, after checking that the steps give the nodes' bits.
+  Names steps() const {
+    const schedule::Schedule compiled(graph());
+    Memory memory = memory_before();
+    EXPECT_TRUE(run(compiled, memory));
+    EXPECT_TRUE(memory == memory_after());
+    Names names;
+    for (const schedule::StepSummary& step : compiled.summary()) {
+      std::string& text = names.emplace_back();
+      for (const std::string& kernel : step.kernels) text += (text.empty() ? "" : " ") + kernel;
+    }
+    return names;
+  }
+  std::int64_t arena_bytes() const { return schedule::Schedule(graph()).arena_bytes(); }
+  View number(double value) { return constant(value, {}); }
+};
+
+TEST_F(Schedules, DropDeadCodeRepeatsCopiesAndConstants) {
+  const View x = input({10});
+  map(Sin, {x});
+  const View scale = map(Add, {constant(1, {10}), number(2)});
+  keep(map(Multiply, {map(Add, {map(Exp, {x}), map(Exp, {map(Copy, {x})})}), scale}));
+  EXPECT_EQ(steps(), Names{"exp add multiply"});
+}
+
+TEST_F(Schedules, KeepSignedZerosAndNans) {
+  const View zeros = map(Multiply, {input({10}), number(0)});
+  keep(map(Add, {zeros, number(0)}));
+  keep(map(Multiply, {map(Divide, {number(1), zeros}), number(0)}));
+  EXPECT_EQ(steps(), Names{"multiply add divide multiply"});
+}
+
+TEST_F(Schedules, FuseRowReductionsWithTheirProducersAndConsumers) {
+  const View x = input({500, 300});
+  const View grown = map(Exp, {map(Subtract, {x, reduce(Max, x, {1})})});
+  keep(map(Divide, {grown, map(Sqrt, {reduce(Sum, grown, {1})})}));
+  EXPECT_EQ(steps(), Names{"max subtract exp sum sqrt divide"});
+  EXPECT_LT(arena_bytes(), 32 * 1024);
+}
+
+TEST_F(Schedules, FuseColumnSumsAndTotalsWithTheirProducers) {
+  const View product = map(Multiply, {input({500, 300}), input({300})});
+  keep(reduce(Sum, product, {0}));
+  keep(reduce(Sum, product, {0, 1}));
+  EXPECT_EQ(steps(), Names{"multiply sum sum"});
+  EXPECT_LT(arena_bytes(), 128 * 1024);
+}
+
+TEST_F(Schedules, JoinSmallIndependentSteps) {
+  for (int array = 0; array < 50; ++array) keep(map(Negative, {input({8})}));
+  EXPECT_EQ(steps().size(), 1);
+}
+
+TEST_F(Schedules, FuseAWriteOnlyWithIdenticalOrDisjointReads) {
+  const View x = input({3000});
+  const View head = slice(x, 0, 0, 1000);
+  write(Add, {head, slice(x, 0, 1000, 1000)}, head);
+  write(Negative, {head}, head);
+  EXPECT_EQ(steps(), Names{"add negative"});
+  write(Abs, {head}, slice(x, 0, 1, 1000));
+  EXPECT_EQ(steps(), (Names{"add negative copy", "abs"}));
+}
+
+TEST_F(Schedules, MergeTheProductsOfARecurrence) {
+  const View xs = input({40, 16});
+  const View weights = input({16, 24});
+  View gradient = constant(0, {16, 24});
+  for (int time = 0; time < 10; ++time) {
+    const View x = slice(xs, 0, 4 * time, 4);
+    gradient = map(Add, {gradient, matmul(transpose(x), map(Abs, {matmul(x, weights)}))});
+  }
+  keep(gradient);
+  EXPECT_EQ(std::ranges::count(steps(), "matmul"), 2);
+}
+
+TEST_F(Schedules, LetAProductWriteWhereItWouldBeCopied) {
+  keep(map(Copy, {transpose(matmul(input({3, 8, 5}), input({3, 5, 6})))}));
+  EXPECT_EQ(steps(), Names{"matmul"});
+}
+
+TEST_F(Schedules, DoNotKeepEveryTermOfALongSumAlive) {
+  View total = input({80, 80});
+  for (int term = 0; term < 30; ++term) total = map(Add, {total, matmul(input({80, 80}), input({80, 80}))});
+  keep(total);
+  EXPECT_EQ(std::ranges::count(steps(), "matmul"), 30);
+  EXPECT_LT(arena_bytes(), 5 * 80 * 80 * 8);
+}
+
+TEST_F(Schedules, FailOnAnUnusedBadIndexAndUndoEarlierWrites) {
+  const View indices = input({4}, DType::Int64);
+  const View position = slice(indices, 0, 0, 1);
+  write(Abs, {indices}, indices);
+  write(Gather, {input({4}), position}, temporary({1}));
+  Memory memory = memory_before();
+  memory[indices.buffer][4] ^= std::byte{0x10};
+  const Bytes before = memory[indices.buffer];
+  EXPECT_FALSE(run(schedule::Schedule(graph()), memory));
+  EXPECT_EQ(memory[indices.buffer], before);
+}
+
+TEST_F(Schedules, CheckBeforeTheyWrite) {
+  const View x = input({5000});
+  write(Negative, {x}, x);
+  expect(input({}), true);
+  EXPECT_EQ(steps(), (Names{"equal", "negative"}));
+}
+
+TEST_F(Schedules, RunOnSeveralThreadsAtOnce) {
+  const View x = input({60, 60});
+  keep(matmul(map(Abs, {x}), map(Negative, {x})));
+  const schedule::Schedule compiled(graph());
+  std::atomic<int> wrong = 0;
+  const auto replay = [&] {
+    for (int round = 0; round < 200; ++round) {
+      Memory memory = memory_before();
+      if (!run(compiled, memory) || memory != memory_after()) ++wrong;
+    }
+  };
+  std::thread other(replay);
+  replay();
+  other.join();
+  EXPECT_EQ(wrong, 0);
+}
+
+TEST_F(Schedules, GiveTheSameBitsOnAnyNumberOfThreads) {
+  const View x = map(Sin, {input({700, 300})});
+  keep(reduce(Sum, x, {0}));
+  keep(reduce(Sum, x, {0, 1}));
+  keep(map(Tanh, {matmul(transpose(x), x)}));
+  keep(matmul(transpose(slice(x, 1, 0, 1)), x));
+  const schedule::Schedule compiled(graph());
+  const int threads = num_threads();
+  std::vector<Memory> results;
+  for (const int count : {1, 2, 5}) {
+    set_num_threads(count);
+    EXPECT_TRUE(run(compiled, results.emplace_back(memory_before())));
+    EXPECT_TRUE(results.back() == results.front()) << count;
+  }
+  set_num_threads(threads);
+}
+
+TEST_F(Schedules, TakeFiftyThousandNodes) {
+  const View history = input({12500, 4});
+  View x = input({1, 4});
+  for (int time = 0; time < 12500; ++time) {
+    x = map(Sin, {map(Add, {x, reduce(Sum, x, {1})})});
+    write(Copy, {x}, slice(history, 0, time, 1));
+  }
+  EXPECT_LT(steps().size(), 1000);
+}
+
+}  // namespace
+}  // namespace rp::testing

@@ -72,7 +72,7 @@ void destroy(Handle* handle) noexcept;
 class Tensor {
  public:
   // No tensor. Only `defined`, `is`, assignment and destruction may be used on it.
-  Tensor() = default;
+  Tensor() noexcept : handle_(nullptr) {}
 
   // A read-only scalar that promotes like a Python number: float32 times 0.5 is float32.
   template <class Number>
@@ -133,6 +133,8 @@ class Tensor {
   bool is_tracked() const;
   // True if `vmap` maps over it. Such a tensor has no single value: reading it throws.
   bool is_batched() const;
+  // True if an open transform follows this tensor. A `requires_grad` leaf alone does not count.
+  bool is_transformed() const;
 
   // Reading values. A recording that is on will apply only when they are the same again.
   void read(void* elements) const;  // Row-major, in its own dtype.

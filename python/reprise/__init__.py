@@ -1,0 +1,45 @@
+"""jit, grad and vmap for ordinary Python, without changing what it does."""
+
+from math import e, inf, nan, pi
+
+from reprise import _core, decorator, random, tree
+from reprise._checking import check_grads
+from reprise._core import *  # noqa: F403
+from reprise._function import Function
+from reprise._graph import Graph, graph
+from reprise._hooks import FunctionHook, PrintHook, TimerHook
+from reprise._reverse import checkpoint, grad, no_grad, stop_gradient, value_and_grad, vjp
+from reprise._transforms import hessian, jacobian, jvp, vmap
+
+__version__ = "0.1.0"
+
+newaxis = None
+
+__all__ = [
+    "Function",
+    "FunctionHook",
+    "Graph",
+    "PrintHook",
+    "TimerHook",
+    "check_grads",
+    "checkpoint",
+    "decorator",
+    "e",
+    "grad",
+    "graph",
+    "hessian",
+    "inf",
+    "jacobian",
+    "jvp",
+    "nan",
+    "newaxis",
+    "no_grad",
+    "pi",
+    "random",
+    "stop_gradient",
+    "tree",
+    "value_and_grad",
+    "vjp",
+    "vmap",
+]
+__all__ += _core.__all__

@@ -1,0 +1,97 @@
+"""`reprise demo`: trains a character-level language model and reports how it went."""
+
+from __future__ import annotations
+
+import statistics
+import textwrap
+import time
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from typing import Any
+
+from tqdm import tqdm
+
+import reprise as rp
+from reprise._demo import model
+from reprise._demo.corpus import Corpus, DemoError, python_documentation, read_text
+
+__all__ = ["DemoError", "run"]
+
+MAX_STEPS = 20_000
+MIN_STEPS = 100
+EPOCHS = 3  # More would overfit a short text.
+EAGER_STEPS = 50
+SAMPLE_LENGTH = 400
+
+
+@dataclass
+class _Timings:
+    """Seconds per step, by how the step ran."""
+
+    eager: list[float] = field(default_factory=list)
+    recorded: list[float] = field(default_factory=list)
+    replayed: list[float] = field(default_factory=list)
+
+
+def _seconds(action: Callable[[], None]) -> float:
+    start = time.perf_counter()
+    action()
+    return time.perf_counter() - start
+
+
+def _train(step: Callable[[], None], jitted: Any, steps: int, losses: list[rp.Tensor]) -> _Timings:
+    timings = _Timings()
+    with tqdm(range(steps), desc="Training", unit="step") as bar:
+        for index in bar:
+            if index < min(EAGER_STEPS, steps // 4):
+                timings.eager.append(_seconds(step))
+            else:
+                replays = jitted.stats.replays
+                seconds = _seconds(jitted)
+                (timings.replayed if jitted.stats.replays > replays else timings.recorded).append(seconds)
+            if index % 100 == 0:
+                bar.set_postfix_str(f"loss {statistics.fmean(map(float, losses[-100:])):.2f}", refresh=False)
+    return timings
+
+
+def _report_speed(timings: _Timings, stats: Any) -> None:
+    if not stats.replays or not timings.eager:
+        print("Time per step     not compared: too few steps were replayed")
+        return
+    eager, replayed = statistics.median(timings.eager), statistics.median(timings.replayed)
+    compiling = sum(timings.recorded)
+    print(f"Time to compile   {compiling * 1e3:.1f} ms ({stats.recordings} recordings, {stats.breaks} breaks)")
+    print(f"Time per step     eager {eager * 1e6:.0f} us, replayed {replayed * 1e6:.0f} us ({eager / replayed:.1f}x)")
+
+
+def _printable(text: str) -> str:
+    return "".join(character if character.isprintable() or character in "\n\t" else " " for character in text)
+
+
+def run(path: str | None, steps: int | None, graph_path: str | None) -> None:
+    text = python_documentation() if path is None else read_text(path)
+    corpus = Corpus.of(text)
+    steps = steps or max(MIN_STEPS, min(MAX_STEPS, EPOCHS * len(corpus.train) // model.BATCH))
+    source = "Python's documentation" if path is None else repr(path)
+    print(f"Learning {source}: {len(text):,} characters, {len(corpus.alphabet)} symbols", flush=True)
+
+    model_key, batch_key, sample_key = rp.random.split(rp.random.key(0), 3)
+    parameters = model.initial_parameters(model_key, len(corpus.alphabet))
+    losses: list[rp.Tensor] = []
+    step = model.make_step(parameters, rp.asarray(corpus.train), batch_key, steps, losses)
+    jitted = rp.jit(step)
+    timings = _train(step, jitted, steps, losses)
+
+    symbols = model.sample(parameters, sample_key, corpus.train[: model.CONTEXT], SAMPLE_LENGTH)
+    written = _printable("".join(corpus.alphabet[symbol] for symbol in symbols))
+    print(f"\nSample:\n{textwrap.indent(written, '  | ', lambda line: True)}\n")
+    held_out = float(model.loss(parameters, rp.asarray(corpus.held_out_windows(model.CONTEXT))))
+    print(f"Held-out loss     {held_out:.3f} nats per character (bigram model: {corpus.bigram_loss():.3f})")
+    _report_speed(timings, jitted.stats)
+
+    if graph_path is not None:
+        try:
+            rp.explain(jitted).save(graph_path)
+        except (OSError, RuntimeError) as error:
+            raise DemoError(f"cannot draw the step: {error}") from None
+        print(f"Drew the step in {graph_path}")

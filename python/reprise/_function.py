@@ -1,0 +1,112 @@
+"""Operations with derivatives of the user's own."""
+
+from __future__ import annotations
+
+import functools
+import weakref
+from collections.abc import Callable, Sequence
+from types import MemberDescriptorType
+from typing import Any, ClassVar, Self
+
+from reprise._core import Application, FunctionCall, Tensor
+
+_set = object.__setattr__  # A subclass may be frozen.
+
+# What `Tensor.creator` and hooks show. The tape owns the copy that ran, so that copy must not point back at the tape.
+_SHOWN: weakref.WeakValueDictionary[Application, Any] = weakref.WeakValueDictionary()
+
+
+class _ClassName:
+    def __get__(self, instance: object, owner: type) -> str:
+        return owner.__name__
+
+
+class Function:
+    """An operation with its own derivatives. Define `forward`, `backward` and perhaps `jvp`, then call an instance.
+
+    Each call works on its own shallow copy of the instance, so the rules may keep state on `self`.
+    """
+
+    label: Any = _ClassName()
+    saved: tuple[Tensor, ...] = ()
+
+    _call: FunctionCall | None = None
+    _application: Application | None = None
+    _slots: ClassVar[tuple[str, ...]] = ()
+
+    def __init_subclass__(cls, **options: Any) -> None:
+        super().__init_subclass__(**options)
+        members = [pair for base in cls.__mro__ for pair in base.__dict__.items()]
+        cls._slots = tuple(name for name, member in members if isinstance(member, MemberDescriptorType))
+
+    def forward(self, *inputs: Any) -> Any:
+        """Return a Tensor or a tuple of them. Gradients are not tracked here."""
+        raise NotImplementedError(f"{self.label} has no forward method")
+
+    def backward(self, *output_grads: Any) -> Any:
+        """Take a gradient per output and return one per input: bare if there is one input, None for no gradient."""
+        raise NotImplementedError(f"{self.label} has no backward method, and a gradient has to pass through it")
+
+    def jvp(self, *input_tangents: Any) -> Any:
+        """Take a tangent per input and return one per output. Only forward mode needs it."""
+        raise NotImplementedError(f"{self.label} has no jvp method, and a tangent has to pass through it")
+
+    def save(self, *tensors: Any) -> None:
+        """Keep values for the other rules as `self.saved`. Later writes to the tensors do not change them."""
+        if self._call is None:
+            raise RuntimeError(f"{self.label}: save works only inside forward, once the instance has been called")
+        _set(self, "saved", self._call.save(tensors))
+
+    @functools.cached_property
+    def inputs(self) -> tuple[Tensor, ...]:
+        """The tensors that this application, a `Tensor.creator`, was applied to."""
+        if self._application is None:
+            raise AttributeError(f"this {self.label} has no inputs: only the creator of a tensor has")
+        return self._application.inputs
+
+    def __call__(self, *inputs: Any) -> Any:
+        applied = self._copy()
+        call = FunctionCall(applied, applied.label, inputs)
+        try:
+            _set(applied, "_call", call)
+            try:
+                result = applied.forward(*call.inputs())
+            finally:
+                _set(applied, "_call", None)
+                _set(applied, "saved", ())
+            outputs = result if isinstance(result, tuple) else (result,)
+            for output in outputs:
+                if not isinstance(output, Tensor):
+                    found = type(output).__name__
+                    raise TypeError(f"{applied.label}.forward must return a Tensor or a tuple of them, not {found}")
+            outputs = call.finish(outputs)
+        finally:
+            call.close()
+        return outputs if isinstance(result, tuple) else outputs[0]
+
+    def _copy(self) -> Self:
+        copy = object.__new__(type(self))
+        for name, value in self.__dict__.items():
+            _set(copy, name, value)
+        for name in self._slots:
+            if hasattr(self, name):
+                _set(copy, name, getattr(self, name))
+        return copy
+
+    def _run_rule(self, rule: Callable[..., Any], saved: tuple[Tensor, ...], values: Sequence[Tensor]) -> Sequence[Any]:
+        """Call `backward` or `jvp` with `self.saved` in place. Return its results as a sequence."""
+        before = self.saved
+        _set(self, "saved", saved)
+        try:
+            result = rule(*values)
+        finally:
+            _set(self, "saved", before)
+        return result if isinstance(result, (tuple, list)) else (result,)
+
+    def _applied_as(self, application: Application) -> Self:
+        shown = _SHOWN.get(application)
+        if shown is None:
+            shown = _SHOWN[application] = self._copy()
+            _set(shown, "_application", application)
+            _set(shown, "_call", None)
+        return shown

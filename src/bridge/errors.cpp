@@ -1,0 +1,52 @@
+// Turns the engine's exceptions into Python's.
+#include <new>
+#include <string_view>
+
+#include "bridge/port.h"
+#include "reprise/error.h"
+
+namespace rp::bridge {
+namespace {
+
+void raise(PyObject* type, std::string_view message) {
+  const Ref text = Ref::steal(PyUnicode_DecodeUTF8(message.data(), static_cast<Py_ssize_t>(message.size()), "replace"));
+  if (text != nullptr) PyErr_SetObject(type, text);
+}
+
+void raise_axis_error(std::string_view message) {
+  const Ref module = Ref::steal(PyImport_ImportModule("numpy.exceptions"));
+  const Ref type = Ref::steal(module == nullptr ? nullptr : PyObject_GetAttrString(module, "AxisError"));
+  if (type != nullptr) raise(type, message);
+}
+
+}  // namespace
+
+void set_python_error() noexcept {
+  try {
+    throw;
+  } catch (const PythonError&) {
+    if (PyErr_Occurred() == nullptr) raise(PyExc_SystemError, "a Python exception was lost inside Reprise");
+  } catch (const ValueError& error) {
+    raise(PyExc_ValueError, error.what());
+  } catch (const TypeError& error) {
+    raise(PyExc_TypeError, error.what());
+  } catch (const IndexError& error) {
+    raise(PyExc_IndexError, error.what());
+  } catch (const AxisError& error) {
+    raise_axis_error(error.what());
+  } catch (const KeyError& error) {
+    raise(PyExc_KeyError, error.what());
+  } catch (const OverflowError& error) {
+    raise(PyExc_OverflowError, error.what());
+  } catch (const NotImplementedError& error) {
+    raise(PyExc_NotImplementedError, error.what());
+  } catch (const std::bad_alloc&) {
+    PyErr_NoMemory();
+  } catch (const std::exception& error) {
+    raise(PyExc_RuntimeError, error.what());
+  } catch (...) {
+    raise(PyExc_SystemError, "an unknown C++ exception reached Python");
+  }
+}
+
+}  // namespace rp::bridge

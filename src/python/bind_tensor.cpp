@@ -1,0 +1,182 @@
+// Tensor's attributes, and the methods by which Python and NumPy read, copy and pickle it.
+#include <string>
+
+#include "bridge/function.h"
+#include "bridge/ndarray.h"
+#include "core/fail.h"
+#include "python/bindings.h"
+#include "reprise/arrange.h"
+#include "reprise/elementwise.h"
+#include "reprise/scopes.h"
+
+namespace rp::python {
+namespace {
+
+using namespace bridge;
+
+Ref byte_strides(PyObject* self) {
+  Strides strides = tensor_of(self).strides();
+  for (std::int64_t& stride : strides) stride *= item_size(tensor_of(self).dtype());
+  return wrap_shape(strides);
+}
+
+Ref get_name(PyObject* self) {
+  const std::optional<std::string> name = tensor_of(self).name();
+  return name ? text(*name) : none();
+}
+
+void set_name(PyObject* self, PyObject* name) {
+  if (name != Py_None && !PyUnicode_Check(name)) fail<TypeError>("a name is a str or None, not ", type_name(name));
+  tensor_of(self).set_name(name == Py_None ? std::nullopt : std::optional(text_of(name)));
+}
+
+Ref get_creator(PyObject* self) {
+  const std::optional<Application> application = creator(tensor_of(self));
+  return application ? wrap_application(*application) : none();
+}
+
+constexpr Attribute attributes[] = {
+    {"shape", "The extent of each axis.", [](PyObject* self) { return wrap_shape(tensor_of(self).shape()); }},
+    {"dtype", "The type of the elements, as a NumPy dtype.",
+     [](PyObject* self) { return Ref::borrow(dtype_object(tensor_of(self).dtype())); }},
+    {"ndim", "The number of axes.", [](PyObject* self) { return integer(tensor_of(self).ndim()); }},
+    {"size", "The number of elements.", [](PyObject* self) { return integer(tensor_of(self).size()); }},
+    {"itemsize", "The bytes in one element.",
+     [](PyObject* self) { return integer(item_size(tensor_of(self).dtype())); }},
+    {"nbytes", "The bytes in all elements.",
+     [](PyObject* self) { return integer(tensor_of(self).size() * item_size(tensor_of(self).dtype())); }},
+    {"strides", "The bytes to step along each axis.", byte_strides},
+    {"T", "A view with the axes reversed.", [](PyObject* self) { return wrap(transpose(tensor_of(self))); }},
+    {"mT", "A view with the last two axes swapped.",
+     [](PyObject* self) { return wrap(matrix_transpose(tensor_of(self))); }},
+    {"label", "The shape and dtype, as text.", [](PyObject* self) { return text(tensor_of(self).label()); }},
+    {"name", "What graphs call this tensor, or None.", get_name, set_name, Nature::Stateful},
+    {"creator", "The application that made this tracked tensor, or None.", get_creator, nullptr, Nature::Stateful},
+    {"requires_grad", "Whether a derivative is being taken through it. Set it to make a leaf for backward.",
+     [](PyObject* self) { return boolean(tensor_of(self).requires_grad()); },
+     [](PyObject* self, PyObject* value) { tensor_of(self).set_requires_grad(check(PyObject_IsTrue(value)) != 0); },
+     Nature::Stateful},
+    {"grad", "The sum of the gradients that backward has brought to this leaf, or None.",
+     [](PyObject* self) { return wrap_or_none(tensor_of(self).grad()); },
+     [](PyObject* self, PyObject* value) {
+       tensor_of(self).set_grad(value == Py_None ? Tensor() : to_array(value, tensor_of(self).dtype()));
+     },
+     Nature::Stateful},
+};
+
+bool is_leaf(const Tensor& tensor) { return tensor.requires_grad() && !tensor.is_transformed() && !creator(tensor); }
+
+Ref backward(const Arguments& a) {
+  const Tensor& tensor = tensor_of(a[0]);
+  tensor.backward(a.given(1) ? to_array(a[1], tensor.dtype()) : Tensor());
+  return none();
+}
+
+Ref format(const Arguments& a) {
+  if (check(PyObject_Length(a[1])) == 0) return checked(PyObject_Str(a[0]));
+  return checked(PyObject_Format(copy_to_numpy(tensor_of(a[0])), a[1]));
+}
+
+Ref round_number(const Arguments& a) {
+  const Ref number = to_python_number(tensor_of(a[0]));
+  return a.given(1) ? call_method(number, "__round__", a[1]) : call_method(number, "__round__");
+}
+
+Ref deep_copy(const Arguments& a) {
+  const Tensor& original = tensor_of(a[0]);
+  const Tensor copied = is_leaf(original) ? stop_gradient(original) : copy(original);
+  if (is_leaf(original)) copied.set_requires_grad(true);
+  if (original.name()) copied.set_name(original.name());
+  return wrap(copied);
+}
+
+Ref reduce(const Arguments& a) {
+  const Tensor& tensor = tensor_of(a[0]);
+  require_untransformed(tensor, "pickle");
+  const Ref rebuild = Ref::steal(imported("reprise", "array"));
+  const Ref settings = checked(PyDict_New());
+  if (tensor.name()) check(PyDict_SetItemString(settings, "name", get_name(a[0])));
+  if (is_leaf(tensor)) check(PyDict_SetItemString(settings, "requires_grad", Py_True));
+  return tuple(rebuild, tuple(copy_to_numpy(tensor)), tuple(Py_None, settings));
+}
+
+Ref to_ndarray(PyObject* tensor, PyObject* dtype = Py_None, PyObject* copy = Py_None) {
+  const Ref options = checked(Py_BuildValue("{sOsO}", "dtype", dtype, "copy", copy));
+  const Ref array = Ref::steal(imported("numpy", "array"));
+  return checked(PyObject_Call(array, tuple(checked(PyMemoryView_FromObject(tensor))), options));
+}
+
+constexpr Definition methods[] = {
+    {"item(self)", "Return the only element as a Python number.",
+     [](const Arguments& a) { return to_python_number(tensor_of(a[0])); }, Nature::ValueRead},
+    {"tolist(self)", "Return the elements as nested lists of Python numbers.",
+     [](const Arguments& a) { return call_method(copy_to_numpy(tensor_of(a[0])), "tolist"); }, Nature::ValueRead},
+    {"backward(self, grad=None)",
+     "Add this tensor's gradient to the grad of each leaf that it depends on. Only a 0-d tensor may leave out grad.",
+     backward, Nature::Stateful},
+    {"__format__(self, spec)", "Format the tensor as NumPy would.", format, Nature::Foreign},
+    {"__round__(self, ndigits=None)", "Round the only element to a Python number.", round_number, Nature::ValueRead},
+    {"__copy__(self)", "Return a copy.", [](const Arguments& a) { return wrap(copy(tensor_of(a[0]))); }},
+    {"__deepcopy__(self, memo)", "Return a copy. That of a leaf is a new leaf.", deep_copy, Nature::Stateful},
+    {"__reduce__(self)", "Pickle the values, the name and whether it is a leaf.", reduce, Nature::Foreign},
+    {"__array__(self, dtype=None, copy=None)", "Return an ndarray on the same memory.",
+     [](const Arguments& a) { return to_ndarray(a[0], a.given(1) ? a[1] : Py_None, a.given(2) ? a[2] : Py_None); },
+     Nature::Foreign},
+};
+
+// The function of ours that has the name of one of NumPy's ufuncs, or null.
+PyObject* counterpart(PyObject* module, PyObject* ufunc) {
+  const Ref name = attribute(ufunc, "__name__");
+  const Ref numpy = checked(PyImport_ImportModule("numpy"));
+  if (PyDict_GetItem(PyModule_GetDict(numpy), name) != ufunc) return nullptr;
+  return PyDict_GetItem(PyModule_GetDict(module), name);
+}
+
+Ref with_ndarrays(PyObject* values) {
+  const Ref items = checked(PySequence_List(values));
+  for (Py_ssize_t k = 0; k < PyList_GET_SIZE(items.get()); ++k) {
+    PyObject* item = PyList_GET_ITEM(items.get(), k);
+    if (is_tensor(item)) check(PyList_SetItem(items, k, to_ndarray(item).release()));
+  }
+  return checked(PyList_AsTuple(items));
+}
+
+// `ndarray + tensor` and `numpy.exp(tensor)` arrive here and stay with us. All else is left to NumPy, on ndarrays.
+Ref run_ufunc(PyObject* module, PyObject* arguments, PyObject* keywords) {
+  if (PyTuple_GET_SIZE(arguments) < 2) fail<TypeError>("__array_ufunc__ needs a ufunc and the name of its method");
+  PyObject* ufunc = PyTuple_GET_ITEM(arguments, 0);
+  PyObject* method = PyTuple_GET_ITEM(arguments, 1);
+  const Ref inputs = checked(PyTuple_GetSlice(arguments, 2, PY_SSIZE_T_MAX));
+  const Ref options = checked(keywords == nullptr ? PyDict_New() : PyDict_Copy(keywords));
+  if (PyDict_GET_SIZE(options.get()) == 0 && text_of(method) == "__call__") {
+    if (PyObject* ours = counterpart(module, ufunc)) return checked(PyObject_Call(ours, inputs, nullptr));
+  }
+  if (PyObject* out = PyDict_GetItemString(options, "out")) {
+    check(PyDict_SetItemString(options, "out", with_ndarrays(out)));
+  }
+  if (PyObject* mask = PyDict_GetItemString(options, "where"); mask != nullptr && is_tensor(mask)) {
+    check(PyDict_SetItemString(options, "where", to_ndarray(mask)));
+  }
+  return checked(PyObject_Call(checked(PyObject_GetAttr(ufunc, method)), with_ndarrays(inputs), options));
+}
+
+void define_ufunc_method(PyObject* module) {
+  static PyObject* functions = module;
+  const PyCFunctionWithKeywords body = [](PyObject* /*self*/, PyObject* arguments, PyObject* keywords) {
+    return guarded([&] { return run_ufunc(functions, arguments, keywords); });
+  };
+  static PyMethodDef method{"__array_ufunc__", reinterpret_cast<PyCFunction>(reinterpret_cast<void (*)()>(body)),
+                            METH_VARARGS | METH_KEYWORDS, "Run one of NumPy's ufuncs."};
+  check(PyDict_SetItemString(tensor_type->tp_dict, method.ml_name, checked(PyDescr_NewMethod(tensor_type, &method))));
+  PyType_Modified(tensor_type);
+}
+
+}  // namespace
+
+void bind_tensor(PyObject* module) {
+  define_attributes(tensor_type, attributes);
+  define_methods(tensor_type, methods);
+  define_ufunc_method(module);
+}
+
+}  // namespace rp::python

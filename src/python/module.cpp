@@ -1,0 +1,80 @@
+// The extension module `reprise._core`.
+#include <nanobind/nanobind.h>
+
+#include <algorithm>
+#include <string>
+
+#include "bridge/ndarray.h"
+#include "bridge/tensor_type.h"
+#include "bridge/tree.h"
+#include "python/bindings.h"
+#include "reprise/threads.h"
+
+namespace rp::python {
+namespace {
+
+using namespace bridge;
+
+constexpr Definition thread_functions[] = {
+    {"get_num_threads()", "Return how many threads large operations may use.",
+     [](const Arguments&) { return integer(num_threads()); }, Nature::Foreign},
+    {"set_num_threads(count)", "Set how many threads large operations may use. Results never depend on it.",
+     [](const Arguments& a) {
+       set_num_threads(static_cast<int>(std::clamp<std::int64_t>(to_integer(a[0]), INT_MIN, INT_MAX)));
+       return none();
+     },
+     Nature::Foreign},
+};
+
+constexpr Definition tree_functions[] = {
+    {"flatten_tree(tree, is_leaf)", "Return a tree's leaves, outlines and details.",
+     [](const Arguments& a) { return flatten_tree(a[0], a.given(1) ? a[1] : nullptr); }, Nature::Foreign},
+    {"unflatten_tree(leaves, outlines, details)", "Undo flatten_tree.",
+     [](const Arguments& a) { return unflatten_tree(a[0], a[1], a[2]); }, Nature::Foreign},
+};
+
+// Lists all that the module holds so far in `__all__`, which the package takes over.
+void publish(PyObject* module) {
+  const Ref names = checked(PyList_New(0));
+  PyObject* name = nullptr;
+  for (Py_ssize_t cursor = 0; PyDict_Next(PyModule_GetDict(module), &cursor, &name, nullptr) != 0;) {
+    if (!text_of(name).starts_with('_')) check(PyList_Append(names, name));
+  }
+  check(PyModule_AddObjectRef(module, "__all__", names));
+}
+
+void bind_engine(PyObject* module) {
+  import_numpy();
+  for (const DTypeInfo& row : dtype_table) {
+    check(PyModule_AddObjectRef(module, std::string(row.name).c_str(), dtype_object(row.dtype)));
+  }
+  define_tensor_type(module);
+  bind_tensor(module);
+  bind_creation(module);
+  bind_maths(module);
+  bind_arrange(module);
+  define_functions(module, thread_functions);
+  publish(module);
+
+  PyObject* random = PyImport_AddModule("reprise.random");
+  if (random == nullptr) throw PythonError{};
+  bind_random(random);
+  publish(random);
+  check(PyModule_AddObjectRef(module, "random", random));
+
+  bind_scopes(module);
+  bind_function(module);
+  define_functions(module, tree_functions);
+  check(PyModule_AddIntConstant(module, "MAX_TREE_DEPTH", max_tree_depth));
+}
+
+}  // namespace
+}  // namespace rp::python
+
+NB_MODULE(_core, module) {
+  try {
+    rp::python::bind_engine(module.ptr());
+  } catch (const rp::bridge::PythonError&) {
+    throw nanobind::python_error();
+  }
+}

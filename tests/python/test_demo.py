@@ -1,0 +1,71 @@
+"""`reprise demo`: reading text, refusing what is not text, and a short training run."""
+
+import codecs
+import random
+import re
+
+import numpy as np
+import pytest
+
+from reprise._command import main
+from reprise._demo.corpus import MAX_ALPHABET, Corpus, read_text
+
+TEXT = "Déjà vu à Köln: ¿qué pasó?\nThe café was naïve about 5°.\n" * 10
+
+
+@pytest.mark.parametrize("line_end", ["\n", "\r\n", "\r"], ids=repr)
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "utf-16-be", "latin-1"])
+def test_text_is_read_rightly(tmp_path, encoding, line_end):
+    path = tmp_path / "text"
+    path.write_bytes(TEXT.replace("\n", line_end).encode(encoding))
+    assert read_text(str(path)) == TEXT
+
+
+@pytest.mark.parametrize(
+    ("content", "cause"),
+    [
+        (None, "No such file"),
+        (b"", "empty"),
+        (codecs.BOM_UTF8 + b" \r\n", "empty"),
+        (b"hello", "too short"),
+        (bytes(1000), "binary"),
+        (random.Random(0).randbytes(1000), "binary"),
+    ],
+    ids=["missing", "empty", "blank", "short", "zeros", "noise"],
+)
+def test_an_unusable_file_gets_one_line(tmp_path, capsys, content, cause):
+    path = tmp_path / "input"
+    if content is not None:
+        path.write_bytes(content)
+    assert main(["demo", str(path)]) == 1
+    printed = capsys.readouterr()
+    [line] = printed.err.splitlines()
+    assert str(path) in line and cause in line and not printed.out
+
+
+def test_a_corpus_holds_out_its_end_and_bounds_its_alphabet():
+    corpus = Corpus.of(TEXT)
+    assert "".join(corpus.alphabet[symbol] for symbol in (*corpus.train, *corpus.held_out)) == TEXT
+    assert len(corpus.held_out) == len(TEXT) // 10
+    wide = Corpus.of("".join(map(chr, range(0x4E00, 0x5000))))
+    assert (len(wide.alphabet), wide.train.max()) == (MAX_ALPHABET, MAX_ALPHABET - 1)
+
+
+def test_the_bigram_loss():
+    assert Corpus.of("ab" * 10).bigram_loss() == pytest.approx((np.log(8.2 / 8.1) + np.log(9.2 / 9.1)) / 2)
+
+
+def test_the_model_beats_the_bigram_model_and_its_step_is_replayed(tmp_path, capsys):
+    assert main(["demo", "--steps", "600", "--graph", str(tmp_path / "step.dot")]) == 0
+    printed = capsys.readouterr().out
+    model, bigram = re.search(r"Held-out loss +([\d.]+) .*bigram model: ([\d.]+)", printed).groups()
+    assert float(model) < float(bigram)
+    assert re.search(r"\([12] recordings, 0 breaks\)", printed) and "replayed" in printed
+    assert (tmp_path / "step.dot").read_text().startswith("digraph")
+
+
+@pytest.mark.parametrize("text", ["a" * 20, TEXT], ids=["shortest", "accents"])
+def test_a_small_file_trains(tmp_path, capsys, text):
+    (tmp_path / "text").write_text(text, "utf-16")
+    assert main(["demo", str(tmp_path / "text")]) == 0
+    assert re.search(r"Held-out loss +\d", capsys.readouterr().out)

@@ -49,6 +49,7 @@ struct LoopTable {
 void add_plain_loops(LoopTable& table);
 void add_plain_folds(LoopTable& table);
 void add_vector_loops(LoopTable& table);
+void add_vector_functions(LoopTable& table);
 void add_vector_folds(LoopTable& table);
 
 inline LoopTable& loop_table() {
@@ -57,6 +58,7 @@ inline LoopTable& loop_table() {
     add_plain_loops(filled);
     add_plain_folds(filled);
     add_vector_loops(filled);
+    add_vector_functions(filled);
     add_vector_folds(filled);
     return filled;
   }();

@@ -15,7 +15,8 @@ namespace {
 constexpr int out = 0;
 constexpr int in = 1;
 constexpr std::int64_t max_width = 256;  // Outputs computed together.
-constexpr std::int64_t parts = 8;        // Of a long reduction with few outputs, for threads to share.
+constexpr std::int64_t max_row_leaf = 1024;
+constexpr std::int64_t parts = 8;  // Of a long reduction with few outputs, for threads to share.
 
 using Totals = std::array<std::byte, 8 * max_width>;
 
@@ -40,7 +41,7 @@ class Reduction {
     leaf_ = along_.extent;
     if (kernel == Kernel::ArgMax || kernel == Kernel::ArgMin) return;
     combine_ = find_loop(combiner(kernel), input.dtype, input.dtype, 0);
-    leaf_ = by_rows ? 1024 : 32;
+    leaf_ = by_rows ? max_row_leaf : 32;
   }
 
   void run(std::int64_t nanoseconds) const {
@@ -114,6 +115,23 @@ class Reduction {
   std::int64_t leaf_ = 0;  // The most elements that one call of `fold_` reduces.
 };
 
+// The short way, for a small row-major array that is reduced over its last axes. Returns false if it does not apply.
+bool run_rows(Kernel kernel, const Array& input, const Array& output, std::int64_t count) {
+  if (count > max_row_leaf) return false;
+  std::int64_t length = 1;
+  std::int64_t rows = 1;
+  for (int axis = input.rank - 1; axis >= 0; --axis) {
+    if (input.shape[axis] == 1) continue;
+    const bool reduced = output.shape[axis] == 1;
+    if (input.strides[axis] != rows * length || (reduced ? rows > 1 : output.strides[axis] != rows)) return false;
+    (reduced ? length : rows) *= input.shape[axis];
+  }
+  const std::int64_t item = item_size(input.dtype);
+  if (length == 1) return false;
+  find_fold(kernel, input.dtype)(output.data, input.data, rows, length * item, length, item);
+  return true;
+}
+
 void fill_with_identity(Kernel kernel, const Array& output) {
   std::byte identity{kernel == Kernel::Product};
   const Strides repeated = Strides::filled(output.rank, 0);
@@ -129,6 +147,7 @@ void run_reduction(Kernel kernel, const Array& input, const Array& output) {
     fill_with_identity(kernel, output);
     return;
   }
+  if (run_rows(kernel, input, output, count)) return;
   Reduction(kernel, input, output).run(count * nanoseconds_per_thousand(kernel, input.dtype) / 1000);
 }
 

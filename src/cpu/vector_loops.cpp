@@ -1,8 +1,5 @@
-// The common floating-point loops on Highway, compiled once per target and chosen at run time.
+// The cheap floating-point loops on Highway, compiled once per target and chosen at run time.
 #include "cpu/targets.h"
-
-#include <algorithm>
-#include <array>
 
 #include "cpu/element_types.h"
 #include "cpu/loops.h"
@@ -12,12 +9,11 @@
 #include <hwy/foreach_target.h>
 #include <hwy/highway.h>
 
-#include "cpu/vector_math-inl.h"
-
 HWY_BEFORE_NAMESPACE();
 namespace rp::cpu::HWY_NAMESPACE {
 #if HWY_NATIVE_FMA
 namespace {
+namespace hn = hwy::HWY_NAMESPACE;
 
 template <class T, bool repeated>
 struct Input {
@@ -34,6 +30,11 @@ template <Kernel kernel, class V>
 HWY_INLINE V compute(V x) {
   if constexpr (kernel == Kernel::Negative) return hn::Neg(x);
   if constexpr (kernel == Kernel::Abs) return hn::Abs(x);
+  if constexpr (kernel == Kernel::Sign) {
+    const hn::DFromV<V> tag;
+    const V unit = hn::IfThenZeroElse(hn::Eq(x, hn::Zero(tag)), hn::CopySignToAbs(hn::Set(tag, 1), x));
+    return hn::IfThenElse(hn::IsNaN(x), x, unit);
+  }
   if constexpr (kernel == Kernel::Floor) return hn::Floor(x);
   if constexpr (kernel == Kernel::Ceil) return hn::Ceil(x);
   if constexpr (kernel == Kernel::Trunc) return hn::Trunc(x);
@@ -124,25 +125,6 @@ void from_bool(std::byte* out, const std::byte* a, const std::byte* /*b*/, const
   });
 }
 
-// A costly function pads its last few elements to a whole vector.
-template <class T, auto function>
-void elementary(std::byte* out, const std::byte* a, const std::byte* b, const std::byte* c, std::int64_t count) {
-  constexpr hn::ScalableTag<T> tag;
-  constexpr auto lanes = static_cast<std::int64_t>(hn::MaxLanes(tag));
-  std::int64_t index = 0;
-  for (; index + lanes <= count; index += lanes) {
-    hn::StoreU(function(hn::LoadU(tag, as<T>(a) + index)), tag, as<T>(out) + index);
-  }
-  if (index == count) return;
-  std::array<T, lanes> padded;
-  for (std::int64_t lane = 0; lane < lanes; ++lane) padded[lane] = as<T>(a)[std::min(index + lane, count - 1)];
-  auto* bytes = reinterpret_cast<std::byte*>(padded.data());
-  elementary<T, function>(bytes, bytes, b, c, lanes);
-  for (std::int64_t lane = 0; lane < lanes; ++lane) {
-    if (index + lane < count) as<T>(out)[index + lane] = padded[lane];
-  }
-}
-
 template <class T, Kernel... kernel>
 void add_unary(LoopTable& table) {
   ((table.loops(kernel, dtype_of<T>) = {unary<kernel, T, 0>}), ...);
@@ -157,18 +139,11 @@ template <class T>
 void add_loops_for(LoopTable& table) {
   using enum Kernel;
   constexpr DType dtype = dtype_of<T>;
-  add_unary<T, Negative, Abs, Floor, Ceil, Trunc, Rint, Sqrt>(table);
+  add_unary<T, Negative, Abs, Sign, Floor, Ceil, Trunc, Rint, Sqrt>(table);
   add_binary<T, Add, Subtract, Multiply, Divide, Maximum, Minimum, Equal, NotEqual, Less, LessEqual>(table);
   table.conversions(dtype, dtype) = {unary<Copy, T, 0>, unary<Copy, T, 1>};
   table.conversions(DType::Bool, dtype) = {from_bool<T>};
   table.loops(Where, dtype) = {where<T, 0>, nullptr, where<T, 2>, nullptr, where<T, 4>, nullptr, where<T, 6>};
-  table.loops(Exp, dtype) = {elementary<T, VectorMath<T>::exp>};
-  table.loops(Expm1, dtype) = {elementary<T, VectorMath<T>::expm1>};
-  table.loops(Log, dtype) = {elementary<T, VectorMath<T>::log>};
-  table.loops(Log1p, dtype) = {elementary<T, VectorMath<T>::log1p>};
-  table.loops(Sin, dtype) = {elementary<T, VectorMath<T>::sin>};
-  table.loops(Cos, dtype) = {elementary<T, VectorMath<T>::cos>};
-  table.loops(Tanh, dtype) = {elementary<T, VectorMath<T>::tanh>};
 }
 
 }  // namespace

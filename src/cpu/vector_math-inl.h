@@ -1,4 +1,5 @@
 // Elementary functions on whole vectors, within 4 ULP, for targets with fused multiply-add. No lane affects another.
+// Some hold only where a stated test of the argument does; the caller sends other arguments to the C library.
 // Highway includes this once per target, hence the toggling guard.
 #if defined(REPRISE_CPU_VECTOR_MATH_INL_H) == defined(HWY_TARGET_TOGGLE)
 #ifdef REPRISE_CPU_VECTOR_MATH_INL_H
@@ -9,10 +10,11 @@
 
 #include <hwy/highway.h>
 
-#include <array>
-#include <cmath>
+#include <cstddef>
 #include <limits>
 #include <numbers>
+
+#include "cpu/coefficients.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace rp::cpu::HWY_NAMESPACE {
@@ -24,6 +26,8 @@ struct VectorMath {
   using V = hn::Vec<D>;
   using IntegerTag = hn::RebindToSigned<D>;
   using Integers = hn::Vec<IntegerTag>;
+  using Mask = hn::Mask<D>;
+  using Fit = Coefficients<T>;
 
   static constexpr bool single = sizeof(T) == 4;
   static constexpr int mantissa_bits = std::numeric_limits<T>::digits - 1;
@@ -45,37 +49,20 @@ struct VectorMath {
     return HWY_ARCH_X86 ? hn::Max(all(bound), x) : hn::IfThenElse(hn::Lt(x, all(bound)), all(bound), x);
   }
 
-  static constexpr double inverse_factorial(int n) { return n < 2 ? 1 : inverse_factorial(n - 1) / n; }
-  static constexpr double expm1_term(int n) { return inverse_factorial(n + 2); }
-  static constexpr double sin_term(int n) { return (n % 2 == 0 ? 1 : -1) * inverse_factorial(2 * n + 1); }
-  static constexpr double cos_term(int n) { return (n % 2 == 0 ? 1 : -1) * inverse_factorial(2 * n); }
-  static constexpr double log_term(int n) { return 2.0 / (2 * n + 3); }
-
-  // The sum of term(n) * x^n. Even and odd terms form two chains, which halves the latency.
-  template <double (*term)(int), int terms>
-  static HWY_INLINE V series(V x) {
+  // The polynomial with these coefficients. Even and odd terms form two chains, which halves the latency.
+  template <const auto& coefficients>
+  static HWY_INLINE V polynomial(V x) {
     const V square = hn::Mul(x, x);
-    return hn::MulAdd(every_other<term, 1, terms>(square), x, every_other<term, 0, terms>(square));
+    return hn::MulAdd(every_other<coefficients, 1>(square), x, every_other<coefficients, 0>(square));
   }
-  template <double (*term)(int), int first, int terms>
+  template <const auto& coefficients, std::size_t first>
   static HWY_INLINE V every_other(V square) {
-    constexpr auto coefficient = static_cast<T>(term(first));
-    if constexpr (first + 2 >= terms) {
+    constexpr auto coefficient = static_cast<T>(coefficients[first]);
+    if constexpr (first + 2 >= coefficients.size()) {
       return all(coefficient);
     } else {
-      return hn::MulAdd(every_other<term, first + 2, terms>(square), square, all(coefficient));
+      return hn::MulAdd(every_other<coefficients, first + 2>(square), square, all(coefficient));
     }
-  }
-
-  // Recomputes with the C library the lanes that are not `usual`.
-  static HWY_INLINE V mend(V result, hn::Mask<D> usual, V x, T (*exact)(T)) {
-    return HWY_LIKELY(hn::AllTrue(D(), usual)) ? result : hn::IfThenElse(usual, result, each_lane(x, exact));
-  }
-  static HWY_NOINLINE V each_lane(V x, T (*function)(T)) {
-    std::array<T, hn::MaxLanes(D())> lanes;
-    hn::StoreU(x, D(), lanes.data());
-    for (T& lane : lanes) lane = function(lane);
-    return hn::LoadU(D(), lanes.data());
   }
 
   // e^x = 2^n * (1 + fraction). `n` is right in its low bits, which are all that `two_to` uses.
@@ -87,7 +74,7 @@ struct VectorMath {
     const V shifted = hn::MulAdd(x, all(std::numbers::log2e_v<T>), all(rounder));
     const V n = hn::Sub(shifted, all(rounder));
     const V rest = hn::NegMulAdd(n, all(ln2_low), hn::NegMulAdd(n, all(ln2_high), x));
-    return {bits(shifted), hn::MulAdd(hn::Mul(rest, rest), series < expm1_term, single ? 6 : 12 > (rest), rest)};
+    return {bits(shifted), hn::MulAdd(hn::Mul(rest, rest), polynomial<Fit::expm1>(rest), rest)};
   }
   static HWY_INLINE V two_to(Integers n, T times = 1) {
     return from_bits(hn::Add(hn::ShiftLeft<mantissa_bits>(n), bits(all(times))));
@@ -116,7 +103,7 @@ struct VectorMath {
     return hn::CopySignToAbs(hn::Div(grown, hn::Add(grown, all(2))), x);
   }
 
-  static HWY_INLINE hn::Mask<D> is_positive_normal(V x) {
+  static HWY_INLINE Mask is_positive_normal(V x) {
     return hn::And(hn::Ge(x, all(std::numeric_limits<T>::min())), hn::Le(x, all(std::numeric_limits<T>::max())));
   }
 
@@ -127,40 +114,81 @@ struct VectorMath {
     const V exponent = hn::Sub(from_bits(hn::Add(n, bits(all(rounder)))), all(rounder));
     const V s = hn::Div(f, hn::Add(f, all(2)));
     const V square = hn::Mul(s, s);
-    const V shortfall = hn::NegMulAdd(square, series < log_term, single ? 4 : 10 > (square), f);
+    const V shortfall = hn::NegMulAdd(square, polynomial<Fit::log>(square), f);
     const V small = hn::NegMulAdd(s, shortfall, hn::MulAdd(exponent, all(ln2_low), extra));
     return hn::MulAdd(exponent, all(ln2_high), hn::Add(f, small));
   }
 
-  static HWY_INLINE V log(V x) { return mend(log_of_normal(x, all(0)), is_positive_normal(x), x, std::log); }
+  // Where `is_positive_normal`.
+  static HWY_INLINE V log(V x) { return log_of_normal(x, all(0)); }
 
+  static HWY_INLINE Mask is_finite_above_minus_one(V x) { return is_positive_normal(hn::Add(x, all(1))); }
   static HWY_INLINE V log1p(V x) {
     const V sum = hn::Add(x, all(1));
     const V lost = hn::Sub(x, hn::Sub(sum, all(1)));
-    const V result = hn::IfThenElse(hn::Eq(sum, all(1)), x, log_of_normal(sum, hn::Div(lost, sum)));
-    return mend(result, is_positive_normal(sum), x, std::log1p);
+    return hn::IfThenElse(hn::Eq(sum, all(1)), x, log_of_normal(sum, hn::Div(lost, sum)));
   }
 
-  // sin(size + turns * pi / 2), where `is_reducible(size)`.
-  static HWY_INLINE V sine(V size, int turns) {
-    const V shifted = hn::MulAdd(size, all(2 * std::numbers::inv_pi_v<T>), all(rounder));
+  static HWY_INLINE Mask is_far_from_overflow(V x) { return hn::Lt(hn::Abs(x), all(overflow_bound - 2)); }
+  static HWY_INLINE V sinh(V x) {
+    const V grown = expm1(hn::Abs(x));
+    return hn::CopySignToAbs(hn::Mul(all(0.5), hn::Add(grown, hn::Div(grown, hn::Add(grown, all(1))))), x);
+  }
+  static HWY_INLINE V cosh(V x) {
+    const V grown = exp(hn::Abs(x));
+    return hn::MulAdd(all(0.5), grown, hn::Div(all(0.5), grown));
+  }
+
+  // |x| = quadrant * pi / 2 + rest, with the sine and cosine of the rest. `quadrant` is right in its low bits.
+  struct Angle {
+    Integers quadrant;
+    V sine;
+    V cosine;
+  };
+  static HWY_INLINE Mask is_reducible(V x) { return hn::Lt(hn::Abs(x), all(single ? 0x1p16 : 0x1p23)); }
+  static HWY_INLINE Angle reduce_angle(V x) {
+    const V shifted = hn::MulAdd(hn::Abs(x), all(2 * std::numbers::inv_pi_v<T>), all(rounder));
     const V n = hn::Sub(shifted, all(rounder));
-    V rest = hn::NegMulAdd(n, all(std::numbers::pi_v<T> / 2), size);
+    V rest = hn::NegMulAdd(n, all(std::numbers::pi_v<T> / 2), hn::Abs(x));
     rest = hn::NegMulAdd(n, all(single ? -0x1.777a5cp-25 : 0x1.1a62633145c07p-54), rest);
     rest = hn::NegMulAdd(n, all(single ? -0x1.ee59dap-50 : -0x1.f1976b7ed8fbcp-110), rest);
     const V square = hn::Mul(rest, rest);
-    const Integers quadrant = hn::Add(bits(shifted), hn::Set(IntegerTag(), turns));
-    const auto odd = hn::RebindMask(D(), hn::TestBit(quadrant, hn::Set(IntegerTag(), 1)));
-    const V value = hn::IfThenElse(odd, series < cos_term, single ? 6 : 9 > (square),
-                                   hn::Mul(rest, series < sin_term, single ? 5 : 9 > (square)));
-    return hn::Xor(value, hn::And(from_bits(hn::ShiftLeft<8 * sizeof(T) - 2>(quadrant)), hn::SignBit(D())));
+    return {bits(shifted), hn::MulAdd(hn::Mul(rest, square), polynomial<Fit::sin>(square), rest),
+            hn::MulAdd(square, polynomial<Fit::cos>(square), all(1))};
   }
-  static HWY_INLINE hn::Mask<D> is_reducible(V x) { return hn::Lt(hn::Abs(x), all(single ? 0x1p16 : 0x1p23)); }
+  static HWY_INLINE V flip_sign(V x, V sign) { return hn::Xor(x, hn::And(sign, hn::SignBit(D()))); }
+  // The sine of `angle` plus `turns` right angles.
+  static HWY_INLINE V sine(const Angle& angle, int turns) {
+    const Integers quadrant = hn::Add(angle.quadrant, hn::Set(IntegerTag(), turns));
+    const Mask odd = hn::RebindMask(D(), hn::TestBit(quadrant, hn::Set(IntegerTag(), 1)));
+    return flip_sign(hn::IfThenElse(odd, angle.cosine, angle.sine),
+                     from_bits(hn::ShiftLeft<8 * sizeof(T) - 2>(quadrant)));
+  }
 
-  static HWY_INLINE V sin(V x) {
-    return mend(hn::Xor(sine(hn::Abs(x), 0), hn::And(x, hn::SignBit(D()))), is_reducible(x), x, std::sin);
+  // These three hold where `is_reducible`.
+  static HWY_INLINE V sin(V x) { return flip_sign(sine(reduce_angle(x), 0), x); }
+  static HWY_INLINE V cos(V x) { return sine(reduce_angle(x), 1); }
+  static HWY_INLINE V tan(V x) {
+    const Angle angle = reduce_angle(x);
+    return flip_sign(hn::Div(sine(angle, 0), sine(angle, 1)), x);
   }
-  static HWY_INLINE V cos(V x) { return mend(sine(hn::Abs(x), 1), is_reducible(x), x, std::cos); }
+
+  static HWY_INLINE V atan(V x) {
+    const Mask steep = hn::Gt(hn::Abs(x), all(1));
+    const V slope = hn::IfThenElse(steep, hn::Div(all(1), hn::Abs(x)), hn::Abs(x));
+    const V square = hn::Mul(slope, slope);
+    const V angle = hn::MulAdd(hn::Mul(slope, square), polynomial<Fit::atan>(square), slope);
+    return hn::CopySignToAbs(hn::IfThenElse(steep, hn::Sub(all(std::numbers::pi_v<T> / 2), angle), angle), x);
+  }
+
+  static HWY_INLINE V erf(V x) {
+    const V size = at_most(hn::Abs(x), single ? 4 : 6);  // Beyond this it rounds to 1.
+    const V square = hn::Mul(size, size);
+    const V near = hn::MulAdd(size, polynomial<Fit::erf>(square), size);
+    const V tail = polynomial<Fit::scaled_erfc>(hn::Div(hn::Sub(size, all(2)), hn::Add(size, all(2))));
+    const V far = hn::NegMulAdd(exp(hn::Neg(square)), tail, all(1));
+    return hn::CopySign(hn::IfThenElse(hn::Lt(size, all(1)), near, far), x);
+  }
 };
 
 }  // namespace rp::cpu::HWY_NAMESPACE

@@ -1,0 +1,138 @@
+// The loops of the elementary functions, compiled once per target and chosen at run time.
+#include "cpu/targets.h"
+
+#include <array>
+#include <cmath>
+#include <limits>
+#include <type_traits>
+
+#include "cpu/element_types.h"
+#include "cpu/loops.h"
+
+#undef HWY_TARGET_INCLUDE
+#define HWY_TARGET_INCLUDE "cpu/vector_functions.cpp"
+#include <hwy/foreach_target.h>
+#include <hwy/highway.h>
+
+#include "cpu/vector_math-inl.h"
+
+HWY_BEFORE_NAMESPACE();
+namespace rp::cpu::HWY_NAMESPACE {
+#if HWY_NATIVE_FMA
+namespace {
+
+// `fast` gives the function wherever `holds` says so, and `exact` elsewhere. Without `holds` it always does.
+template <class T, auto fast, auto holds = nullptr, T (*exact)(T) = nullptr>
+struct Function {
+  using D = hn::ScalableTag<T>;
+  using V = hn::Vec<D>;
+  static constexpr auto lanes = static_cast<std::int64_t>(hn::MaxLanes(D()));
+  static constexpr bool partial = !std::is_null_pointer_v<decltype(holds)>;
+
+  static HWY_NOINLINE V each_lane(V x) {
+    std::array<T, lanes> values;
+    hn::StoreU(x, D(), values.data());
+    for (T& value : values) value = exact(value);
+    return hn::LoadU(D(), values.data());
+  }
+
+  static void whole_vectors(T* y, const T* x, std::int64_t count) {
+    for (std::int64_t index = 0; index < count; index += lanes) {
+      const V argument = hn::LoadU(D(), x + index);
+      V result = fast(argument);
+      if constexpr (partial) {
+        const auto right = holds(argument);
+        if (HWY_UNLIKELY(!hn::AllTrue(D(), right))) result = hn::IfThenElse(right, result, each_lane(argument));
+      }
+      hn::StoreU(result, D(), y + index);
+    }
+  }
+
+  // The last few elements are padded to a whole vector.
+  static void loop(std::byte* out, const std::byte* a, const std::byte* /*b*/, const std::byte* /*c*/,
+                   std::int64_t count) {
+    const std::int64_t rest = count % lanes;
+    const std::int64_t whole = count - rest;
+    whole_vectors(as<T>(out), as<T>(a), whole);
+    if (rest == 0) return;
+    V last = hn::Set(D(), as<T>(a)[count - 1]);
+    for (std::int64_t lane = rest - 1; lane > 0; --lane) {
+      last = hn::IfThenElse(hn::FirstN(D(), lane), hn::Set(D(), as<T>(a)[whole + lane - 1]), last);
+    }
+    std::array<T, lanes> padded;
+    hn::StoreU(last, D(), padded.data());
+    whole_vectors(padded.data(), padded.data(), lanes);
+    for (std::int64_t lane = 0; lane < lanes; ++lane) {
+      if (lane < rest) as<T>(out)[whole + lane] = padded[lane];
+    }
+  }
+};
+
+template <class T>
+struct Powers {
+  using M = VectorMath<T>;
+  using V = typename M::V;
+
+  static HWY_INLINE V square(V x) { return hn::Mul(x, x); }
+  static HWY_INLINE V cube(V x) { return hn::Mul(square(x), x); }
+  static HWY_INLINE V fourth(V x) { return square(square(x)); }
+  static HWY_INLINE V reciprocal(V x) { return hn::Div(M::all(1), x); }
+  static HWY_INLINE V root(V x) {
+    constexpr T infinity = std::numeric_limits<T>::infinity();
+    return hn::IfThenElse(hn::Eq(x, M::all(-infinity)), M::all(infinity), hn::Abs(hn::Sqrt(x)));
+  }
+  static HWY_INLINE V inverse_root(V x) { return reciprocal(root(x)); }
+
+  // For an exponent that repeats. The common ones need no logarithm.
+  static void loop(std::byte* out, const std::byte* a, const std::byte* b, const std::byte* c, std::int64_t count) {
+    const T exponent = *as<T>(b);
+    if (exponent == 2) return Function<T, square>::loop(out, a, b, c, count);
+    if (exponent == 3) return Function<T, cube>::loop(out, a, b, c, count);
+    if (exponent == 4) return Function<T, fourth>::loop(out, a, b, c, count);
+    if (exponent == -1) return Function<T, reciprocal>::loop(out, a, b, c, count);
+    if (exponent == 0.5) return Function<T, root>::loop(out, a, b, c, count);
+    if (exponent == -0.5) return Function<T, inverse_root>::loop(out, a, b, c, count);
+    for (std::int64_t index = 0; index < count; ++index) as<T>(out)[index] = std::pow(as<T>(a)[index], exponent);
+  }
+};
+
+template <class T>
+void add_functions_for(LoopTable& table) {
+  using M = VectorMath<T>;
+  constexpr Repeats second_repeats = 2;
+  const auto add = [&](Kernel kernel, Loop loop) { table.loops(kernel, dtype_of<T>) = {loop}; };
+  add(Kernel::Exp, Function<T, M::exp>::loop);
+  add(Kernel::Expm1, Function<T, M::expm1>::loop);
+  add(Kernel::Log, Function<T, M::log, M::is_positive_normal, std::log>::loop);
+  add(Kernel::Log1p, Function<T, M::log1p, M::is_finite_above_minus_one, std::log1p>::loop);
+  add(Kernel::Sin, Function<T, M::sin, M::is_reducible, std::sin>::loop);
+  add(Kernel::Cos, Function<T, M::cos, M::is_reducible, std::cos>::loop);
+  add(Kernel::Tan, Function<T, M::tan, M::is_reducible, std::tan>::loop);
+  add(Kernel::Atan, Function<T, M::atan>::loop);
+  add(Kernel::Sinh, Function<T, M::sinh, M::is_far_from_overflow, std::sinh>::loop);
+  add(Kernel::Cosh, Function<T, M::cosh, M::is_far_from_overflow, std::cosh>::loop);
+  add(Kernel::Tanh, Function<T, M::tanh>::loop);
+  add(Kernel::Erf, Function<T, M::erf>::loop);
+  table.loops(Kernel::Power, dtype_of<T>)[second_repeats] = Powers<T>::loop;
+}
+
+}  // namespace
+
+void add_functions(LoopTable& table) {
+  add_functions_for<float>(table);
+  add_functions_for<double>(table);
+}
+#else
+void add_functions(LoopTable& /*table*/) {}
+#endif
+}  // namespace rp::cpu::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
+
+#if HWY_ONCE
+namespace rp::cpu {
+
+HWY_EXPORT(add_functions);
+void add_vector_functions(LoopTable& table) { HWY_DYNAMIC_DISPATCH(add_functions)(table); }
+
+}  // namespace rp::cpu
+#endif

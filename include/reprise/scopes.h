@@ -28,6 +28,7 @@ class Scope {
   explicit Scope(ops::Level* adopted);
   ~Scope();
   ops::Level& level() const { return *level_; }
+  void require_open() const;
 
  private:
   ops::Level* level_;

@@ -55,7 +55,6 @@ struct Handle {
   bool writable = true;
   bool weak : 1 = false;     // Promotes like a Python number.
   bool literal : 1 = false;  // Holds one value for good, so code may depend on it.
-  bool whole : 1 = false;    // Has the layout of the value that its traced storage stands for.
   Storage* storage = nullptr;
   Layout layout;
   Tag tag;

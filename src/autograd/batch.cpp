@@ -1,0 +1,81 @@
+#include "autograd/batch.h"
+
+#include "core/fail.h"
+#include "ops/helpers.h"
+#include "reprise/arrange.h"
+#include "reprise/scopes.h"
+
+namespace rp::autograd {
+
+Tensor BatchLevel::wrap(const Tensor& inner, int axis) {
+  ops::Layout example = ops::layout_of(inner);
+  example.shape.erase(axis);
+  example.strides.erase(axis);
+  return ops::lift(inner, *this, std::make_unique<ops::BatchTrace>(size, inner.strides()[axis]), example);
+}
+
+Tensor BatchLevel::examples_of(const Tensor& x) const {
+  return ops::trace_at(x, *this) != nullptr ? ops::lower(x) : broadcast_to(x, ops::joined({size}, x.shape()));
+}
+
+Tensor BatchLevel::apply(const ops::Primitive& primitive, ops::Operands operands, ops::Operands inner,
+                         const Shape& parameters) {
+  primitive.shape(primitive, operands, parameters);  // So that errors speak of one example.
+  return wrap(primitive.batch(primitive, {inner, operands, size}, parameters), 0);
+}
+
+void BatchLevel::write(const ops::Write& write, ops::Operands operands, ops::Operands inner) {
+  const Tensor& target = *operands[0];
+  if (ops::trace_at(target, *this) == nullptr) {
+    give_each_example_a_copy(target);
+    return ops::write(write, operands);
+  }
+  ops::write_batch(write, {inner, operands, size});
+}
+
+void BatchLevel::give_each_example_a_copy(const Tensor& target) {
+  if (target.handle().storage->birth < order || ops::memory_of(target).exposed) {
+    fail<ValueError>("vmap: every example would write its own values to one tensor that they all share. Map over that ",
+                     "tensor too, or write to a copy made inside the function");
+  }
+  const ops::Override unhidden(ops::this_thread.hidden_below, 0);
+  const Tensor copies = copy(examples_of(ops::alias(target, ops::base_of(target))));
+  ops::promote(target, *this, std::make_unique<ops::BatchTrace>(size, copies.strides()[0]), copies);
+}
+
+}  // namespace rp::autograd
+
+namespace rp {
+
+using autograd::BatchLevel;
+
+Batch::Batch(std::int64_t size) : Scope(new BatchLevel(size)) { ops::check_shape("vmap", {size}); }
+
+Tensor Batch::wrap(const Tensor& x, std::int64_t axis) {
+  require_open();
+  auto& batch = static_cast<BatchLevel&>(level());
+  const int along = ops::checked_axis("vmap", axis, x.ndim());
+  if (x.shape()[along] != batch.size) {
+    fail<ValueError>("vmap: the mapped axes must have one size, but axis ", along, " of shape ", x.shape(), " is not ",
+                     batch.size);
+  }
+  ops::trace_of(x);
+  return batch.wrap(x, along);
+}
+
+Tensor Batch::unwrap(const Tensor& output, std::optional<std::int64_t> axis) {
+  require_open();
+  const auto& batch = static_cast<BatchLevel&>(level());
+  const bool is_mapped = ops::trace_at(output, batch) != nullptr;
+  if (!axis) {
+    if (is_mapped) fail<ValueError>("vmap: an output whose `out_axes` is None depends on the mapped arguments");
+    return output;
+  }
+  const ops::Override unobserved(ops::this_thread.observer, nullptr);
+  const int along = ops::checked_axis("vmap", *axis, output.ndim() + 1);
+  Tensor examples = batch.examples_of(output);
+  if (along != 0) examples = moveaxis(examples, {0}, {along});
+  return is_mapped ? examples : copy(examples);
+}
+
+}  // namespace rp

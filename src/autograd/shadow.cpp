@@ -1,0 +1,42 @@
+#include "autograd/shadow.h"
+
+#include "ops/helpers.h"
+#include "ops/storage.h"
+#include "reprise/creation.h"
+
+namespace rp::autograd {
+
+bool has_strides_of(const Tensor& shadow, const Layout& base) {
+  for (int axis = 0; axis < base.shape.size(); ++axis) {
+    if (base.shape[axis] > 1 && shadow.strides()[axis] != base.strides[axis]) return shadow.size() == 0;
+  }
+  return true;
+}
+
+Tensor zero_shadow(const Layout& base, DType dtype) {
+  if (ops::is_row_major(base)) return zeros(base.shape, dtype);
+  const ops::Span span = ops::span_of(base);
+  return ops::alias(zeros({span.high - span.low}, dtype), {base.shape, base.strides, base.offset - span.low});
+}
+
+Tensor copy_as_shadow(const Tensor& values, const Layout& base) {
+  if (ops::is_row_major(base)) return copy(values);
+  Tensor shadow = zero_shadow(base, values.dtype());
+  ops::write(ops::assign_op, shadow, values);
+  return shadow;
+}
+
+Tensor counterpart(const Tensor& shadow, const Layout& base, const Layout& view) {
+  return ops::alias(shadow, {view.shape, view.strides, view.offset - base.offset + ops::layout_of(shadow).offset});
+}
+
+void write_shadow(const ops::Write& write, const Tensor& part, const Tensor& value, ops::Operands indices) {
+  if (write.accumulates && !value.defined()) return;
+  ops::OperandList operands(indices.size() + 2);
+  operands.refer(0, part);
+  operands.hold(1, value.defined() ? value : ops::cast(0.0, part.dtype()));
+  for (std::size_t i = 0; i < indices.size(); ++i) operands.refer(i + 2, *indices[i]);
+  ops::write(write, operands);
+}
+
+}  // namespace rp::autograd

@@ -1,0 +1,261 @@
+#include "autograd/sweep.h"
+
+#include <algorithm>
+
+#include "autograd/hooks.h"
+#include "autograd/rules.h"
+#include "autograd/shadow.h"
+#include "core/fail.h"
+#include "ops/helpers.h"
+#include "ops/recorder.h"
+#include "reprise/arrange.h"
+#include "reprise/creation.h"
+
+namespace rp {
+
+using namespace autograd;
+
+namespace {
+
+// A row-major tensor that shares its memory with nothing, and holds on to no more than it shows.
+Tensor fresh(Tensor g) {
+  const bool fills_storage = g.size() == element_count(ops::base_of(g).shape);
+  return ops::is_sole_owner(g) && g.is_contiguous() && fills_storage && !g.is_batched() ? std::move(g) : copy(g);
+}
+
+Tensor fitted(const Tensor& g, const Node::Input& input) { return ops::cast(ops::sum_to(g, input.shape), input.dtype); }
+
+}  // namespace
+
+ops::Needs autograd::needs_of(const Node& node) {
+  ops::Needs needs = ops::Nothing;
+  for (std::size_t i = 0; i < node.inputs.size(); ++i) {
+    if (node.inputs[i].edge.node != nullptr) needs = needs | node.primitive->needs[i == 0 ? 0 : 1];
+  }
+  return needs;
+}
+
+Sweep::State::State(bool frees_nodes) : frees_nodes_(frees_nodes), recording_(ops::recording_id()) {}
+
+Accumulator& Sweep::State::sum_for(const Edge& edge) {
+  return pending_.try_emplace({edge.node->sequence, edge.node.get()}, edge.node).first->second.sums[edge.slot];
+}
+
+void Sweep::State::seed(const Edge& edge, const Tensor& cotangent) {
+  if (edge.node == nullptr) return;
+  const ops::Override unobserved(ops::this_thread.observer, nullptr);
+  const DType dtype = edge.node->outputs[edge.slot].dtype;
+  send(edge, cotangent.handle().weak ? astype(cotangent, dtype) : ops::cast(cotangent, dtype));
+}
+
+void Sweep::State::send(const Edge& edge, Tensor g) {
+  sum_for(edge).add(std::move(g), edge.view.get(), edge.node->outputs[edge.slot]);
+}
+
+void Sweep::State::send(const Edge& edge, ops::Factors factors) {
+  if (edge.view != nullptr) {
+    const Layout& base = edge.node->outputs[edge.slot].base;
+    if (base.shape.size() != 2 || *edge.view != ops::permuted(base, {1, 0})) return send(edge, product(factors));
+    std::swap(factors.left, factors.right);
+  }
+  sum_for(edge).add(std::move(factors));
+}
+
+std::optional<Sweep::Request> Sweep::State::run(bool yields) {
+  if (waiting_ != nullptr) fail<ValueError>("Sweep: `resume` must answer the last request first");
+  while (!pending_.empty()) {
+    const auto entry = pending_.extract(pending_.begin());
+    Pending& pending = entry.mapped();
+    const NodePtr& node = pending.node;
+    if (node->recording != ops::recording_id() || recording_ != ops::recording_id()) {
+      ops::spoil_recording("its backward pass reaches operations from outside it");
+    }
+    if (std::ranges::all_of(pending.sums, &Accumulator::empty)) continue;
+    if (node->function != nullptr) {
+      Request request = begin_call(pending);
+      if (yields && request.function->is_foreign()) return request;
+      resume(call_backward(*request.function, request.saved, request.output_grads));
+      continue;
+    }
+    const bool is_observed = ops::this_thread.observer != nullptr;
+    const ops::Override unobserved(ops::this_thread.observer, nullptr);
+    if (node->kind == Node::Kind::Primitive) {
+      pass_primitive(node, pending.sums[0].take(), is_observed);
+    } else if (node->kind == Node::Kind::Write) {
+      pass_write(node, pending.sums[0].take_writable(node->outputs[0]), is_observed);
+    } else if (node->grad != nullptr) {
+      leaf_gradients_.emplace_back(node->grad, pending.sums[0].take());
+    } else {
+      gradients_.emplace(node.get(), pending.sums[0].take());
+    }
+    end_node(*node);
+  }
+  fill_leaves();
+  return std::nullopt;
+}
+
+void Sweep::State::pass_primitive(const NodePtr& node, const Tensor& g, bool is_observed) {
+  const ops::Primitive& primitive = *node->primitive;
+  const std::size_t count = node->inputs.size();
+  if (is_observed) notify(&FunctionHook::before_backward, node, {g});
+  const ops::Needs needs = node->checkpoint != 0 ? needs_of(*node) : ops::Nothing;
+  const Tensor& result = (needs & ops::Result) != 0 ? recomputed(*node) : node->saved[0].get();
+  ops::OperandList operands(count);
+  if (node->checkpoint == 0 || needs != ops::Nothing) load_operands(*node, operands);
+  SmallArray<const Shape*, 3> shapes(count);
+  for (std::size_t i = 0; i < count; ++i) shapes[i] = &node->inputs[i].shape;
+  const ops::Call call{operands, shapes, result, node->parameters};
+
+  Tensors observed(is_observed ? count : 0);
+  for (std::size_t i = 0; i < count; ++i) {
+    const Node::Input& input = node->inputs[i];
+    if (input.edge.node == nullptr) continue;
+    ops::Factors factors;
+    if (primitive.factor_vjp != nullptr && !is_observed && primitive.factor_vjp(g, call, i, factors)) {
+      send(input.edge, std::move(factors));
+      continue;
+    }
+    Tensor gradient = fitted(primitive.vjp(g, call, i), input);
+    if (is_observed) observed[i] = gradient;
+    send(input.edge, std::move(gradient));
+  }
+  if (is_observed) notify_input_grads(node, observed);
+}
+
+// `g` is the gradient of the whole storage after the write, and becomes that of the storage before it.
+void Sweep::State::pass_write(const NodePtr& node, Tensor g, bool is_observed) {
+  const Node::Input& before = node->inputs[0];
+  const Node::Input& value = node->inputs[1];
+  if (is_observed) notify(&FunctionHook::before_backward, node, {copy(g)});
+  ops::OperandList operands(node->inputs.size());
+  load_operands(*node, operands);
+  const ops::Operands indices = ops::Operands(operands).subspan(2);
+  Tensors gradients(node->inputs.size());
+  {
+    const Tensor part = counterpart(g, node->outputs[0].base, *node->region);
+    if (value.edge.node != nullptr) gradients[1] = fitted(ops::write_vjp(*node->write, part, indices), value);
+    if (before.edge.node != nullptr) write_shadow(*node->write, part, {}, indices);
+  }
+  const bool replaced_all = !node->write->accumulates && indices.empty() && *node->region == node->outputs[0].base;
+  if (before.edge.node != nullptr && !replaced_all) {
+    if (is_observed) gradients[0] = copy(g);
+    if (before.edge.view == nullptr) {
+      sum_for(before.edge).adopt(std::move(g));
+    } else {
+      send(before.edge, std::move(g));
+    }
+  }
+  if (gradients[1].defined()) send(value.edge, gradients[1]);
+  if (is_observed) notify_input_grads(node, gradients);
+}
+
+Sweep::Request Sweep::State::begin_call(Pending& pending) {
+  const Node& node = *pending.node;
+  const bool is_observed = ops::this_thread.observer != nullptr && node.kind == Node::Kind::Function;
+  const ops::Override unobserved(ops::this_thread.observer, nullptr);
+  Request request{node.function};
+  for (const ops::Saved& value : node.saved) request.saved.push_back(value.get());
+  for (std::size_t slot = 0; slot < node.outputs.size(); ++slot) {
+    Tensor g = pending.sums[slot].take();
+    if (node.kind == Node::Kind::Function) {
+      // The rule may write to its gradients.
+      g = g.defined() ? fresh(std::move(g)) : zeros(node.outputs[slot].base.shape, node.outputs[slot].dtype);
+    }
+    request.output_grads.push_back(std::move(g));
+  }
+  if (is_observed) notify(&FunctionHook::before_backward, pending.node, request.output_grads);
+  waiting_ = pending.node;
+  return request;
+}
+
+void Sweep::State::resume(const Tensors& input_grads) {
+  if (waiting_ == nullptr) fail<ValueError>("Sweep: there is no request to answer");
+  const NodePtr node = std::move(waiting_);
+  const bool is_observed = ops::this_thread.observer != nullptr && node->kind == Node::Kind::Function;
+  const ops::Override unobserved(ops::this_thread.observer, nullptr);
+  check_count(*node->function, "backward", node->inputs.size(), input_grads.size());
+  Tensors gradients(input_grads.size());
+  for (std::size_t i = 0; i < input_grads.size(); ++i) {
+    const Node::Input& input = node->inputs[i];
+    if (!input_grads[i].defined()) continue;
+    check_shape(*node->function, "backward", i, input.shape, input_grads[i].shape());
+    if (input.edge.node == nullptr) continue;
+    // A rule may hand back memory that it goes on to use.
+    gradients[i] = node->kind == Node::Kind::Replay ? input_grads[i] : astype(input_grads[i], input.dtype);
+    send(input.edge, gradients[i]);
+  }
+  if (is_observed) notify_input_grads(node, gradients);
+  end_node(*node);
+}
+
+void Sweep::State::end_node(Node& node) {
+  if (node.checkpoint != 0) recomputed_.erase(&node);
+  if (frees_nodes_) node.release();
+}
+
+void Sweep::State::fill_leaves() {
+  const ops::Override unobserved(ops::this_thread.observer, nullptr);
+  for (auto& [grad, arrived] : std::exchange(leaf_gradients_, {})) {
+    Tensor g = ops::bare(std::move(arrived));
+    *grad = grad->defined() ? *grad + g : fresh(std::move(g));
+  }
+}
+
+Tensor Sweep::State::take_gradient(const Node& leaf) {
+  const auto found = gradients_.find(&leaf);
+  if (found == gradients_.end()) return {};
+  const ops::Override unobserved(ops::this_thread.observer, nullptr);
+  return fresh(std::move(gradients_.extract(found).mapped()));
+}
+
+void Sweep::State::load_operands(const Node& node, ops::OperandList& operands) {
+  for (std::size_t i = 0; i < node.inputs.size(); ++i) {
+    const Node::Input& input = node.inputs[i];
+    if (!input.is_recomputed) {
+      operands.refer(i, input.value.get());
+      continue;
+    }
+    const Node& source = *input.edge.node;
+    const Tensor& whole = recomputed(source);
+    operands.hold(i, input.edge.view != nullptr ? counterpart(whole, source.outputs[0].base, *input.edge.view) : whole);
+  }
+}
+
+const Tensor& Sweep::State::recomputed(const Node& node) {
+  for (std::vector<const Node*> stack{&node}; !stack.empty();) {
+    const Node& top = *stack.back();
+    if (recomputed_.contains(&top)) {
+      stack.pop_back();
+      continue;
+    }
+    for (const Node::Input& input : top.inputs) {
+      if (input.is_recomputed && !recomputed_.contains(input.edge.node.get())) stack.push_back(input.edge.node.get());
+    }
+    if (stack.back() != &top) continue;
+    ops::OperandList operands(top.inputs.size());
+    load_operands(top, operands);
+    recomputed_.emplace(&top, ops::apply(*top.primitive, operands, top.parameters));
+  }
+  return recomputed_.at(&node);
+}
+
+Sweep::Sweep(std::unique_ptr<State> state) : state_(std::move(state)) {}
+Sweep::Sweep(Sweep&&) noexcept = default;
+Sweep& Sweep::operator=(Sweep&&) noexcept = default;
+Sweep::~Sweep() = default;
+
+std::optional<Sweep::Request> Sweep::advance() { return state_->run(true); }
+void Sweep::resume(const Tensors& input_grads) { state_->resume(input_grads); }
+
+Tensors Sweep::finish() {
+  state_->run(false);
+  Tensors gradients;
+  for (const NodePtr& leaf : std::exchange(state_->watched, {})) {
+    Tensor gradient = state_->take_gradient(*leaf);
+    if (!gradient.defined()) gradient = zeros(leaf->outputs[0].base.shape, leaf->outputs[0].dtype);
+    gradients.push_back(std::move(gradient));
+  }
+  return gradients;
+}
+
+}  // namespace rp

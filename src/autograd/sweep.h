@@ -1,0 +1,68 @@
+// The backward pass: visits a tape's nodes from the latest to the earliest.
+#pragma once
+
+#include <functional>
+#include <map>
+#include <optional>
+#include <unordered_map>
+#include <utility>
+#include <vector>
+
+#include "autograd/accumulator.h"
+#include "autograd/node.h"
+#include "reprise/scopes.h"
+
+namespace rp {
+
+namespace autograd {
+
+// What the rules of a primitive's node read, given which of its operands are tracked.
+ops::Needs needs_of(const Node& node);
+
+}  // namespace autograd
+
+struct Sweep::State {
+ public:
+  explicit State(bool frees_nodes);
+
+  void seed(const autograd::Edge& edge, const Tensor& cotangent);
+  // Runs to the end, or if `yields`, until a foreign Function's rule is needed.
+  std::optional<Request> run(bool yields);
+  void resume(const Tensors& input_grads);
+  // After `run`: a leaf's gradient, in fresh memory. Undefined if none reached it.
+  Tensor take_gradient(const autograd::Node& leaf);
+
+  std::vector<autograd::NodePtr> watched;
+
+ private:
+  using Node = autograd::Node;
+  using Key = std::pair<std::uint64_t, const Node*>;
+  struct Pending {
+    explicit Pending(const autograd::NodePtr& node) : node(node), sums(node->outputs.size()) {}
+
+    autograd::NodePtr node;
+    SmallArray<autograd::Accumulator, 1> sums;
+  };
+
+  autograd::Accumulator& sum_for(const autograd::Edge& edge);
+  void send(const autograd::Edge& edge, Tensor g);
+  void send(const autograd::Edge& edge, ops::Factors factors);
+  void pass_primitive(const autograd::NodePtr& node, const Tensor& g, bool is_observed);
+  void pass_write(const autograd::NodePtr& node, Tensor g, bool is_observed);
+  Request begin_call(Pending& pending);
+  void end_node(Node& node);
+  void fill_leaves();
+
+  void load_operands(const Node& node, ops::OperandList& operands);
+  const Tensor& recomputed(const Node& node);
+
+  const bool frees_nodes_;
+  const std::uint32_t recording_;
+  std::map<Key, Pending, std::greater<>, pool::Allocator<std::pair<const Key, Pending>>> pending_;
+  autograd::NodePtr waiting_;  // The Function whose rule is running.
+  std::unordered_map<const Node*, Tensor> gradients_;
+  std::vector<std::pair<std::shared_ptr<Tensor>, Tensor>> leaf_gradients_;
+  std::unordered_map<const Node*, Tensor> recomputed_;
+};
+
+}  // namespace rp

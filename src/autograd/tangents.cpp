@@ -1,0 +1,95 @@
+#include "autograd/tangents.h"
+
+#include "autograd/shadow.h"
+#include "autograd/tape.h"
+#include "core/fail.h"
+#include "ops/helpers.h"
+#include "reprise/arrange.h"
+#include "reprise/creation.h"
+#include "reprise/scopes.h"
+
+namespace rp::autograd {
+namespace {
+
+struct TangentTrace final : ops::Trace {
+  explicit TangentTrace(Tensor tangent) : tangent(std::move(tangent)) {}
+
+  Tensor tangent;  // Of the base.
+};
+
+}  // namespace
+
+Tensor TangentLevel::pair(const Tensor& inner, const Tensor& tangent) {
+  Tensor fitted = ops::cast(tangent, inner.dtype());
+  if (fitted.shape() != inner.shape()) fitted = broadcast_to(fitted, inner.shape());
+  return ops::lift(inner, *this, std::make_unique<TangentTrace>(std::move(fitted)));
+}
+
+Tensor TangentLevel::tangent_of(const Tensor& x) const {
+  auto* trace = static_cast<TangentTrace*>(ops::trace_at(x, *this));
+  if (trace == nullptr) return {};
+  if (ops::layout_of(x) == trace->base) return trace->tangent;
+  if (!has_strides_of(trace->tangent, trace->base)) trace->tangent = copy_as_shadow(trace->tangent, trace->base);
+  return counterpart(trace->tangent, trace->base, ops::layout_of(x));
+}
+
+Tensor TangentLevel::apply(const ops::Primitive& primitive, ops::Operands operands, ops::Operands inner,
+                           const Shape& parameters) {
+  Tensor result = ops::apply(primitive, inner, parameters);
+  if (!is_float(result.dtype())) return result;
+  ops::OperandList tangents(operands.size());
+  SmallArray<const Shape*, 3> shapes(operands.size());
+  for (std::size_t i = 0; i < operands.size(); ++i) {
+    tangents.hold(i, tangent_of(*operands[i]));
+    shapes[i] = &operands[i]->shape();
+  }
+  return pair(result, primitive.jvp(primitive, tangents, {inner, shapes, result, parameters}));
+}
+
+void TangentLevel::write(const ops::Write& write, ops::Operands operands, ops::Operands inner) {
+  const Tensor& target = *operands[0];
+  Tensor tangent = tangent_of(*operands[1]);
+  if (tangent.defined()) tangent = copy(tangent);  // Lets go of the target's tangent, if it is a part of that.
+  ops::write(write, inner);
+  auto* trace = static_cast<TangentTrace*>(ops::trace_at(target, *this));
+  if (trace == nullptr) {
+    auto blank = std::make_unique<TangentTrace>(zero_shadow(ops::base_of(target), target.dtype()));
+    trace = static_cast<TangentTrace*>(&ops::promote(target, *this, std::move(blank)));
+  } else if (!ops::is_sole_owner(trace->tangent) || !has_strides_of(trace->tangent, trace->base)) {
+    trace->tangent = copy_as_shadow(trace->tangent, trace->base);
+  }
+  write_shadow(write, counterpart(trace->tangent, trace->base, ops::layout_of(target)), tangent, inner.subspan(2));
+}
+
+}  // namespace rp::autograd
+
+namespace rp {
+
+using autograd::TangentLevel;
+
+Tangents::Tangents() : Scope(new TangentLevel) {}
+
+Tensor Tangents::pair(const Tensor& primal, const Tensor& tangent) {
+  require_open();
+  if (!is_float(primal.dtype())) {
+    fail<TypeError>("jvp: only floats have tangents, but an argument has dtype ", primal.dtype());
+  }
+  if (primal.shape() != tangent.shape()) {
+    fail<ValueError>("jvp: a tangent of shape ", tangent.shape(), " does not match its primal of shape ",
+                     primal.shape());
+  }
+  const ops::Override unobserved(ops::this_thread.observer, nullptr);
+  ops::trace_of(primal);
+  return static_cast<TangentLevel&>(level()).pair(autograd::has_distinct_elements(primal) ? primal : copy(primal),
+                                                  astype(tangent, primal.dtype()));
+}
+
+std::pair<Tensor, Tensor> Tangents::split(const Tensor& output) {
+  require_open();
+  const ops::Override unobserved(ops::this_thread.observer, nullptr);
+  const Tensor tangent = static_cast<TangentLevel&>(level()).tangent_of(output);
+  if (!tangent.defined()) return {output, zeros_like(output)};
+  return {ops::lower(output), copy(tangent)};
+}
+
+}  // namespace rp

@@ -1,0 +1,21 @@
+// Forward mode's level: it computes a tangent beside each value.
+#pragma once
+
+#include "ops/storage.h"
+
+namespace rp::autograd {
+
+class TangentLevel final : public ops::Transform {
+ public:
+  TangentLevel() : Transform(Kind::Tangents) {}
+
+  Tensor apply(const ops::Primitive& primitive, ops::Operands operands, ops::Operands inner,
+               const Shape& parameters) override;
+  void write(const ops::Write& write, ops::Operands operands, ops::Operands inner) override;
+
+  // The tangent is cast and broadcast to suit. It may be shared with other values, but not with the user.
+  Tensor pair(const Tensor& inner, const Tensor& tangent);
+  Tensor tangent_of(const Tensor& x) const;  // Undefined for a constant.
+};
+
+}  // namespace rp::autograd

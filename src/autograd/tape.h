@@ -1,0 +1,53 @@
+// Reverse mode's level: it turns each operation on a tracked tensor into a node.
+#pragma once
+
+#include <memory>
+#include <span>
+
+#include "autograd/node.h"
+#include "ops/storage.h"
+
+namespace rp::autograd {
+
+struct TapeTrace final : ops::Trace {
+  TapeTrace(NodePtr node, std::uint32_t slot) : node(std::move(node)), slot(slot) {}
+
+  NodePtr node;  // What made the storage's present value.
+  std::uint32_t slot;
+};
+
+class TapeLevel final : public ops::Transform {
+ public:
+  using Transform::Transform;
+
+  Tensor apply(const ops::Primitive& primitive, ops::Operands operands, ops::Operands inner,
+               const Shape& parameters) override;
+  void write(const ops::Write& write, ops::Operands operands, ops::Operands inner) override;
+
+  // Tracks `results` as the outputs of one node of a Function or a replay. Neither they nor `saved` have this level.
+  Tensors record_call(Node::Kind kind, std::shared_ptr<const Function> function, ops::Operands operands,
+                      Tensors results, std::span<const Tensor> saved);
+  // `inner` as the given output of a node.
+  Tensor track(const Tensor& inner, NodePtr node, std::uint32_t slot);
+  Edge edge_of(const Tensor& x) const;
+
+ private:
+  NodePtr connect(Node::Kind node_kind, ops::Operands operands, std::size_t output_count, std::size_t saved_count);
+};
+
+// The level of `requires_grad` leaves.
+TapeLevel& leaves_level();
+
+// The outermost trace of `x` if it is a tape's; otherwise null.
+inline const TapeTrace* tape_trace_of(const Tensor& x) {
+  const ops::Trace* trace = ops::trace_of(x);
+  return trace != nullptr && trace->level->kind <= ops::Level::Kind::Tape ? static_cast<const TapeTrace*>(trace)
+                                                                          : nullptr;
+}
+
+// Gradients can tell the elements of `x` apart.
+inline bool has_distinct_elements(const Tensor& x) {
+  return !ops::memory_of(x).constant && !x.handle().weak && !ops::may_overlap_itself(ops::layout_of(x));
+}
+
+}  // namespace rp::autograd

@@ -1,0 +1,182 @@
+// The elementwise primitives of two operands.
+#include <limits>
+#include <numbers>
+
+#include "ops/elementwise.h"
+#include "ops/helpers.h"
+#include "ops/storage.h"
+#include "reprise/creation.h"
+
+namespace rp {
+namespace {
+
+using namespace ops;
+using cpu::Kernel;
+
+using Slope = Tensor (*)(const Tensor& g, const Tensor& a, const Tensor& b, const Tensor& y);
+template <Slope ByFirst, Slope BySecond>
+Tensor partials(const Tensor& g, const Call& call, std::size_t operand) {
+  return (operand == 0 ? ByFirst : BySecond)(g, call.a(), call.b(), call.y);
+}
+
+// All of `g` where `winner` is the greater, and half where the two tie.
+Tensor share(const Tensor& g, const Tensor& winner, const Tensor& loser) {
+  return where(winner > loser, g, where(winner == loser, g * 0.5, 0));
+}
+
+Tensor power_by_base(const Tensor& g, const Tensor& a, const Tensor& b) {
+  if (!b.handle().literal) return g * (b * pow(where((b == 0) & (a == 0), 1, a), b - 1));
+  const double exponent = literal_value(b);
+  if (exponent == 0) return zeros_like(g);
+  return g * (exponent * (exponent == 2 ? a : pow(a, exponent - 1)));
+}
+
+// Small constant exponents need no general power.
+Tensor evaluate_power(const Primitive& self, Operands operands, const Shape& parameters) {
+  const Tensor& a = *operands[0];
+  if (operands[1]->handle().literal) {
+    const double exponent = literal_value(*operands[1]);
+    if (exponent == 1) return copy(a);
+    if (exponent == 2) return a * a;
+    if (exponent == 3) return a * a * a;
+    if (exponent == 4) return square(square(a));
+    if (exponent == 0.5) return sqrt(a);
+    if (exponent == -1 && is_float(a.dtype())) return 1 / a;
+  }
+  return map_kernel(self, operands, parameters);
+}
+
+Tensor scaled_hypot(const Tensor& a, const Tensor& b) {
+  const Tensor large = maximum(abs(a), abs(b));
+  const Tensor ratio = minimum(abs(a), abs(b)) / where(large == 0, 1, large);
+  return where(isinf(a) | isinf(b), std::numeric_limits<double>::infinity(), large * sqrt(1 + ratio * ratio));
+}
+
+Tensor stable_logaddexp(const Tensor& a, const Tensor& b) {
+  return where(a == b, a + std::numbers::ln2, maximum(a, b) + log1p(exp(-abs(a - b))));
+}
+
+Tensor truth(const Tensor& x) { return cast(x, DType::Bool); }
+
+// clang-format off
+#define SLOPE(expression)                                                                       \
+  [](const Tensor& g, [[maybe_unused]] const Tensor& a, [[maybe_unused]] const Tensor& b,       \
+     [[maybe_unused]] const Tensor& y) { return expression; }
+
+constexpr Needs Both = First | Second;
+
+constexpr auto add_op = elementwise("add", Kernel::Add, Computes::Same, {}, partials<SLOPE(g), SLOPE(g)>);
+constexpr auto subtract_op = elementwise("subtract", Kernel::Subtract, Computes::Numbers, {},
+    partials<SLOPE(g), SLOPE(-g)>);
+constexpr auto multiply_op = elementwise("multiply", Kernel::Multiply, Computes::Same, {Second, First},
+    partials<SLOPE(g * b), SLOPE(g * a)>);
+constexpr auto divide_op = elementwise("divide", Kernel::Divide, Computes::Quotient, {Second, Second | Result},
+    partials<SLOPE(g / b), SLOPE(-(g / b) * y)>);
+constexpr auto floor_divide_op = elementwise("floor_divide", Kernel::FloorDivide, Computes::Widened, {}, flat);
+constexpr auto remainder_op = elementwise("remainder", Kernel::Remainder, Computes::Widened, {Nothing, Both},
+    partials<SLOPE(g), SLOPE(-g * floor_divide(a, b))>);
+constexpr auto maximum_op = elementwise("maximum", Kernel::Maximum, Computes::Same, {Both, Both},
+    partials<SLOPE(share(g, a, b)), SLOPE(share(g, b, a))>);
+constexpr auto minimum_op = elementwise("minimum", Kernel::Minimum, Computes::Same, {Both, Both},
+    partials<SLOPE(share(g, b, a)), SLOPE(share(g, a, b))>);
+constexpr auto atan2_op = elementwise("atan2", Kernel::Atan2, Computes::Floats, {Both, Both},
+    partials<SLOPE(g * b / (a * a + b * b)), SLOPE(-g * a / (a * a + b * b))>);
+constexpr auto copysign_op = elementwise("copysign", Kernel::CopySign, Computes::Floats, {First | Result, Nothing},
+    partials<SLOPE(g * sign(a) * sign(y)), SLOPE(zeros_like(g))>);
+constexpr auto hypot_op = formula<scaled_hypot>("hypot", Computes::Floats, {First | Result, Second | Result},
+    partials<SLOPE(g * (a / where(y == 0, 1, y))), SLOPE(g * (b / where(y == 0, 1, y)))>);
+constexpr auto logaddexp_op = formula<stable_logaddexp>("logaddexp", Computes::Floats,
+    {First | Result, Second | Result},
+    partials<SLOPE(g * exp(where(isinf(y) & (a == y), 0, a - y))), SLOPE(g * exp(where(isinf(y) & (b == y), 0, b - y)))>);
+constexpr auto general_pow_op = elementwise("pow", Kernel::Power, Computes::Widened, {Both, First | Result},
+    partials<SLOPE(power_by_base(g, a, b)), SLOPE(g * y * log(where(a == 0, 1, a)))>);
+
+#undef SLOPE
+// clang-format on
+
+constexpr Elementwise pow_op = [] {
+  Elementwise primitive = general_pow_op;
+  primitive.evaluate = evaluate_power;
+  return primitive;
+}();
+
+constexpr auto equal_op = elementwise("equal", Kernel::Equal, Computes::Ordering);
+constexpr auto not_equal_op = elementwise("not_equal", Kernel::NotEqual, Computes::Ordering);
+constexpr auto less_op = elementwise("less", Kernel::Less, Computes::Ordering);
+constexpr auto less_equal_op = elementwise("less_equal", Kernel::LessEqual, Computes::Ordering);
+constexpr auto greater_op =
+    formula<[](const Tensor& a, const Tensor& b) { return b < a; }>("greater", Computes::Ordering);
+constexpr auto greater_equal_op =
+    formula<[](const Tensor& a, const Tensor& b) { return b <= a; }>("greater_equal", Computes::Ordering);
+constexpr auto logical_and_op = elementwise("logical_and", Kernel::And, Computes::Same);
+constexpr auto logical_or_op = elementwise("logical_or", Kernel::Or, Computes::Same);
+constexpr auto logical_xor_op = elementwise("logical_xor", Kernel::Xor, Computes::Same);
+constexpr auto bitwise_and_op = elementwise("bitwise_and", Kernel::And, Computes::Bits);
+constexpr auto bitwise_or_op = elementwise("bitwise_or", Kernel::Or, Computes::Bits);
+constexpr auto bitwise_xor_op = elementwise("bitwise_xor", Kernel::Xor, Computes::Bits);
+constexpr auto bitwise_left_shift_op = elementwise("bitwise_left_shift", Kernel::ShiftLeft, Computes::Shifts);
+constexpr auto bitwise_right_shift_op = elementwise("bitwise_right_shift", Kernel::ShiftRight, Computes::Shifts);
+
+constexpr Operation<BinaryFunction> table[] = {
+    {"add", "", add, "a + b, element by element."},
+    {"subtract", "", subtract, "a - b, element by element."},
+    {"multiply", "", multiply, "a * b, element by element."},
+    {"divide", "true_divide", divide, "a / b, element by element."},
+    {"floor_divide", "", floor_divide, "a / b rounded down, element by element."},
+    {"remainder", "mod", remainder, "What is left after floor division, with the sign of b."},
+    {"pow", "power", pow, "a to the power of b, element by element."},
+    {"maximum", "", maximum, "The greater of each pair of elements; NaN if either is."},
+    {"minimum", "", minimum, "The lesser of each pair of elements; NaN if either is."},
+    {"atan2", "arctan2", atan2, "The angle of the point (b, a), from -pi to pi."},
+    {"copysign", "", copysign, "The magnitude of a with the sign of b."},
+    {"hypot", "", hypot, "sqrt(a * a + b * b), without overflow."},
+    {"logaddexp", "", logaddexp, "log(exp(a) + exp(b)), without overflow."},
+    {"equal", "", equal, "True where a == b."},
+    {"not_equal", "", not_equal, "True where a != b."},
+    {"less", "", less, "True where a < b."},
+    {"less_equal", "", less_equal, "True where a <= b."},
+    {"greater", "", greater, "True where a > b."},
+    {"greater_equal", "", greater_equal, "True where a >= b."},
+    {"logical_and", "", logical_and, "True where both are nonzero."},
+    {"logical_or", "", logical_or, "True where either is nonzero."},
+    {"logical_xor", "", logical_xor, "True where exactly one is nonzero."},
+    {"bitwise_and", "", bitwise_and, "The bits that are set in both."},
+    {"bitwise_or", "", bitwise_or, "The bits that are set in either."},
+    {"bitwise_xor", "", bitwise_xor, "The bits that are set in exactly one."},
+    {"bitwise_left_shift", "left_shift", bitwise_left_shift, "a shifted left by b bits."},
+    {"bitwise_right_shift", "right_shift", bitwise_right_shift, "a shifted right by b bits, keeping its sign."},
+};
+
+}  // namespace
+
+std::span<const Operation<BinaryFunction>> binary_operations() { return table; }
+
+Tensor add(const Tensor& a, const Tensor& b) { return map(add_op, a, b); }
+Tensor subtract(const Tensor& a, const Tensor& b) { return map(subtract_op, a, b); }
+Tensor multiply(const Tensor& a, const Tensor& b) { return map(multiply_op, a, b); }
+Tensor divide(const Tensor& a, const Tensor& b) { return map(divide_op, a, b); }
+Tensor floor_divide(const Tensor& a, const Tensor& b) { return map(floor_divide_op, a, b); }
+Tensor remainder(const Tensor& a, const Tensor& b) { return map(remainder_op, a, b); }
+Tensor pow(const Tensor& a, const Tensor& b) { return map(pow_op, a, b); }
+Tensor maximum(const Tensor& a, const Tensor& b) { return map(maximum_op, a, b); }
+Tensor minimum(const Tensor& a, const Tensor& b) { return map(minimum_op, a, b); }
+Tensor atan2(const Tensor& a, const Tensor& b) { return map(atan2_op, a, b); }
+Tensor copysign(const Tensor& a, const Tensor& b) { return map(copysign_op, a, b); }
+Tensor hypot(const Tensor& a, const Tensor& b) { return map(hypot_op, a, b); }
+Tensor logaddexp(const Tensor& a, const Tensor& b) { return map(logaddexp_op, a, b); }
+Tensor equal(const Tensor& a, const Tensor& b) { return map(equal_op, a, b); }
+Tensor not_equal(const Tensor& a, const Tensor& b) { return map(not_equal_op, a, b); }
+Tensor less(const Tensor& a, const Tensor& b) { return map(less_op, a, b); }
+Tensor less_equal(const Tensor& a, const Tensor& b) { return map(less_equal_op, a, b); }
+Tensor greater(const Tensor& a, const Tensor& b) { return map(greater_op, a, b); }
+Tensor greater_equal(const Tensor& a, const Tensor& b) { return map(greater_equal_op, a, b); }
+Tensor bitwise_and(const Tensor& a, const Tensor& b) { return map(bitwise_and_op, a, b); }
+Tensor bitwise_or(const Tensor& a, const Tensor& b) { return map(bitwise_or_op, a, b); }
+Tensor bitwise_xor(const Tensor& a, const Tensor& b) { return map(bitwise_xor_op, a, b); }
+Tensor bitwise_left_shift(const Tensor& a, const Tensor& b) { return map(bitwise_left_shift_op, a, b); }
+Tensor bitwise_right_shift(const Tensor& a, const Tensor& b) { return map(bitwise_right_shift_op, a, b); }
+Tensor logical_and(const Tensor& a, const Tensor& b) { return map(logical_and_op, truth(a), truth(b)); }
+Tensor logical_or(const Tensor& a, const Tensor& b) { return map(logical_or_op, truth(a), truth(b)); }
+Tensor logical_xor(const Tensor& a, const Tensor& b) { return map(logical_xor_op, truth(a), truth(b)); }
+
+}  // namespace rp

@@ -1,0 +1,187 @@
+#include "ops/elementwise.h"
+
+#include <optional>
+
+#include "core/fail.h"
+#include "ops/helpers.h"
+#include "ops/storage.h"
+#include "reprise/creation.h"
+#include "reprise/reduction.h"
+
+namespace rp::ops {
+namespace {
+
+using cpu::Kernel;
+
+DTypeKind kind_of(DType dtype) { return info(dtype).kind; }
+
+DType yield_to(DType strong, DType weak) {
+  return kind_of(weak) <= kind_of(strong) ? strong : promote_types(strong, weak);
+}
+
+DType common_type(const Tensor& a, const Tensor& b) {
+  if (a.handle().weak == b.handle().weak) return promote_types(a.dtype(), b.dtype());
+  return a.handle().weak ? yield_to(b.dtype(), a.dtype()) : yield_to(a.dtype(), b.dtype());
+}
+
+DType computing_type(const Elementwise& primitive, DType common) {
+  const Computes rule = primitive.computes;
+  if (is_float(common)) {
+    if (rule != Computes::Bits && rule != Computes::Shifts) return common;
+    fail<TypeError>(primitive.name, ": takes integers or booleans, not ", common);
+  }
+  if (rule == Computes::Floats) return float_type(common);
+  if (rule == Computes::Quotient) return DType::Float64;
+  if (common != DType::Bool) return common;
+  if (rule == Computes::Numbers) {
+    fail<TypeError>(primitive.name, ": does not take bool. Use a logical operation, or `astype` first");
+  }
+  return rule == Computes::Widened || rule == Computes::Shifts ? DType::Int32 : common;
+}
+
+// The parameter is the result's dtype.
+Tensor convert(const Primitive& /*self*/, Operands operands, const Shape& parameters) {
+  Tensor result = empty(operands[0]->shape(), static_cast<DType>(parameters[0]));
+  launch_broadcast(Kernel::Copy, operands, result);
+  return result;
+}
+
+Tensor unchanged(const Tensor& g, const Call& /*call*/, std::size_t /*operand*/) { return g; }
+
+constexpr Primitive conversion(std::string_view name, Primitive::Derivative partial) {
+  return {name, Kernel::Copy, broadcast_shape, convert, map_batch, partial, map_jvp};
+}
+constexpr Primitive astype_op = conversion("astype", unchanged);
+constexpr Primitive copy_op = conversion("copy", unchanged);
+constexpr Primitive stop_gradient_op = conversion("stop_gradient", nullptr);
+
+constexpr Elementwise where_op =
+    elementwise("where", Kernel::Where, Computes::Same, {Nothing, First}, [](auto& g, auto& call, std::size_t operand) {
+      return operand == 1 ? where(call.a(), g, 0) : where(call.a(), 0, g);
+    });
+
+Tensor convert_with(const Primitive& primitive, const Tensor& x, DType dtype) {
+  return apply(primitive, {&x}, {static_cast<std::int64_t>(dtype)});
+}
+
+}  // namespace
+
+DType float_type(DType dtype) {
+  if (is_float(dtype)) return dtype;
+  return dtype == DType::Bool ? DType::Float32 : DType::Float64;
+}
+
+Tensor cast(const Tensor& x, DType dtype) {
+  if (x.dtype() == dtype) return x;
+  if (x.handle().literal) return literal_as(x, dtype);
+  Tensor result = astype(x, dtype);
+  if (x.handle().weak && kind_of(dtype) == DTypeKind::Signed) {
+    const Tensor whole = is_float(x.dtype()) ? trunc(x) : x;
+    // Only the outcome is read, so a recording holds for every number that fits.
+    if (!equal(astype(result, x.dtype()), whole).item<bool>()) {
+      fail<OverflowError>("the number ", x.item<double>(), " is out of bounds for ", dtype);
+    }
+  }
+  return result;
+}
+
+Tensor constant_copy(const Tensor& x) { return convert_with(stop_gradient_op, x, x.dtype()); }
+
+Shape broadcast_shape(const Primitive& self, Operands operands, const Shape& /*parameters*/) {
+  Shape shape = operands[0]->shape();
+  for (const Tensor* operand : operands.subspan(1)) {
+    if (broadcast_into(shape, operand->shape())) continue;
+    std::string shapes;
+    for (const Tensor* each : operands) shapes += concat_text(" ", each->shape());
+    fail<ValueError>(self.name, ": operands could not be broadcast together with shapes", shapes);
+  }
+  return shape;
+}
+
+Tensor map_kernel(const Primitive& self, Operands operands, const Shape& parameters) {
+  const bool compares = self.kernel >= Kernel::Equal && self.kernel <= Kernel::LessEqual;
+  Tensor result = empty(broadcast_shape(self, operands, parameters), compares ? DType::Bool : operands.back()->dtype());
+  launch_broadcast(self.kernel, operands, result);
+  return result;
+}
+
+Tensor map_batch(const Primitive& self, const Batched& batch, const Shape& parameters) {
+  int rank = 0;
+  for (const Tensor* example : batch.examples) rank = std::max(rank, example->ndim());
+  OperandList operands(batch.operands);
+  for (std::size_t i = 0; i < batch.operands.size(); ++i) {
+    if (batch.is_batched(i) && batch.examples[i]->ndim() < rank) operands.hold(i, batch.aligned(i, rank));
+  }
+  return apply(self, operands, parameters);
+}
+
+Tensor map_jvp(const Primitive& self, Operands tangents, const Call& call) {
+  Tensor total;
+  for (std::size_t i = 0; i < tangents.size(); ++i) {
+    if (!tangents[i]->defined()) continue;
+    const Tensor term = self.vjp(*tangents[i], call, i);
+    total = total.defined() ? total + term : term;
+  }
+  return total;
+}
+
+Tensor flat(const Tensor& g, const Call& /*call*/, std::size_t /*operand*/) { return zeros_like(g); }
+
+Tensor map(const Elementwise& primitive, const Tensor& x) {
+  const DType dtype = computing_type(primitive, x.dtype());
+  if (x.dtype() == dtype) return apply(primitive, {&x});
+  const Tensor converted = cast(x, dtype);
+  return apply(primitive, {&converted});
+}
+
+Tensor map(const Elementwise& primitive, const Tensor& a, const Tensor& b) {
+  DType dtype = computing_type(primitive, common_type(a, b));
+  if (a.dtype() == dtype && b.dtype() == dtype) return apply(primitive, {&a, &b});
+  if (primitive.computes == Computes::Ordering && !is_float(dtype)) dtype = promote_types(a.dtype(), b.dtype());
+  const Tensor first = cast(a, dtype);
+  const Tensor second = cast(b, dtype);
+  return apply(primitive, {&first, &second});
+}
+
+}  // namespace rp::ops
+
+namespace rp {
+
+DType promote_types(DType a, DType b) {
+  if (a == b) return a;
+  if (info(a).kind == info(b).kind) return item_size(a) > item_size(b) ? a : b;
+  if (info(a).kind > info(b).kind) std::swap(a, b);
+  return a == DType::Bool ? b : promote_types(ops::float_type(a), b);
+}
+
+DType result_type(std::span<const Tensor> operands) {
+  if (operands.empty()) fail<ValueError>("result_type: at least one operand is needed");
+  std::optional<DType> strong;
+  DType weak = DType::Bool;
+  for (const Tensor& operand : operands) {
+    if (operand.handle().weak) {
+      weak = promote_types(weak, operand.dtype());
+    } else {
+      strong = promote_types(strong.value_or(DType::Bool), operand.dtype());
+    }
+  }
+  return strong ? ops::yield_to(*strong, weak) : weak;
+}
+
+Tensor astype(const Tensor& x, DType dtype) { return ops::convert_with(ops::astype_op, x, dtype); }
+Tensor copy(const Tensor& x) { return ops::convert_with(ops::copy_op, x, x.dtype()); }
+
+Tensor where(const Tensor& condition, const Tensor& a, const Tensor& b) {
+  const DType dtype = ops::common_type(a, b);
+  const Tensor mask = ops::cast(condition, DType::Bool);
+  const Tensor first = ops::cast(a, dtype);
+  const Tensor second = ops::cast(b, dtype);
+  return ops::apply(ops::where_op, {&mask, &first, &second});
+}
+
+Tensor clip(const Tensor& x, const Tensor& low, const Tensor& high) {
+  if (!high.defined()) return low.defined() ? maximum(x, low) : copy(x);
+  return minimum(low.defined() ? maximum(x, low) : x, high);
+}
+
+}  // namespace rp

@@ -1,0 +1,38 @@
+// Operations that the library's own code shares and users do not need.
+#pragma once
+
+#include <cstdint>
+#include <string_view>
+
+#include "ops/layout.h"
+#include "ops/primitive.h"
+#include "reprise/elementwise.h"
+
+namespace rp::ops {
+
+// `x` itself if it has the dtype already. A number must fit an integer dtype.
+Tensor cast(const Tensor& x, DType dtype);
+// The dtype in which NumPy does floating-point maths on `dtype`.
+DType float_type(DType dtype);
+// A copy that no derivative passes through.
+Tensor constant_copy(const Tensor& x);
+
+// 0, 1, 2, ... in row-major order.
+Tensor iota(const Shape& shape);
+// Undoes a broadcast from `shape` by summing.
+Tensor sum_to(const Tensor& x, const Shape& shape);
+// A view of `length` positions on one axis.
+Tensor narrow(const Tensor& x, int axis, std::int64_t start, std::int64_t length, std::int64_t step = 1);
+
+// (source, index...): the indices are int64, broadcast together, and address the source's first axes.
+Tensor gather(Operands operands);
+// Runs Gather on (source, index...), or Scatter or ScatterAdd on (value, index...), broadcasting as needed.
+void launch_indexed(cpu::Kernel kernel, Operands inputs, const Tensor& output);
+// The batching rule of every Write, for a batched target.
+void write_batch(const Write& write, const Batched& batch);
+// The gradient of a Write's value, given the target's. It shares no memory with `g`.
+Tensor write_vjp(const Write& write, const Tensor& g, Operands indices);
+
+void require_writable(std::string_view operation, const Tensor& target);
+
+}  // namespace rp::ops

@@ -1,0 +1,132 @@
+#include "ops/primitive.h"
+
+#include <algorithm>
+
+#include "ops/helpers.h"
+#include "ops/recorder.h"
+#include "ops/saved.h"
+#include "ops/storage.h"
+
+namespace rp::ops {
+namespace {
+
+cpu::Array array_of(const Window& window) {
+  return {address_of(*window.tensor), window.tensor->dtype(), window.shape->size(), window.shape->data(),
+          window.strides->data()};
+}
+
+void peel(OperandList& inner, Operands operands, const Level& level) {
+  for (std::size_t i = 0; i < operands.size(); ++i) {
+    if (trace_at(*operands[i], level) != nullptr) inner.hold(i, lower(*operands[i]));
+  }
+}
+
+[[gnu::noinline]] Tensor apply_traced(Transform& level, const Primitive& primitive, Operands operands,
+                                      const Shape& parameters) {
+  OperandList inner(operands);
+  peel(inner, operands, level);
+  if (level.differentiates() && (primitive.vjp == nullptr || is_hidden(level))) {
+    return apply(primitive, inner, parameters);
+  }
+  return level.apply(primitive, operands, inner, parameters);
+}
+
+bool overlaps(const Tensor& a, const Tensor& b) {
+  const auto edge = [](const Tensor& x, std::int64_t offset) {
+    return reinterpret_cast<std::uintptr_t>(memory_of(x).data + offset * item_size(x.dtype()));
+  };
+  const Span first = span_of(layout_of(a));
+  const Span second = span_of(layout_of(b));
+  return edge(a, first.low) < edge(b, second.high) && edge(b, second.low) < edge(a, first.high);
+}
+
+void evaluate_write(const Write& write, Operands operands) {
+  const Tensor& target = *operands[0];
+  memory_of(target).written = true;
+  // Every operand is read in full first.
+  OperandList sources(operands.subspan(1));
+  for (std::size_t i = 1; i < operands.size(); ++i) {
+    if (overlaps(target, *operands[i])) sources.hold(i - 1, copy(*operands[i]));
+  }
+  if (operands.size() > 2) return launch_indexed(write.kernel, sources, target);
+  if (write.accumulates) return launch_broadcast(write.kernel, std::array{&target, &sources[0]}, target);
+  launch_broadcast(write.kernel, sources, target);
+}
+
+}  // namespace
+
+Tensor Batched::aligned(std::size_t i, int example_rank) const {
+  Layout layout = layout_of(*operands[i]);
+  if (!is_batched(i)) {
+    layout.shape.insert(0, size);
+    layout.strides.insert(0, 0);
+  }
+  while (layout.shape.size() <= example_rank) {
+    layout.shape.insert(1, 1);
+    layout.strides.insert(1, 0);
+  }
+  return alias(*operands[i], std::move(layout));
+}
+
+Tensor apply(const Primitive& primitive, Operands operands, const Shape& parameters) {
+  if (this_thread.observer != nullptr) [[unlikely]] {
+    return observed(primitive.name, operands, [&] { return apply(primitive, operands, parameters); });
+  }
+  if (Transform* level = top_level(operands)) return apply_traced(*level, primitive, operands, parameters);
+  return primitive.evaluate(primitive, operands, parameters);
+}
+
+void write(const Write& kind, Operands operands) {
+  const Tensor& target = *operands[0];
+  if (this_thread.observer != nullptr) [[unlikely]] {
+    observed(kind.name, operands, [&] { return write(kind, operands), target; });
+    return;
+  }
+  Saved::before_change(target);
+  // Other exposed memory may be the same bytes.
+  if (this_thread.recorder != nullptr && memory_of(target).exposed) this_thread.recorder->make_deferred_copies();
+  Transform* level = top_level(operands);
+  if (level == nullptr) return evaluate_write(kind, operands);
+  OperandList inner(operands);
+  peel(inner, operands, *level);
+  if (is_hidden(*level)) return write(kind, inner);
+  ++this_thread.traced_writes;
+  level->write(kind, operands, inner);
+}
+
+void launch(cpu::Kernel kernel, std::span<const Window> inputs, const Window& output) {
+  const bool checks_indices = kernel >= cpu::Kernel::Gather && kernel <= cpu::Kernel::ScatterAdd;
+  if (element_count(*output.shape) == 0 && !checks_indices) return;
+  SmallArray<cpu::Array, 3> arrays(inputs.size());
+  std::ranges::transform(inputs, arrays.begin(), array_of);
+  try {
+    cpu::run(kernel, arrays, array_of(output));
+  } catch (...) {
+    spoil_recording("an operation failed on the values that it was given");
+    throw;
+  }
+  if (Recorder* recorder = this_thread.recorder) recorder->add_node(kernel, inputs, output);
+}
+
+void launch_broadcast(cpu::Kernel kernel, Operands inputs, const Tensor& output) {
+  std::array<Window, 3> windows;
+  std::array<Strides, 3> strides;
+  for (std::size_t i = 0; i < inputs.size(); ++i) {
+    const Tensor& input = *inputs[i];
+    if (input.shape() == output.shape()) {
+      windows[i] = input;
+    } else {
+      strides[i] = broadcast_strides(layout_of(input), output.shape());
+      windows[i] = {input, output.shape(), strides[i]};
+    }
+  }
+  launch(kernel, {windows.data(), inputs.size()}, output);
+}
+
+void copy_out(const Tensor& x, std::byte* elements, DType dtype) {
+  const Strides strides = dense_strides(x.shape());
+  const cpu::Array source = array_of(x);
+  cpu::run(cpu::Kernel::Copy, {&source, 1}, {elements, dtype, x.ndim(), x.shape().data(), strides.data()});
+}
+
+}  // namespace rp::ops

@@ -1,0 +1,103 @@
+#include "ops/saved.h"
+
+#include <thread>
+
+#include "ops/recorder.h"
+#include "reprise/elementwise.h"
+
+namespace rp::ops {
+namespace {
+
+// Threads that only read a tensor may all save it.
+class ListLock {
+ public:
+  explicit ListLock(Memory& memory) : flag_(memory.savers_lock) {
+    while (flag_.test_and_set(std::memory_order_acquire)) std::this_thread::yield();
+  }
+  ListLock(const ListLock&) = delete;
+  ListLock& operator=(const ListLock&) = delete;
+  ~ListLock() { flag_.clear(std::memory_order_release); }
+
+ private:
+  std::atomic_flag& flag_;
+};
+
+bool outlived_its_batch(const Tensor& x) {
+  for (const Trace* trace = x.handle().storage->trace.get(); trace != nullptr; trace = trace->inner->trace.get()) {
+    if (trace->level->kind == Level::Kind::Batch && !trace->level->is_open()) return true;
+  }
+  return false;
+}
+
+// Repeated elements stay repeated, so that a broadcast is not spelled out.
+Tensor compact_copy(const Tensor& x) {
+  Layout distinct = layout_of(x);
+  for (int axis = 0; axis < x.ndim(); ++axis) {
+    if (distinct.strides[axis] == 0 && distinct.shape[axis] > 1) distinct.shape[axis] = 1;
+  }
+  if (distinct.shape == x.shape()) return copy(x);
+  const Tensor copied = copy(alias(x, distinct));
+  return alias(copied, {x.shape(), broadcast_strides(layout_of(copied), x.shape()), 0});
+}
+
+}  // namespace
+
+void Saved::keep(const Tensor& x) {
+  reset();
+  tensor_ = x;
+  copies_ = true;
+  recording_ = recording_id();
+  if (memory_of(x).exposed) {
+    // No other code runs during a recording, so the copy can wait for its end.
+    if (recording_ == 0) return detach();
+    this_thread.recorder->defer_copy(x);
+  }
+  link();
+}
+
+void Saved::keep_while_unchanged(const Tensor& x) {
+  reset();
+  tensor_ = x;
+  copies_ = false;
+  link();
+}
+
+void Saved::before_change(const Tensor& x) {
+  const Memory& memory = memory_of(x);
+  while (memory.savers != nullptr) memory.savers->detach();
+}
+
+void Saved::link() {
+  Memory& memory = memory_of(tensor_);
+  if (memory.constant) return;
+  const ListLock lock(memory);
+  memory_ = &memory;
+  previous_ = &memory.savers;
+  next_ = std::exchange(memory.savers, this);
+  if (next_ != nullptr) next_->previous_ = &next_;
+}
+
+void Saved::unlink() {
+  const ListLock lock(*memory_);
+  *previous_ = next_;
+  if (next_ != nullptr) next_->previous_ = previous_;
+  memory_ = nullptr;
+}
+
+void Saved::detach() {
+  if (memory_ != nullptr) unlink();
+  if (!copies_) {
+    const Tensor dropped = std::move(tensor_);  // Letting go may free this object's owner.
+    return;
+  }
+  if (outlived_its_batch(tensor_)) return;
+  // The copy stands in for the original in every transform, whichever of them the writer can see.
+  ThreadState& state = this_thread;
+  const Override unhidden(state.hidden_below, 0);
+  const Override unobserved(state.observer, nullptr);
+  const Override stored(state.checkpoint, 0);
+  const Override recorder(state.recorder, recording_ == recording_id() ? state.recorder : nullptr);
+  tensor_ = compact_copy(tensor_);
+}
+
+}  // namespace rp::ops

@@ -1,0 +1,44 @@
+// Keeps a tensor's present value without copying it, until something is about to overwrite it.
+#pragma once
+
+#include <cstdint>
+
+#include "ops/storage.h"
+
+namespace rp::ops {
+
+class Saved {
+ public:
+  Saved() = default;
+  Saved(const Saved&) = delete;
+  Saved& operator=(const Saved&) = delete;
+  ~Saved() { reset(); }
+
+  // Holds `x`, and a copy of it from just before its memory changes.
+  void keep(const Tensor& x);
+  // Holds `x`, and nothing from just before its memory changes.
+  void keep_while_unchanged(const Tensor& x);
+  void reset() {
+    if (memory_ != nullptr) unlink();
+    tensor_ = {};
+  }
+
+  const Tensor& get() const { return tensor_; }
+
+  // Must be called before any write to the memory of `x`.
+  static void before_change(const Tensor& x);
+
+ private:
+  void link();
+  void unlink();
+  void detach();
+
+  Tensor tensor_;
+  Memory* memory_ = nullptr;  // Set while it is on that memory's list.
+  Saved* next_ = nullptr;
+  Saved** previous_ = nullptr;
+  std::uint32_t recording_ = 0;
+  bool copies_ = false;
+};
+
+}  // namespace rp::ops

@@ -1,0 +1,306 @@
+#include "ops/storage.h"
+
+#include <cstring>
+#include <limits>
+
+#include "core/fail.h"
+#include "ops/primitive.h"
+#include "ops/recorder.h"
+
+namespace rp::ops {
+namespace {
+
+using detail::Handle;
+
+constexpr std::size_t header_bytes = 64;
+static_assert(sizeof(Memory) <= header_bytes);
+
+Storage* retained(Storage* storage) {
+  storage->references.fetch_add(1, std::memory_order_relaxed);
+  return storage;
+}
+
+void free_memory(Memory* memory) noexcept {
+  if (memory == nullptr) return;
+  if (memory->release != nullptr && *memory->release) (*memory->release)();
+  const std::size_t bytes = memory->block_bytes;
+  memory->~Memory();
+  pool::release(memory, bytes);
+}
+
+bool is_unshared(const std::atomic<std::uint32_t>& references) {
+  return references.load(std::memory_order_acquire) == 1;
+}
+
+void release(Storage* storage) noexcept {
+  if (!is_unshared(storage->references) && storage->references.fetch_sub(1, std::memory_order_acq_rel) != 1) return;
+  free_memory(storage->memory);
+  delete storage;
+}
+
+Handle& new_handle(Storage* adopted, DType dtype) {
+  auto* handle = new (pool::allocate(sizeof(Handle))) Handle;
+  handle->storage = adopted;
+  handle->dtype = dtype;
+  return *handle;
+}
+
+Storage* new_storage() {
+  auto* storage = new Storage;
+  storage->birth = this_thread.clock;
+  return storage;
+}
+
+Handle& new_memory(DType dtype, std::int64_t count) {
+  const std::size_t bytes = header_bytes + static_cast<std::size_t>(count * item_size(dtype));
+  auto* block = static_cast<std::byte*>(pool::allocate(bytes));
+  Storage* storage = new_storage();
+  storage->memory = new (block) Memory{block + header_bytes, count, bytes};
+  return new_handle(storage, dtype);
+}
+
+// A handle that stands for the same input of the recording as `source`.
+Handle& derive(const Tensor& source, Storage* adopted) {
+  Handle& handle = new_handle(adopted, source.dtype());
+  handle.writable = source.writable();
+  if (Recorder* recorder = this_thread.recorder) handle.tag = recorder->input_tag(source);
+  return handle;
+}
+
+void attach(Trace& trace, Transform& level, Storage* adopted, const Layout& base) {
+  level.retain();
+  trace.level = &level;
+  trace.inner = adopted;
+  trace.base = base;
+}
+
+template <Element T>
+Handle* new_literal(T value) {
+  Handle& handle = new_memory(dtype_of<T>, 1);
+  handle.writable = false;
+  handle.weak = handle.literal = handle.storage->memory->constant = true;
+  std::memcpy(handle.storage->memory->data, &value, sizeof value);
+  return &handle;
+}
+
+template <Element Stored>
+Stored load(const Tensor& literal) {
+  Stored value;
+  std::memcpy(&value, literal.handle().storage->memory->data, sizeof value);
+  return value;
+}
+
+template <class T>
+T literal_cast(const Tensor& literal) {
+  switch (literal.dtype()) {
+    case DType::Bool:
+      return static_cast<T>(load<bool>(literal));
+    case DType::Int32:
+      return static_cast<T>(load<std::int32_t>(literal));
+    case DType::Int64:
+      return static_cast<T>(load<std::int64_t>(literal));
+    case DType::Float32:
+      return static_cast<T>(load<float>(literal));
+    case DType::Float64:
+      break;
+  }
+  return static_cast<T>(load<double>(literal));
+}
+
+template <class Integer>
+Integer checked_integer(const Tensor& literal) {
+  using Limits = std::numeric_limits<Integer>;
+  if (is_float(literal.dtype())) {
+    const double value = literal_value(literal);
+    if (value != value) fail<ValueError>("cannot convert NaN to ", dtype_of<Integer>);
+    if (value < static_cast<double>(Limits::min()) || value >= -static_cast<double>(Limits::min())) {
+      fail<OverflowError>("the number ", value, " is out of bounds for ", dtype_of<Integer>);
+    }
+  } else if (const auto value = literal_cast<std::int64_t>(literal); value != static_cast<Integer>(value)) {
+    fail<OverflowError>("the integer ", value, " is out of bounds for ", dtype_of<Integer>);
+  }
+  return literal_cast<Integer>(literal);
+}
+
+Tensor plain_view(std::string_view operation, const Tensor& x, Layout&& layout) {
+  const Trace* trace = trace_of(x);
+  if (trace != nullptr && is_hidden(*trace->level)) return plain_view(operation, lower(x), std::move(layout));
+  Tensor result = alias(x, std::move(layout));
+  if (trace != nullptr && trace->level->kind == Level::Kind::Leaves) {
+    const detail::Notes* source = x.handle().notes;
+    detail::Notes& notes = notes_of(result);
+    notes.viewed = source != nullptr && source->viewed.defined() ? source->viewed : x;
+    notes.view_operation = operation;
+  }
+  return result;
+}
+
+}  // namespace
+
+Trace::~Trace() {
+  if (level == nullptr) return;
+  release(inner);
+  level->release();
+}
+
+Tensor allocate(const Layout& layout, DType dtype, std::int64_t count) {
+  Handle& handle = new_memory(dtype, count);
+  handle.layout = layout;
+  return Tensor(handle);
+}
+
+Tensor empty(const Shape& shape, DType dtype) {
+  if (shape.size() > 1) check_shape("allocate", shape);
+  Tensor result(new_memory(dtype, element_count(shape)));
+  Layout& layout = result.handle().layout;
+  layout.shape = shape;
+  layout.strides = dense_strides(shape);
+  if (Recorder* recorder = this_thread.recorder) recorder->add_temporary(result);
+  return result;
+}
+
+Tensor literal_as(const Tensor& literal, DType dtype) {
+  switch (dtype) {
+    case DType::Bool:
+      return Tensor(*new_literal(literal_cast<bool>(literal)));
+    case DType::Int32:
+      return Tensor(*new_literal(checked_integer<std::int32_t>(literal)));
+    case DType::Int64:
+      return Tensor(*new_literal(checked_integer<std::int64_t>(literal)));
+    case DType::Float32:
+      return Tensor(*new_literal(literal_cast<float>(literal)));
+    case DType::Float64:
+      break;
+  }
+  return Tensor(*new_literal(literal_cast<double>(literal)));
+}
+
+double literal_value(const Tensor& literal) { return literal_cast<double>(literal); }
+
+Tensor alias(const Tensor& x, Layout layout) {
+  Handle& handle = derive(x, retained(x.handle().storage));
+  handle.layout = std::move(layout);
+  return Tensor(handle);
+}
+
+Tensor view(std::string_view operation, const Tensor& x, Layout layout) {
+  if (this_thread.observer == nullptr) return plain_view(operation, x, std::move(layout));
+  const Tensor* operand = &x;
+  return observed(operation, {&operand, 1}, [&] { return plain_view(operation, x, std::move(layout)); });
+}
+
+detail::Notes& notes_of(const Tensor& x) {
+  detail::Notes*& notes = x.handle().notes;
+  if (notes == nullptr) notes = new detail::Notes;
+  return *notes;
+}
+
+Trace* settle(const Tensor& x) {
+  Storage*& storage = x.handle().storage;
+  while (storage->trace != nullptr && !storage->trace->level->is_open()) {
+    if (storage->trace->level->kind == Level::Kind::Batch) {
+      fail<ValueError>("a batched tensor was used after its vmap ended. Return it from the mapped function instead");
+    }
+    Storage* inner = storage->trace->inner;
+    if (is_unshared(inner->references)) {
+      const std::unique_ptr<Trace> closed = std::exchange(storage->trace, std::move(inner->trace));
+      storage->memory = std::exchange(inner->memory, nullptr);
+      storage->birth = inner->birth;
+    } else {
+      release(std::exchange(storage, retained(inner)));
+    }
+  }
+  return storage->trace.get();
+}
+
+Transform* top_level(Operands operands) {
+  Transform* top = nullptr;
+  for (const Tensor* operand : operands) {
+    const Trace* trace = trace_of(*operand);
+    if (trace != nullptr && (top == nullptr || trace->level->order > top->order)) top = trace->level;
+  }
+  return top;
+}
+
+Tensor lower(const Tensor& x) {
+  const Trace& trace = *x.handle().storage->trace;
+  Storage* inner = trace.inner;
+  // The inner storage may have been wrapped since, by a write through another tensor that shares it.
+  while (inner->trace != nullptr && inner->trace->level->order >= trace.level->order) inner = inner->trace->inner;
+  Tensor result(derive(x, retained(inner)));
+  Layout& layout = result.handle().layout;
+  layout = layout_of(x);
+  if (trace.level->kind == Level::Kind::Batch) {
+    if (x.ndim() == max_rank) fail<ValueError>("vmap: a batch of tensors has at most ", max_rank, " dimensions");
+    const auto& batch = static_cast<const BatchTrace&>(trace);
+    layout.shape.insert(0, batch.size);
+    layout.strides.insert(0, batch.stride);
+  }
+  return result;
+}
+
+Tensor bare(Tensor x) {
+  while (trace_of(x) != nullptr) x = lower(x);
+  return x;
+}
+
+Tensor lift(const Tensor& inner, Transform& level, std::unique_ptr<Trace> trace) {
+  return lift(inner, level, std::move(trace), layout_of(inner));
+}
+
+Tensor lift(const Tensor& inner, Transform& level, std::unique_ptr<Trace> trace, const Layout& layout) {
+  attach(*trace, level, retained(inner.handle().storage), layout);
+  Storage* storage = new_storage();
+  storage->trace = std::move(trace);
+  Handle& handle = derive(inner, storage);
+  handle.layout = layout;
+  return Tensor(handle);
+}
+
+Trace& promote(const Tensor& x, Transform& level, std::unique_ptr<Trace> trace, const Tensor& contents) {
+  const Layout base = base_of(x);
+  Storage& storage = *x.handle().storage;
+  auto* inner = new Storage;
+  inner->birth = storage.birth;
+  inner->memory = std::exchange(storage.memory, nullptr);
+  inner->trace = std::move(storage.trace);
+  if (contents.defined()) release(std::exchange(inner, retained(contents.handle().storage)));
+  attach(*trace, level, inner, base);
+  storage.trace = std::move(trace);
+  return *storage.trace;
+}
+
+void rebind(const Tensor& x, const Tensor& other) {
+  release(std::exchange(x.handle().storage, retained(other.handle().storage)));
+}
+
+Layout base_of(const Tensor& x) {
+  if (const Trace* trace = trace_of(x)) return trace->base;
+  const std::int64_t count = memory_of(x).count;
+  return x.size() == count && count > 0 && is_row_major(layout_of(x)) ? layout_of(x) : dense_layout({count});
+}
+
+bool is_sole_owner(const Tensor& x) {
+  if (!x.writable() || !is_unshared(x.handle().references)) return false;
+  for (const Storage* storage = x.handle().storage; is_unshared(storage->references); storage = storage->trace->inner) {
+    if (storage->trace == nullptr) return !storage->memory->exposed;
+  }
+  return false;
+}
+
+}  // namespace rp::ops
+
+namespace rp {
+
+void detail::destroy(Handle* handle) noexcept {
+  delete handle->notes;
+  ops::release(handle->storage);
+  handle->~Handle();
+  pool::release(handle, sizeof(Handle));
+}
+
+detail::Handle* Tensor::make_number(bool value) { return ops::new_literal(value); }
+detail::Handle* Tensor::make_number(std::int64_t value) { return ops::new_literal(value); }
+detail::Handle* Tensor::make_number(double value) { return ops::new_literal(value); }
+
+}  // namespace rp

@@ -1,0 +1,103 @@
+"""Times the workloads side by side: `run.py reprise jax torch_compile [--only mlp_small,lstm]`.
+
+Every (system, workload) pair runs in a fresh process with empty compile caches. Results are
+checked against the last system named. Set PEER_PYTHON where the peers have their own environment.
+"""
+
+from __future__ import annotations
+
+import argparse
+import json
+import math
+import os
+import resource
+import statistics
+import subprocess
+import sys
+import tempfile
+import time
+from typing import Any
+
+import numpy as np
+from loops import LOOPS
+from systems import SYSTEMS
+from workloads import HAS_LOOP, WORKLOADS
+
+
+def norms(result: Any) -> list[float]:
+    if isinstance(result, dict):
+        return [n for key in sorted(result) for n in norms(result[key])]
+    if isinstance(result, (tuple, list)):
+        return [n for item in result for n in norms(item)]
+    return [float(np.linalg.norm(np.asarray(result).astype(np.float64).ravel()))]
+
+
+def measure(system_name: str, workload: str, seconds: float) -> dict[str, Any]:
+    system = SYSTEMS[system_name]()
+    function, args = (WORKLOADS | LOOPS)[workload](system)
+    run, wait = system.jit(function), system.wait
+
+    def timed(calls: int) -> float:
+        start = time.perf_counter()
+        for _ in range(calls):
+            wait(run(*args))
+        return (time.perf_counter() - start) / calls
+
+    warm_up = timed(1) + timed(1) + timed(1)  # three calls, so that compiling late is counted too
+    calls = max(1, int(seconds / 15 / timed(2)))
+    steady = statistics.median(timed(calls) for _ in range(15))
+    peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1024
+    return {"warm_up_ms": warm_up * 1e3, "call_us": steady * 1e6, "peak_mb": peak, "norms": norms(run(*args))}
+
+
+def measure_in_process(system: str, workload: str, seconds: float, limit: float) -> dict[str, Any]:
+    python = sys.executable if system.startswith("reprise") else os.environ.get("PEER_PYTHON", sys.executable)
+    command = [python, __file__, system, "--only", workload, "--seconds", str(seconds), "--child"]
+    with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as cache:
+        env = os.environ | {"TMPDIR": cache, "TORCHINDUCTOR_CACHE_DIR": cache, "XDG_CACHE_HOME": cache}
+        try:
+            done = subprocess.run(command, env=env, capture_output=True, text=True, timeout=limit)
+        except subprocess.TimeoutExpired:
+            return {"error": f"no result in {limit:.0f} s"}
+    if done.returncode:
+        return {"error": (done.stderr.strip().splitlines() or [f"exit {done.returncode}"])[-1][:100]}
+    return json.loads(done.stdout.splitlines()[-1])
+
+
+def agrees(row: dict[str, Any], reference: dict[str, Any]) -> bool:
+    ours, theirs = row["norms"], reference["norms"]
+    return len(ours) == len(theirs) and all(math.isclose(a, b, rel_tol=1e-3) for a, b in zip(ours, theirs, strict=True))
+
+
+def main() -> int:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("systems", nargs="+", choices=SYSTEMS)
+    parser.add_argument("--only", default=",".join(WORKLOADS), help="workload names, or 'loops' for loops.py")
+    parser.add_argument("--seconds", type=float, default=1.5, help="timing budget for one pair")
+    parser.add_argument("--limit", type=float, default=600, help="seconds before one pair is given up")
+    parser.add_argument("--json", help="also write the rows to this file")
+    parser.add_argument("--child", action="store_true", help=argparse.SUPPRESS)
+    options = parser.parse_args()
+    if options.child:
+        print(json.dumps(measure(options.systems[0], options.only, options.seconds)))
+        return 0
+
+    table = {}
+    print(f"{'workload':17}{'system':15}{'first 3 calls ms':>17}{'per call us':>13}{'peak MB':>9}")
+    for workload in LOOPS if options.only == "loops" else options.only.split(","):
+        names = [s for s in options.systems if s != "jax_scan" or workload in HAS_LOOP]
+        rows = table[workload] = {s: measure_in_process(s, workload, options.seconds, options.limit) for s in names}
+        reference = next((row for row in reversed(rows.values()) if "error" not in row), {})
+        for name, row in rows.items():
+            if "error" not in row and not agrees(row, reference):
+                row["error"] = "WRONG RESULT"
+            text = row.get("error") or f"{row['warm_up_ms']:17.1f}{row['call_us']:13.2f}{row['peak_mb']:9.0f}"
+            print(f"{workload:17}{name:15}{text}", flush=True)
+    if options.json:
+        with open(options.json, "w") as file:
+            json.dump(table, file)
+    return int(any("error" in row for rows in table.values() for row in rows.values()))
+
+
+if __name__ == "__main__":
+    sys.exit(main())

@@ -15,6 +15,15 @@ if(NOT hwy_FOUND)
   add_library(hwy::hwy ALIAS hwy)
 endif()
 
+find_path(XBYAK_INCLUDE_DIR xbyak/xbyak.h)
+if(NOT XBYAK_INCLUDE_DIR)
+  message(STATUS "Xbyak is not installed: fetching it")
+  # Only its headers are needed, so SOURCE_SUBDIR names a folder with no build file.
+  FetchContent_Declare(xbyak GIT_REPOSITORY https://github.com/herumi/xbyak GIT_TAG v6.68 GIT_SHALLOW ON SOURCE_SUBDIR xbyak)
+  FetchContent_MakeAvailable(xbyak)
+  set(XBYAK_INCLUDE_DIR ${xbyak_SOURCE_DIR})
+endif()
+
 if(REPRISE_TESTS)
   find_package(GTest QUIET)
   if(NOT GTest_FOUND)

@@ -4,6 +4,7 @@
 #include <array>
 #include <cstddef>
 #include <cstdint>
+#include <memory>
 #include <vector>
 
 #include "cpu/loops.h"
@@ -28,10 +29,13 @@ struct Operand {
   std::int32_t offset = 0;
 };
 
+using ChainFunction = void (*)(std::byte* const* slots, std::int64_t rows, std::int64_t columns);
+
 struct Instruction {
   enum class Form : std::uint8_t {
     Whole,        // `loop`, once over the tile.
     RowValues,    // `loop`, once over values that there is one of per row.
+    Native,       // The ChainFunction at offset `detail` in the program's native code.
     EachRow,      // `loop`, once per row.
     Move,         // `move`, over the tile.
     MoveRows,     // `move`, over values that there is one of per row.
@@ -41,7 +45,7 @@ struct Instruction {
   };
 
   Form form = Form::Whole;
-  std::int32_t detail = 0;  // A position in `TileProgram::details`; unused by the first two forms.
+  std::int32_t detail = 0;  // From EachRow on, a position in `TileProgram::details`.
   union {
     Loop loop = nullptr;
     Move move;
@@ -84,6 +88,7 @@ struct TileProgram {
   std::vector<std::int64_t> stream_steps;  // Bytes, by stream and coordinate.
   std::vector<Instruction> instructions;
   std::vector<InstructionDetail> details;
+  std::shared_ptr<const std::byte> native_code;
   std::int64_t register_bytes = 0;
   std::int64_t nanoseconds = 0;  // An estimate for the whole.
 

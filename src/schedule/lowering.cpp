@@ -5,7 +5,9 @@
 #include <map>
 #include <utility>
 
+#include "cpu/native_code.h"
 #include "graph/views.h"
+#include "schedule/chaining.h"
 #include "schedule/passes.h"
 #include "schedule/tile_compiler.h"
 
@@ -37,13 +39,23 @@ std::vector<bool> find_register_buffers(const Graph& graph, const Dependencies& 
   return in_registers;
 }
 
+// A schedule with less elementwise work than this is not worth a page of native code.
+bool deserves_native_code(const Dependencies& dependencies) {
+  std::int64_t nanoseconds = 0;
+  for (const Sweep& sweep : dependencies.sweeps) {
+    if (sweep.kind == SweepKind::Map) nanoseconds += 3 + sweep.count / 16;
+  }
+  return nanoseconds >= 50;
+}
+
 class Lowering {
  public:
   Lowering(Graph& graph, const Dependencies& dependencies, const std::vector<Group>& groups)
       : graph_(graph),
         dependencies_(dependencies),
         groups_(groups),
-        in_registers_(find_register_buffers(graph, dependencies, groups)) {}
+        in_registers_(find_register_buffers(graph, dependencies, groups)),
+        native_(deserves_native_code(dependencies) ? cpu::NativeCodeWriter::open() : nullptr) {}
 
   StepList run() && {
     const auto may_fail = [&](const Group& group) { return can_fail(graph_, graph_.nodes[group.nodes[0]]); };
@@ -54,6 +66,10 @@ class Lowering {
       if (failures_left > 0) save_overwritten_inputs(group);
       if (may_fail(group)) list_.last_failure = list_.steps.size();
       add_steps(group);
+    }
+    const std::shared_ptr<const std::byte> code = native_ == nullptr ? nullptr : native_->finish();
+    for (Step& step : list_.steps) {
+      if (auto* program = std::get_if<cpu::TileProgram>(&step)) program->native_code = code;
     }
     return std::move(list_);
   }
@@ -77,6 +93,7 @@ class Lowering {
       return;
     }
     CompiledGroup compiled = compile_group(graph_, dependencies_, group, in_registers_);
+    if (native_ != nullptr) chain_instructions(compiled.code, compiled.program, *native_);
     list_.steps.emplace_back(std::move(compiled.program));
     for (const Node& finisher : compiled.finishers) list_.steps.push_back(plain_step(finisher));
   }
@@ -100,6 +117,7 @@ class Lowering {
   const Dependencies& dependencies_;
   const std::vector<Group>& groups_;
   std::vector<bool> in_registers_;
+  std::unique_ptr<cpu::NativeCodeWriter> native_;
   std::map<std::pair<graph::BufferId, std::int64_t>, std::vector<View>> saved_;  // By where they start.
   StepList list_;
 };

@@ -64,19 +64,24 @@ cpu::InstructionDetail describe(const TileCode& code, const TileOperation& opera
 
 }  // namespace
 
-void assemble(const TileCode& code, cpu::TileProgram& program) {
-  std::vector<const TileOperation*> last_use(code.values.size());
-  for (const TileOperation& operation : code.operations) {
-    for (const ValueId value : operation.operands) {
-      if (value >= 0) last_use[value] = &operation;
+std::vector<std::size_t> find_last_uses(const TileCode& code) {
+  std::vector<std::size_t> last_use(code.values.size());
+  for (std::size_t index = 0; index < code.operations.size(); ++index) {
+    for (const ValueId value : code.operations[index].operands) {
+      if (value >= 0) last_use[value] = index;
     }
   }
+  return last_use;
+}
+
+void assemble(const TileCode& code, cpu::TileProgram& program) {
+  const std::vector<std::size_t> last_use = find_last_uses(code);
   Registers registers(code);
   program.instructions.reserve(code.operations.size());
   for (const TileOperation& operation : code.operations) {
     cpu::Instruction& instruction = program.instructions.emplace_back(operation.instruction);
     const auto release_if_dead = [&](ValueId value) {
-      if (value >= 0 && last_use[value] == &operation) registers.release(value);
+      if (value >= 0 && last_use[value] + 1 == program.instructions.size()) registers.release(value);
     };
     for (int input = 1; input < 4; ++input) {
       if (operation.operands[input] >= 0) instruction.operands[input] = registers.place(operation.operands[input]);

@@ -31,6 +31,9 @@ struct TileCode {
   std::vector<TileOperation> operations;
 };
 
+// By value, the last operation that reads or writes it.
+std::vector<std::size_t> find_last_uses(const TileCode& code);
+
 // Fills in the program's instructions, details and register size. A register is reused once its value is dead.
 void assemble(const TileCode& code, cpu::TileProgram& program);
 

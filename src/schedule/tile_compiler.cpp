@@ -8,7 +8,6 @@
 
 #include "graph/views.h"
 #include "schedule/passes.h"
-#include "schedule/tile_code.h"
 #include "schedule/tiling.h"
 
 namespace rp::schedule {
@@ -62,6 +61,7 @@ class GroupCompiler {
       }
     }
     assemble(code_, result_.program);
+    result_.code = std::move(code_);
     return std::move(result_);
   }
 

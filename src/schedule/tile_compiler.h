@@ -7,10 +7,12 @@
 #include "graph/graph.h"
 #include "schedule/dependencies.h"
 #include "schedule/fusion.h"
+#include "schedule/tile_code.h"
 
 namespace rp::schedule {
 
 struct CompiledGroup {
+  TileCode code;
   cpu::TileProgram program;  // The bases of its addresses are buffer ids.
   // Reductions to run afterwards, of each task's totals. They read new temporaries.
   std::vector<graph::Node> finishers;

@@ -2,6 +2,7 @@
 #include "schedule/graph_builder.h"
 
 #include <algorithm>
+#include <cmath>
 #include <random>
 
 namespace rp::testing {
@@ -19,6 +20,14 @@ Bytes from_doubles(std::vector<double> values, DType dtype) {
   const cpu::Array source{reinterpret_cast<std::byte*>(values.data()), DType::Float64, 1, shape.data(), strides.data()};
   cpu::run(Kernel::Copy, {&source, 1}, {bytes.data(), dtype, 1, shape.data(), strides.data()});
   return bytes;
+}
+
+template <class T>
+bool same_but_for_nans(const Bytes& a, const Bytes& b) {
+  const auto* first = reinterpret_cast<const T*>(a.data());
+  return std::equal(first, first + a.size() / sizeof(T), reinterpret_cast<const T*>(b.data()), [](T x, T y) {
+    return std::isnan(x) ? std::isnan(y) : x == y && std::signbit(x) == std::signbit(y);
+  });
 }
 
 }  // namespace
@@ -137,13 +146,15 @@ GraphBuilder::Memory GraphBuilder::memory_before() const {
   return memory;
 }
 
-GraphBuilder::Memory GraphBuilder::memory_after() const {
-  Memory memory(current_.size());
+bool GraphBuilder::matches_nodes(const Memory& memory) const {
   for (std::size_t id = 0; id < memory.size(); ++id) {
-    const Role role = graph_.buffers[id].role;
-    if (role == Role::Input || role == Role::Result) memory[id] = current_[id];
+    const graph::Buffer& buffer = graph_.buffers[id];
+    if (memory[id].empty() || memory[id] == current_[id]) continue;
+    if (!is_float(buffer.dtype)) return false;
+    const auto same = buffer.dtype == DType::Float32 ? same_but_for_nans<float> : same_but_for_nans<double>;
+    if (!same(memory[id], current_[id])) return false;
   }
-  return memory;
+  return true;
 }
 
 bool GraphBuilder::run(const schedule::Schedule& schedule, Memory& memory) const {

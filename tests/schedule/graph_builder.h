@@ -38,7 +38,8 @@ class GraphBuilder {
   // The memory of Inputs and Results by buffer id; other entries are empty.
   using Memory = std::vector<Bytes>;
   Memory memory_before() const;
-  Memory memory_after() const;
+  // Whether it holds the bits that the nodes left, but for those of a NaN.
+  bool matches_nodes(const Memory& memory) const;
   bool run(const schedule::Schedule& schedule, Memory& memory) const;
 
  private:

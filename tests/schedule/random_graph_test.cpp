@@ -209,7 +209,7 @@ void expect_same_as_nodes(unsigned seeds, const std::vector<Shape>& shapes) {
     const GraphBuilder& builder = random.builder();
     GraphBuilder::Memory memory = builder.memory_before();
     ASSERT_TRUE(builder.run(schedule::Schedule(builder.graph()), memory)) << "seed " << seed;
-    ASSERT_TRUE(memory == builder.memory_after()) << "seed " << seed;
+    ASSERT_TRUE(builder.matches_nodes(memory)) << "seed " << seed;
   }
 }
 
@@ -219,6 +219,47 @@ TEST(RandomGraphs, SmallOnesMatchTheirNodes) { expect_same_as_nodes(1000, small_
 
 TEST(RandomGraphs, OnesOfManyTilesMatchTheirNodes) {
   expect_same_as_nodes(150, {{5000}, {96, 96}, {3000, 3}, {5, 2100}, {130, 70}, {5, 40, 48}, {300, 4, 4}});
+}
+
+TEST(RandomGraphs, MatchTheirNodesWithoutNativeCode) {
+  setenv("REPRISE_NATIVE", "0", 1);
+  expect_same_as_nodes(200, small_shapes);
+  expect_same_as_nodes(50, {{5000}, {130, 70}, {5, 40, 48}});
+  unsetenv("REPRISE_NATIVE");
+}
+
+TEST(RandomGraphs, LongChainsWithManyLiveValuesMatchTheirNodes) {
+  const std::vector<Shape> shapes{{1, 1}, {1, 3}, {1, 16}, {5, 13}, {3, 32}, {70, 41}, {2, 2500}};
+  const std::vector<Kernel> kernels{Kernel::Negative, Kernel::Abs,      Kernel::Sqrt,     Kernel::Add,
+                                    Kernel::Add,      Kernel::Subtract, Kernel::Multiply, Kernel::Divide,
+                                    Kernel::Maximum,  Kernel::Minimum};
+  for (unsigned seed = 0; seed < scaled(70); ++seed) {
+    std::mt19937 random(seed);
+    const Shape& shape = shapes[seed % shapes.size()];
+    const DType dtype = seed % 2 == 0 ? DType::Float32 : DType::Float64;
+    GraphBuilder builder;
+    std::vector<View> pool;
+    for (const Shape& own : {shape, shape, Shape{shape[0], 1}, Shape{shape[1]}, Shape{}}) {
+      pool.push_back(broadcast(builder.input(own, dtype), shape));
+    }
+    const auto any = [&] { return pool[random() % pool.size()]; };
+    for (int count = 0; count < 90; ++count) {
+      const Kernel kernel = kernels[random() % kernels.size()];
+      pool.push_back(kernel < Kernel::Add ? builder.map(kernel, {any()}) : builder.map(kernel, {any(), any()}));
+      if (count % 30 != 29) continue;
+      View total = pool.back();
+      for (int back = 0; back < 25; ++back) {  // Keeps more values alive than there are registers.
+        const View value = pool[pool.size() - 2 - back];
+        total = builder.map(back % 2 == 0 ? Kernel::Subtract : Kernel::Add, {total, value});
+        if (back % 8 == 0) builder.keep(total);
+      }
+      builder.keep(total);
+      pool.resize(8);
+    }
+    GraphBuilder::Memory memory = builder.memory_before();
+    ASSERT_TRUE(builder.run(schedule::Schedule(builder.graph()), memory));
+    ASSERT_TRUE(builder.matches_nodes(memory)) << "seed " << seed;
+  }
 }
 
 TEST(RandomGraphs, AFailedRunLeavesInputsAsTheyWere) {

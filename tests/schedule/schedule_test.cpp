@@ -26,7 +26,7 @@ class Schedules : public ::testing::Test, protected GraphBuilder {
     const schedule::Schedule compiled(graph());
     Memory memory = memory_before();
     EXPECT_TRUE(run(compiled, memory));
-    EXPECT_TRUE(memory == memory_after());
+    EXPECT_TRUE(matches_nodes(memory));
     Names names;
     for (const schedule::StepSummary& step : compiled.summary()) {
       std::string& text = names.emplace_back();
@@ -136,7 +136,7 @@ TEST_F(Schedules, RunOnSeveralThreadsAtOnce) {
   const auto replay = [&] {
     for (int round = 0; round < 200; ++round) {
       Memory memory = memory_before();
-      if (!run(compiled, memory) || memory != memory_after()) ++wrong;
+      if (!run(compiled, memory) || !matches_nodes(memory)) ++wrong;
     }
   };
   std::thread other(replay);

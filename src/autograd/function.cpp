@@ -12,6 +12,7 @@
 #include "autograd/tape.h"
 #include "core/fail.h"
 #include "ops/helpers.h"
+#include "ops/recorder.h"
 #include "reprise/creation.h"
 #include "reprise/scopes.h"
 
@@ -93,6 +94,7 @@ struct Finished {
   Tensors outputs;  // No derivative passes through them yet.
   Tensors saved;
   std::vector<int> saved_outputs;  // For each saved value, the output that it is, or -1.
+  bool is_mapped_foreign = false;
 };
 
 Tensors attach(const Finished& call);
@@ -102,7 +104,11 @@ Tensors attach_batch(BatchLevel& level, const Finished& call) {
   const auto own_examples = [&](const Tensor& x) { return ops::trace_at(x, level) ? examples(x) : copy(examples(x)); };
   const Finished inner{
       std::make_shared<Mapped>(call.function, level.size, shapes_of(call.inputs), shapes_of(call.outputs)),
-      each(call.inputs, examples), each(call.outputs, own_examples), each(call.saved, examples), call.saved_outputs};
+      each(call.inputs, examples),
+      each(call.outputs, own_examples),
+      each(call.saved, examples),
+      call.saved_outputs,
+      call.is_mapped_foreign || call.function->is_foreign()};
   return each(attach(inner), [&](const Tensor& x) { return level.wrap(x, 0); });
 }
 
@@ -130,7 +136,9 @@ Tensors attach(const Finished& call) {
 
   const auto is_traced = [&](const Tensor& x) { return ops::trace_at(x, *level) != nullptr; };
   const auto peel = [&](const Tensor& x) { return is_traced(x) ? ops::lower(x) : x; };
-  Finished inner{call.function, each(call.inputs, peel), call.outputs, each(call.saved, peel), call.saved_outputs};
+  Finished inner = call;
+  inner.inputs = each(call.inputs, peel);
+  inner.saved = each(call.saved, peel);
   Tensors results = attach(inner);
   if (is_hidden(*level) || std::ranges::none_of(call.inputs, is_traced)) return results;
   for (std::size_t i = 0; i < inner.saved.size(); ++i) {
@@ -139,6 +147,7 @@ Tensors attach(const Finished& call) {
   if (level->kind == ops::Level::Kind::Tangents) {
     return attach_tangents(static_cast<TangentLevel&>(*level), call, std::move(results), inner.saved);
   }
+  if (call.is_mapped_foreign) ops::spoil_recording("it differentiates " + call.function->label() + " through vmap");
   return static_cast<TapeLevel&>(*level).record_call(Node::Kind::Function, call.function, ops::OperandList(call.inputs),
                                                      std::move(results), inner.saved);
 }

@@ -109,9 +109,9 @@ void Recorder::add_node(cpu::Kernel kernel, std::span<const Window> operands, co
 void Recorder::add_static_call(std::function<void(const Tensors&)> body, const Tensors& arguments) {
   StaticCall call{graph.nodes.size(), graph.expectations.size(), std::move(body)};
   for (const Tensor& argument : arguments) {
-    call.arguments.push_back(view_of(argument));
-    call.writable.push_back(argument.writable());
-    if (argument.writable()) note_write(call.arguments.back().buffer);
+    const Tensor number = memory_of(argument).constant ? argument : Tensor();
+    call.arguments.push_back({view_of(argument), argument.writable(), argument.handle().weak, number});
+    if (argument.writable()) note_write(call.arguments.back().view.buffer);
   }
   static_calls.push_back(std::move(call));
 }

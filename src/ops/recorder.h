@@ -27,11 +27,17 @@ class Recorder {
   };
   // Host code that runs once `after` nodes have, and may read or write its arguments.
   struct StaticCall {
+    struct Argument {
+      graph::View view;
+      bool writable;
+      bool weak;
+      Tensor number;  // If it is a constant.
+    };
+
     std::size_t after;
     std::size_t expectations_before;
     std::function<void(const Tensors&)> body;
-    std::vector<graph::View> arguments;
-    std::vector<bool> writable;
+    std::vector<Argument> arguments;
   };
 
   Recorder();

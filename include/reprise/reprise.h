@@ -1,0 +1,20 @@
+// All of Reprise.
+#pragma once
+
+#include "reprise/arrange.h"
+#include "reprise/creation.h"
+#include "reprise/dtype.h"
+#include "reprise/elementwise.h"
+#include "reprise/error.h"
+#include "reprise/function.h"
+#include "reprise/graph.h"
+#include "reprise/indexing.h"
+#include "reprise/jit.h"
+#include "reprise/random.h"
+#include "reprise/reduction.h"
+#include "reprise/scopes.h"
+#include "reprise/shape.h"
+#include "reprise/tensor.h"
+#include "reprise/threads.h"
+#include "reprise/transforms.h"
+#include "reprise/tree.h"

@@ -1,0 +1,141 @@
+#include "schedule/replay_guards.h"
+
+#include <algorithm>
+#include <cstring>
+#include <limits>
+
+#include "core/fail.h"
+
+namespace rp::schedule {
+namespace {
+
+std::intptr_t number_of(const std::byte* address) { return reinterpret_cast<std::intptr_t>(address); }
+
+// The stride of an axis with one element never matters.
+bool has_layout(const Tensor& x, const Shape& shape, const Strides& strides) {
+  const int rank = shape.size();
+  if (x.ndim() != rank) return false;
+  const std::int64_t* extents = x.shape().data();
+  const std::int64_t* steps = x.strides().data();
+  for (int axis = 0; axis < rank; ++axis) {
+    if (extents[axis] != shape[axis] || (steps[axis] != strides[axis] && extents[axis] > 1)) return false;
+  }
+  return true;
+}
+
+bool is_same_number(const Tensor& x, const Tensor& number) {
+  const auto bytes = static_cast<std::size_t>(item_size(x.dtype()));
+  return ops::memory_of(x).constant && std::memcmp(ops::address_of(x), ops::address_of(number), bytes) == 0;
+}
+
+}  // namespace
+
+Tracking tracking_of(const Tensor& x) {
+  const ops::Trace* trace = ops::trace_of(x);
+  if (trace == nullptr) return Tracking::None;
+  if (trace->level->kind == ops::Level::Kind::Leaves) return trace->is_leaf ? Tracking::Leaf : Tracking::Derived;
+  if (trace->level != ops::this_thread.tape) return Tracking::Other;
+  for (trace = trace->inner->trace.get(); trace != nullptr; trace = trace->inner->trace.get()) {
+    if (trace->level->is_open() || !trace->level->differentiates()) return Tracking::Other;
+  }
+  return Tracking::Taped;
+}
+
+InputGuards::InputGuards(ops::Recorder& recorder) {
+  for (const ops::Recorder::Input& input : recorder.inputs) {
+    const Tensor& x = input.tensor;
+    guards_.push_back({x.dtype(), x.writable(), x.handle().weak, tracking_of(x), x.shape(), x.strides(),
+                       ops::memory_of(x).constant ? x : Tensor()});
+  }
+  if (std::ranges::any_of(recorder.inputs, &ops::Recorder::Input::written)) find_overlaps(recorder);
+}
+
+void InputGuards::find_overlaps(ops::Recorder& recorder) {
+  const auto first_byte = [&](std::size_t input) { return number_of(ops::address_of(recorder.inputs[input].tensor)); };
+  std::vector<Reach> all;  // For now with absolute addresses.
+  for (std::size_t i = 0; i < recorder.inputs.size(); ++i) {
+    const Tensor& x = recorder.inputs[i].tensor;
+    const ops::Span span = ops::span_of({x.shape(), x.strides(), 0});
+    const std::int64_t size = item_size(x.dtype());
+    if (x.size() > 0) {
+      all.push_back({i, first_byte(i) + span.low * size, first_byte(i) + span.high * size, recorder.inputs[i].written});
+    }
+  }
+  std::ranges::sort(all, {}, &Reach::low);
+  for (auto first = all.begin(); first != all.end();) {
+    Reach group = *first;
+    auto last = first + 1;
+    for (; last != all.end() && last->low < group.high; ++last) {
+      group.high = std::max(group.high, last->high);
+      group.written |= last->written;
+    }
+    if (!group.written || last == first + 1) {
+      reaches_.insert(reaches_.end(), first, last);
+    } else {
+      reaches_.push_back(group);
+      for (auto member = first; member != last; ++member) {
+        overlaps_.push_back({member->input, group.input, first_byte(member->input) - first_byte(group.input)});
+        recorder.graph.buffers[recorder.inputs[member->input].buffer].aliased = true;
+      }
+    }
+    first = last;
+  }
+  for (Reach& reach : reaches_) {
+    reach.low -= first_byte(reach.input);
+    reach.high -= first_byte(reach.input);
+  }
+}
+
+bool InputGuards::overlap_as_recorded(std::span<std::byte* const> addresses) const {
+  for (const auto& [input, leader, distance] : overlaps_) {
+    if (number_of(addresses[input]) - number_of(addresses[leader]) != distance) return false;
+  }
+  SmallArray<Reach, 8> reaches(reaches_.size());
+  for (std::size_t i = 0; i < reaches_.size(); ++i) {
+    const auto& [input, low, high, written] = reaches_[i];
+    reaches[i] = {input, number_of(addresses[input]) + low, number_of(addresses[input]) + high, written};
+  }
+  std::ranges::sort(reaches, {}, &Reach::low);
+  std::intptr_t used_up_to = std::numeric_limits<std::intptr_t>::min();
+  std::intptr_t written_up_to = used_up_to;
+  for (const Reach& reach : reaches) {
+    if (reach.low < (reach.written ? used_up_to : written_up_to)) return false;
+    used_up_to = std::max(used_up_to, reach.high);
+    if (reach.written) written_up_to = reach.high;
+  }
+  return true;
+}
+
+bool InputGuards::accept(ops::Operands inputs, std::span<std::byte*> addresses) const {
+  for (std::size_t i = 0; i < inputs.size(); ++i) {
+    const Guard& guard = guards_[i];
+    const Tensor& x = *inputs[i];
+    const detail::Handle& handle = x.handle();
+    if (handle.dtype != guard.dtype || handle.writable != guard.writable || handle.weak != guard.weak) return false;
+    if ((handle.storage->trace == nullptr ? Tracking::None : tracking_of(x)) != guard.tracking) return false;
+    if (!has_layout(x, guard.shape, guard.strides)) return false;
+    if (guard.number.defined() && !is_same_number(x, guard.number)) return false;
+    addresses[i] = ops::address_of(x);
+  }
+  return reaches_.empty() || overlap_as_recorded(addresses);
+}
+
+std::string InputGuards::explain(ops::Operands inputs) const {
+  for (std::size_t i = 0; i < inputs.size(); ++i) {
+    const Guard& guard = guards_[i];
+    const Tensor& x = *inputs[i];
+    if (x.dtype() != guard.dtype) return concat_text("an array's dtype changed from ", guard.dtype, " to ", x.dtype());
+    if (x.shape() != guard.shape) return concat_text("an array's shape changed from ", guard.shape, " to ", x.shape());
+    if (!has_layout(x, guard.shape, guard.strides)) {
+      return concat_text("an array's strides changed from ", guard.strides, " to ", x.strides());
+    }
+    if (x.handle().weak != guard.weak) return "a number and an array changed places";
+    if (x.writable() != guard.writable) return x.writable() ? "an array became writable" : "an array became read-only";
+    if (tracking_of(x) != guard.tracking) return "whether a gradient follows an array changed";
+    if (guard.number.defined() && !is_same_number(x, guard.number)) return "a number changed";
+  }
+  std::vector<std::byte*> addresses(inputs.size());
+  return accept(inputs, addresses) ? "" : "an array that is written to shares its memory differently";
+}
+
+}  // namespace rp::schedule

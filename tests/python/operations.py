@@ -15,7 +15,7 @@ def _logsumexp(x, axis=None, keepdims=False):
 
 
 def _erf(x):
-    return np.vectorize(math.erf, otypes=[np.float32 if x.dtype == np.float32 else np.float64])(x)
+    return np.vectorize(math.erf, otypes=[np.sin(x).dtype])(x)
 
 
 # NumPy, with the few functions that it lacks or keeps elsewhere.

@@ -60,9 +60,9 @@ def test_nodes_are_in_depth_first_post_order():
 
 
 def test_untracked_inputs_are_nodes():
-    data = rp.ones(4)
+    data = rp.ones(4, rp.float32)
     data.name = "data"
-    assert 'n1 [label="data: (4,), float64"' in rp.graph(leaf() + data).to_dot()
+    assert 'n1 [label="data: (4,), float32"' in rp.graph(leaf() + data).to_dot()
 
 
 def test_a_long_chain_needs_no_recursion():
@@ -113,11 +113,11 @@ def test_hiding_tensors_links_a_producer_to_every_consumer():
     before = positions(graph)
     dot = graph.to_dot()
     assert [line.strip() for line in dot.splitlines()[2:-1]] == [
-        'n0 [label="exp", shape="box"];',
-        'n1 [label="tanh", shape="box"];',
-        'n2 [label="multiply", shape="box"];',
-        "n0 -> n1;",
-        "n0 -> n2;",
+        'n1 [label="exp", shape="box"];',
+        'n3 [label="tanh", shape="box"];',
+        'n5 [label="multiply", shape="box"];',
+        "n1 -> n3;",
+        "n1 -> n5;",
     ]
     assert (graph.to_dot(), positions(graph)) == (dot, before)
 

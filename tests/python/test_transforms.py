@@ -3,6 +3,8 @@
 import inspect
 import itertools
 import pickle
+import subprocess
+import sys
 from collections import namedtuple
 
 import numpy as np
@@ -161,7 +163,7 @@ LAYERS = {
     "grad": lambda f: rp.grad(lambda x: f(x).sum()),
     "jvp": lambda f: lambda x: rp.jvp(f, (x,), (rp.ones_like(x),))[1],
     "vmap": rp.vmap,
-    "jit": rp.jit,
+    "jit": lambda f: rp.jit(f),
     "checkpoint": rp.checkpoint,
 }
 
@@ -196,20 +198,42 @@ def test_no_grad():
     assert (x * x).creator is not None
 
 
-def test_checkpoint_repeats_the_operations_but_not_the_python():
+def test_checkpoint_runs_the_python_once():
     calls = []
 
     def block(x):
         calls.append(1)
         return rp.sin(rp.tanh(rp.exp(x)))
 
-    def forward_calls(f):
-        with rp.TimerHook() as timer:
-            gradient = rp.grad(f)(0.3)
-        return gradient, timer.summary()["tanh"][1]
+    assert (rp.grad(rp.checkpoint(block))(0.3), len(calls)) == (rp.grad(block)(0.3), 1)
 
-    (expected, stored), (actual, recomputed) = forward_calls(block), forward_calls(rp.checkpoint(block))
-    assert (actual, recomputed, len(calls)) == (expected, stored + 1, 2)
+
+PEAK_MEMORY = """
+import resource, reprise as rp
+
+def block(x):
+    for _ in range(10):
+        x = rp.sin(x)
+    return x
+
+def peak(block):
+    def deep(x):
+        for _ in range(10):
+            x = block(x)
+        return x.sum()
+
+    rp.grad(deep)(rp.ones(200_000))
+    return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
+
+print(peak(lambda x: x), peak(rp.checkpoint(block)), peak(block))
+"""
+
+
+def test_checkpoint_saves_memory():
+    # The shell's fork keeps this process's own peak out of the figures.
+    printed = subprocess.check_output(["sh", "-c", '"$0" -c "$1"; exit', sys.executable, PEAK_MEMORY])
+    idle, checkpointed, stored = map(int, printed.split())
+    assert checkpointed - idle < (stored - idle) / 2
 
 
 @pytest.mark.parametrize("name", "jit grad value_and_grad vmap jacobian hessian checkpoint".split())

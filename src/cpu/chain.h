@@ -34,8 +34,9 @@ struct Chain {
   }
 
   DType dtype = DType::Float64;
-  bool by_rows = false;  // Otherwise the whole tile counts as one row.
-  bool ragged = false;   // A row may end in part of a vector.
+  bool by_rows = false;     // Otherwise the whole tile counts as one row.
+  bool ragged = false;      // A row may end in part of a vector.
+  bool prefetches = false;  // Its streams are probably not in the cache.
   std::vector<Value> values;
   std::vector<Operation> operations;
 };

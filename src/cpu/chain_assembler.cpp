@@ -17,6 +17,7 @@ using Xbyak::Xmm;
 
 constexpr int value_registers = 14;  // The last two are for temporary use.
 constexpr int none = -1;
+constexpr int prefetch_distance = 2048;  // The CPU's own prefetching stops at the end of a page.
 
 // On entry rdi holds the slots, rsi the rows and rdx the columns. Then rdx is a row's bytes and rcx the offset in it.
 // Repeating values are broadcast into the stack frame, which has the present row and the caller's rsp at its start.
@@ -136,6 +137,9 @@ class X86Assembler final : public ChainAssembler, Xbyak::CodeGenerator {
     cmp(rcx, rdx);
     jge(done, T_NEAR);
     L(again);
+    for (std::size_t index = 0; whole && chain_->prefetches && index < pointers_.size(); ++index) {
+      if (pointers_[index].first != 0) prefetcht0(ptr[pointer_registers_[index] + rcx + prefetch_distance]);
+    }
     for (now_ = 0; now_ < std::ssize(chain_->operations); ++now_) emit(chain_->operations[now_]);
     add(rcx, whole ? chain_vector_bytes : item_size(chain_->dtype));
     cmp(rcx, rdx);

@@ -4,3 +4,16 @@
 // Every target numbered below HWY_AVX2 is a kind of AVX-512.
 #define HWY_DISABLED_TARGETS \
   ((HWY_AVX2 - 1) | HWY_SSE4 | HWY_SSSE3 | HWY_SVE | HWY_SVE2 | HWY_SVE_256 | HWY_SVE2_128 | HWY_RVV)
+
+#include <hwy/detect_targets.h>
+
+// The best target's version of a function. Highway's own dispatch would link its library, which times the clock for
+// milliseconds when it is loaded.
+#if HWY_TARGETS & HWY_AVX2
+#define REPRISE_FOR_THIS_CPU(function)                                                               \
+  (__builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma") && __builtin_cpu_supports("bmi2") \
+       ? N_AVX2::function                                                                            \
+       : HWY_STATIC_DISPATCH(function))
+#else
+#define REPRISE_FOR_THIS_CPU(function) HWY_STATIC_DISPATCH(function)
+#endif

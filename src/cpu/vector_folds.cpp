@@ -118,8 +118,7 @@ HWY_AFTER_NAMESPACE();
 #if HWY_ONCE
 namespace rp::cpu {
 
-HWY_EXPORT(add_folds);
-void add_vector_folds(LoopTable& table) { HWY_DYNAMIC_DISPATCH(add_folds)(table); }
+void add_vector_folds(LoopTable& table) { REPRISE_FOR_THIS_CPU(add_folds)(table); }
 
 }  // namespace rp::cpu
 #endif

@@ -131,8 +131,7 @@ HWY_AFTER_NAMESPACE();
 #if HWY_ONCE
 namespace rp::cpu {
 
-HWY_EXPORT(add_functions);
-void add_vector_functions(LoopTable& table) { HWY_DYNAMIC_DISPATCH(add_functions)(table); }
+void add_vector_functions(LoopTable& table) { REPRISE_FOR_THIS_CPU(add_functions)(table); }
 
 }  // namespace rp::cpu
 #endif

@@ -161,8 +161,7 @@ HWY_AFTER_NAMESPACE();
 #if HWY_ONCE
 namespace rp::cpu {
 
-HWY_EXPORT(add_loops);
-void add_vector_loops(LoopTable& table) { HWY_DYNAMIC_DISPATCH(add_loops)(table); }
+void add_vector_loops(LoopTable& table) { REPRISE_FOR_THIS_CPU(add_loops)(table); }
 
 }  // namespace rp::cpu
 #endif

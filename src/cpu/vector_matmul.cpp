@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <array>
+#include <cstring>
 #include <memory>
 
 #include "cpu/element_types.h"
@@ -29,7 +30,7 @@ constexpr std::int64_t packed_a_rows = 8 * strip_rows;  // Whole cache lines of 
 
 struct alignas(64) Scratch {
   std::array<std::byte, packed_b_bytes> b;
-  std::array<std::byte, packed_a_rows * max_depth * sizeof(double)> a;
+  std::array<std::byte, packed_a_rows*(max_depth + 1) * sizeof(double)> a;
 };
 
 Scratch& scratch() {
@@ -42,6 +43,7 @@ struct Products {
   using D = hn::CappedTag<T, 32 / sizeof(T)>;
   using V = hn::Vec<D>;
   static constexpr auto lanes = static_cast<std::int64_t>(hn::MaxLanes(D()));
+  static constexpr std::int64_t item = sizeof(T);
   static constexpr std::int64_t panel_columns = 2 * lanes;
 
   struct Strided {
@@ -185,16 +187,18 @@ struct Products {
     }
   }
 
-  // A transposed a with long columns would keep evicting itself from the cache.
-  static Strided pack_a(const Strided& a, std::int64_t depth) {
+  // A transposed a with long columns would keep evicting itself from the cache. Its strips are packed one after
+  // another.
+  static T* pack_a(const Strided& a, std::int64_t depth) {
     T* packed = as<T>(scratch().a.data());
     for (std::int64_t inner = 0; inner < depth; ++inner) {
-#pragma GCC unroll 12
-      for (std::int64_t row = 0; row < packed_a_rows; row += lanes) {
-        hn::StoreU(load(a.data + inner * a.column_stride + row), D(), packed + inner * packed_a_rows + row);
+#pragma GCC unroll 8
+      for (std::int64_t row = 0; row < packed_a_rows; row += strip_rows) {
+        std::memcpy(packed + row * (depth + 1) + inner * strip_rows, a.data + inner * a.column_stride + row,
+                    strip_rows * sizeof(T));
       }
     }
-    return {packed, 1, packed_a_rows};
+    return packed;
   }
 
   static void multiply_block(const Strided& a, const Strided& b, const Strided& c, std::int64_t rows,
@@ -207,11 +211,17 @@ struct Products {
     const bool repack = a.row_stride == 1 && depth * a.column_stride > 4096 && columns > 2 * panel_columns;
     for (std::int64_t top = 0; top < rows; top += packed_a_rows) {
       const std::int64_t height = std::min(packed_a_rows, rows - top);
-      const Strided band = repack && height == packed_a_rows ? pack_a(a.from(top, 0), depth) : a.from(top, 0);
+      T* const band = repack && height == packed_a_rows ? pack_a(a.from(top, 0), depth) : nullptr;
       for (std::int64_t row = 0, strip = 0; row < height; row += strip) {
         const std::int64_t left = height - row;
         strip = left <= strip_rows ? left : left <= 9 ? (left + 1) / 2 : strip_rows;  // Thin strips are slow.
-        Tile tile{band.from(row, 0), nullptr, 0, c, depth, 0, accumulate};
+        Tile tile{band == nullptr ? a.from(top + row, 0) : Strided{band + row * (depth + 1), 1, strip_rows},
+                  nullptr,
+                  0,
+                  c,
+                  depth,
+                  0,
+                  accumulate};
         for (std::int64_t column = 0; column < columns; column += panel_columns) {
           tile.b = column < unpacked ? b.data + column : packed + column * depth;
           tile.b_stride = column < unpacked ? b.row_stride : panel_columns;
@@ -227,10 +237,9 @@ struct Products {
     const std::int64_t depth =
         product.k <= max_depth ? product.k : divide_up(product.k, divide_up(product.k, max_depth));
     std::int64_t width = divide_up(product.n, panel_columns) * panel_columns;
-    if (width * depth * size_of < T >> packed_b_bytes) {
+    if (width * depth * item > packed_b_bytes) {
       const std::int64_t panels = width / panel_columns;
-      width =
-          divide_up(panels, divide_up(panels, packed_b_bytes / (depth * panel_columns * size_of<T>))) * panel_columns;
+      width = divide_up(panels, divide_up(panels, packed_b_bytes / (depth * panel_columns * item))) * panel_columns;
     }
     for (std::int64_t column = 0; column < product.n; column += width) {
       for (std::int64_t inner = 0; inner < product.k; inner += depth) {
@@ -341,8 +350,7 @@ HWY_AFTER_NAMESPACE();
 #if HWY_ONCE
 namespace rp::cpu {
 
-HWY_EXPORT(products_for);
-VectorProducts vector_products(DType dtype) { return HWY_DYNAMIC_DISPATCH(products_for)(dtype); }
+VectorProducts vector_products(DType dtype) { return REPRISE_FOR_THIS_CPU(products_for)(dtype); }
 
 }  // namespace rp::cpu
 #endif

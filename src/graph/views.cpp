@@ -46,6 +46,13 @@ View dense_view(BufferId buffer, const Shape& shape) {
   return view;
 }
 
+View without_repeats(View view) {
+  for (int axis = 0; axis < view.shape.size(); ++axis) {
+    if (view.strides[axis] == 0) view.shape[axis] = std::min<std::int64_t>(view.shape[axis], 1);
+  }
+  return view;
+}
+
 Shape axes_by_stride(const View& view) {
   const auto key = [&](std::int64_t axis) {
     return static_cast<std::uint64_t>(std::abs(view.strides[static_cast<int>(axis)]) - 1);

@@ -14,6 +14,9 @@ void normalise(View& view);
 // A normalised row-major view of the start of `buffer`.
 View dense_view(BufferId buffer, const Shape& shape);
 
+// With extent 1 on each axis that only repeats elements.
+View without_repeats(View view);
+
 // The axes longer than 1, by growing step through memory; those that repeat an element come last.
 Shape axes_by_stride(const View& view);
 

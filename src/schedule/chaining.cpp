@@ -11,6 +11,8 @@ namespace {
 using cpu::Chain;
 using Form = cpu::Instruction::Form;
 
+constexpr std::int64_t min_prefetched_elements = 16 * 1024;
+
 class ChainFinder {
  public:
   ChainFinder(const TileCode& code, const cpu::TileProgram& program)
@@ -36,6 +38,7 @@ class ChainFinder {
     };
     chain_.ragged = is_ragged(tiling.tile_rows, tiling.tile_columns) || is_ragged(tiling.rows, tiling.tile_columns) ||
                     is_ragged(tiling.tile_rows, tiling.columns) || is_ragged(tiling.rows, tiling.columns);
+    chain_.prefetches = tiling.rows * tiling.columns * element_count(tiling.outer) >= min_prefetched_elements;
     return chain_;
   }
 

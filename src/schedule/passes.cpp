@@ -29,17 +29,13 @@ Node make_check(Graph& graph, graph::Expectation& expectation) {
 }
 
 void insert_checks(Graph& graph) {
-  if (graph.expectations.empty()) return;
   std::ranges::stable_sort(graph.expectations, {}, &graph::Expectation::after);
-  std::vector<Node> nodes;
-  nodes.reserve(graph.nodes.size() + graph.expectations.size());
-  std::size_t done = 0;
+  Insertions checks;
   for (graph::Expectation& expectation : graph.expectations) {
-    for (; done < expectation.after; ++done) nodes.push_back(std::move(graph.nodes[done]));
-    if (element_count(expectation.view.shape) > 0) nodes.push_back(make_check(graph, expectation));
+    if (element_count(expectation.view.shape) > 0)
+      checks.emplace_back(expectation.after, make_check(graph, expectation));
   }
-  for (; done < graph.nodes.size(); ++done) nodes.push_back(std::move(graph.nodes[done]));
-  graph.nodes = std::move(nodes);
+  insert_nodes(graph, std::move(checks));
   graph.expectations.clear();
 }
 
@@ -68,20 +64,8 @@ bool clashes_with_output(const Graph& graph, const Node& node, const View& input
   return graph::may_overlap(input, node.output);
 }
 
-// Points `input` at a copy of its elements, and returns the node that makes the copy.
-Node copy_aside(Graph& graph, View& input) {
-  View source = input;
-  for (int axis = 0; axis < source.shape.size(); ++axis) {
-    if (source.strides[axis] == 0) source.shape[axis] = 1;
-  }
-  const BufferId buffer = add_temporary(graph, graph.buffers[input.buffer].dtype, element_count(source.shape));
-  const View copy = graph::dense_view(buffer, source.shape);
-  input = {buffer, 0, input.shape, copy.strides};
-  return {Kernel::Copy, {source}, copy};
-}
-
 void separate_inputs_from_outputs(Graph& graph) {
-  std::vector<std::pair<std::size_t, Node>> copies;  // Each with the node that it goes before.
+  Insertions copies;
   for (std::size_t index = 0; index < graph.nodes.size(); ++index) {
     for (View& input : graph.nodes[index].inputs) {
       if (clashes_with_output(graph, graph.nodes[index], input) && element_count(input.shape) > 0) {
@@ -89,15 +73,7 @@ void separate_inputs_from_outputs(Graph& graph) {
       }
     }
   }
-  if (copies.empty()) return;
-  std::vector<Node> nodes;
-  nodes.reserve(graph.nodes.size() + copies.size());
-  auto copy = copies.begin();
-  for (std::size_t index = 0; index < graph.nodes.size(); ++index) {
-    for (; copy != copies.end() && copy->first == index; ++copy) nodes.push_back(std::move(copy->second));
-    nodes.push_back(std::move(graph.nodes[index]));
-  }
-  graph.nodes = std::move(nodes);
+  insert_nodes(graph, std::move(copies));
 }
 
 }  // namespace
@@ -111,6 +87,26 @@ bool can_fail(const Graph& graph, const Node& node) {
 BufferId add_temporary(Graph& graph, DType dtype, std::int64_t size) {
   graph.buffers.push_back({Role::Temporary, dtype, size});
   return static_cast<BufferId>(graph.buffers.size() - 1);
+}
+
+Node copy_aside(Graph& graph, View& input) {
+  const View source = graph::without_repeats(input);
+  const BufferId buffer = add_temporary(graph, graph.buffers[input.buffer].dtype, element_count(source.shape));
+  const View copy = graph::dense_view(buffer, source.shape);
+  input = {buffer, 0, input.shape, copy.strides};
+  return {Kernel::Copy, {source}, copy};
+}
+
+void insert_nodes(Graph& graph, Insertions insertions) {
+  if (insertions.empty()) return;
+  std::vector<Node> nodes;
+  nodes.reserve(graph.nodes.size() + insertions.size());
+  auto next = insertions.begin();
+  for (std::size_t index = 0; index <= graph.nodes.size(); ++index) {
+    for (; next != insertions.end() && next->first == index; ++next) nodes.push_back(std::move(next->second));
+    if (index < graph.nodes.size()) nodes.push_back(std::move(graph.nodes[index]));
+  }
+  graph.nodes = std::move(nodes);
 }
 
 std::vector<Usage> find_usage(const Graph& graph) {

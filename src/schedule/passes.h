@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cstdint>
+#include <utility>
 #include <vector>
 
 #include "graph/graph.h"
@@ -28,6 +29,12 @@ bool merge_products(graph::Graph& graph);
 // Lets a matrix product write straight to where its only reader would copy it.
 void retarget_products(graph::Graph& graph);
 
+// Makes one row-major copy of a transposed right factor that several products would each have to rearrange.
+void transpose_shared_factors(graph::Graph& graph);
+
+// Computes a large, cheap value again after a matrix product instead of keeping it, if its inputs are still needed.
+void recompute_cheap_values(graph::Graph& graph);
+
 // A check has no output. It fails unless its two inputs hold the same bits; the second is dense.
 inline bool is_check(const graph::Node& node) { return node.output.buffer < 0; }
 
@@ -41,6 +48,13 @@ bool can_fail(const graph::Graph& graph, const graph::Node& node);
 inline std::int64_t byte_size(const graph::Buffer& buffer) { return buffer.size * item_size(buffer.dtype); }
 
 graph::BufferId add_temporary(graph::Graph& graph, DType dtype, std::int64_t size);
+
+// Points `input` at a row-major copy of its elements, and returns the node that makes the copy.
+graph::Node copy_aside(graph::Graph& graph, graph::View& input);
+
+// New nodes in order, each with the position of the node that it goes before.
+using Insertions = std::vector<std::pair<std::size_t, graph::Node>>;
+void insert_nodes(graph::Graph& graph, Insertions insertions);
 
 // Which nodes use a buffer. A write to an aliased Input counts in `last_write` of all of them.
 struct Usage {

@@ -19,6 +19,7 @@ using graph::View;
 
 constexpr std::int64_t max_merged_extent = 512;  // Past this, a longer product is no faster and only takes memory.
 constexpr std::int64_t max_thin_extent = 64;
+constexpr int min_products = 3;
 
 // The node that fills `view`'s temporary for one reader only, or -1.
 int private_producer(const Graph& graph, const std::vector<Usage>& usage, const View& view, int reader) {
@@ -88,7 +89,7 @@ class ProductMerger {
         if (depth >= max_merged_extent) depth = 0;
       }
     }
-    std::erase_if(sums, [](const std::vector<int>& terms) { return terms.size() < 3; });
+    std::erase_if(sums, [](const std::vector<int>& terms) { return terms.size() < min_products; });
     for (std::vector<int>& terms : sums) std::ranges::reverse(terms);
     std::ranges::reverse(sums);
     return sums;
@@ -168,7 +169,7 @@ class ProductMerger {
         runs.push_back({index});
       }
     }
-    std::erase_if(runs, [](const std::vector<int>& products) { return products.size() < 3; });
+    std::erase_if(runs, [](const std::vector<int>& products) { return products.size() < min_products; });
     return runs;
   }
 
@@ -214,7 +215,7 @@ class ProductMerger {
 }  // namespace
 
 bool merge_products(Graph& graph) {
-  return std::ranges::count(graph.nodes, Kernel::Matmul, &Node::kernel) >= 3 && ProductMerger(graph).run();
+  return std::ranges::count(graph.nodes, Kernel::Matmul, &Node::kernel) >= min_products && ProductMerger(graph).run();
 }
 
 void retarget_products(Graph& graph) {
@@ -236,6 +237,29 @@ void retarget_products(Graph& graph) {
     done[index] = true;
   }
   std::erase_if(graph.nodes, [&](const Node& node) { return done[&node - graph.nodes.data()]; });
+}
+
+void transpose_shared_factors(Graph& graph) {
+  if (std::ranges::count(graph.nodes, Kernel::Matmul, &Node::kernel) < min_products) return;
+  const std::vector<Usage> usage = find_usage(graph);
+  std::map<std::pair<BufferId, std::int64_t>, std::vector<int>> users;  // By where the factor starts.
+  for (int index = 0; index < std::ssize(graph.nodes); ++index) {
+    const Node& node = graph.nodes[index];
+    if (node.kernel != Kernel::Matmul || node.output.shape.size() != 2 || node.output.shape[0] == 1) continue;
+    const View& factor = node.inputs[1];
+    if (factor.strides[1] <= 1 || factor.shape[0] == 0 || usage[factor.buffer].last_write >= index) continue;
+    std::vector<int>& products = users[{factor.buffer, factor.offset}];
+    if (products.empty() || graph.nodes[products[0]].inputs[1] == factor) products.push_back(index);
+  }
+  Insertions copies;
+  for (const auto& [start, products] : users) {
+    if (products.size() < min_products) continue;
+    View& factor = graph.nodes[products[0]].inputs[1];
+    copies.emplace_back(products[0], copy_aside(graph, factor));
+    for (const int product : products) graph.nodes[product].inputs[1] = factor;
+  }
+  std::ranges::sort(copies, {}, &Insertions::value_type::first);
+  insert_nodes(graph, std::move(copies));
 }
 
 }  // namespace rp::schedule

@@ -55,6 +55,8 @@ void optimise(graph::Graph& graph) {
     remove_dead_nodes(graph);
   }
   retarget_products(graph);
+  transpose_shared_factors(graph);
+  recompute_cheap_values(graph);
 }
 
 }  // namespace

@@ -18,7 +18,7 @@ using graph::Node;
 using graph::View;
 using Form = cpu::Instruction::Form;
 
-constexpr std::int64_t usual_tile_bytes = 4096;
+constexpr std::int64_t usual_tile_bytes = 2048;
 constexpr std::int64_t min_tile_bytes = 1024;
 constexpr std::int64_t register_budget = 24 * 1024;  // Most of the first cache.
 constexpr std::int64_t min_loop_length = 8;          // Shorter rows are gathered into a register.

@@ -218,7 +218,7 @@ const std::vector<Shape> small_shapes{{1}, {7}, {4, 4}, {3, 8}, {16, 16}, {9, 2}
 TEST(RandomGraphs, SmallOnesMatchTheirNodes) { expect_same_as_nodes(1000, small_shapes); }
 
 TEST(RandomGraphs, OnesOfManyTilesMatchTheirNodes) {
-  expect_same_as_nodes(150, {{5000}, {96, 96}, {3000, 3}, {5, 2100}, {130, 70}, {5, 40, 48}, {300, 4, 4}});
+  expect_same_as_nodes(150, {{5000}, {96, 96}, {130, 130}, {3000, 3}, {5, 2100}, {130, 70}, {5, 40, 48}, {300, 4, 4}});
 }
 
 TEST(RandomGraphs, MatchTheirNodesWithoutNativeCode) {

@@ -101,6 +101,22 @@ TEST_F(Schedules, LetAProductWriteWhereItWouldBeCopied) {
   EXPECT_EQ(steps(), Names{"matmul"});
 }
 
+TEST_F(Schedules, TransposeASharedFactorOnce) {
+  const View weights = transpose(input({6, 6}));
+  keep(matmul(matmul(matmul(input({4, 6}), weights), weights), weights));
+  EXPECT_EQ(steps(), (Names{"copy", "matmul", "matmul", "matmul"}));
+}
+
+TEST_F(Schedules, RecomputeACheapValueUnlessItsInputHasChanged) {
+  const View x = input({128, 128});
+  const View scaled = map(Multiply, {x, number(3)});
+  const View product = matmul(map(Abs, {scaled}), x);
+  keep(map(Add, {map(Multiply, {product, scaled}), x}));
+  EXPECT_EQ(steps(), (Names{"multiply abs", "matmul", "multiply multiply add"}));
+  write(Negative, {x}, x);
+  EXPECT_EQ(steps(), (Names{"multiply abs", "matmul", "multiply add negative"}));
+}
+
 TEST_F(Schedules, DoNotKeepEveryTermOfALongSumAlive) {
   View total = input({80, 80});
   for (int term = 0; term < 30; ++term) total = map(Add, {total, matmul(input({80, 80}), input({80, 80}))});

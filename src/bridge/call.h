@@ -116,6 +116,11 @@ Ref tuple(const Objects&... items) {
   return checked(PyTuple_Pack(sizeof...(items), static_cast<PyObject*>(items)...));
 }
 
+// A tuple's items. The tuple must outlive them.
+inline std::span<PyObject* const> items_of(PyObject* tuple) {
+  return {PySequence_Fast_ITEMS(tuple), static_cast<std::size_t>(PyTuple_GET_SIZE(tuple))};
+}
+
 // Runs `release`, which may touch Python objects, from any thread. Does nothing once Python has shut down.
 template <class Release>
 void release_with_gil(const Release& release) noexcept {

@@ -17,16 +17,7 @@ namespace {
 bool is_list_or_tuple(PyObject* object) { return PyList_Check(object) || PyTuple_Check(object); }
 
 // A tuple of the items, which Python code that runs meanwhile cannot change.
-class Items {
- public:
-  explicit Items(PyObject* iterable) : tuple_(checked(PySequence_Tuple(iterable))) {}
-  PyObject** begin() const { return PySequence_Fast_ITEMS(tuple_.get()); }
-  PyObject** end() const { return begin() + size(); }
-  Py_ssize_t size() const { return PyTuple_GET_SIZE(tuple_.get()); }
-
- private:
-  Ref tuple_;
-};
+Ref snapshot(PyObject* iterable) { return checked(PySequence_Tuple(iterable)); }
 
 std::optional<Tensor> stand_in(PyObject* number) {
   if (scalar_source == nullptr || PyBool_Check(number)) return std::nullopt;
@@ -119,9 +110,10 @@ class Nest {
   void meet_dtype(DType dtype) { found_ = !found_ || found_ == dtype ? dtype : promote_types(*found_, dtype); }
 
   void add_sequence(PyObject* sequence, int depth) {
-    const Items items(sequence);
-    meet_extent(depth++, items.size());
-    if (items.size() == 0) meet_element(depth);
+    const Ref held = snapshot(sequence);
+    const std::span items = items_of(held);
+    meet_extent(depth++, std::ssize(items));
+    if (items.empty()) meet_element(depth);
     for (PyObject* item : items) {
       if (is_number(item)) {
         meet_element(depth);
@@ -253,9 +245,10 @@ Tensor Operand::convert_beside(PyObject* object, PyObject* other) {
 }
 
 Tensors to_arrays(PyObject* sequence, bool allow_none) {
-  const Items items(sequence);
+  const Ref held = snapshot(sequence);
+  const std::span items = items_of(held);
   Tensors arrays;
-  arrays.reserve(static_cast<std::size_t>(items.size()));
+  arrays.reserve(items.size());
   for (PyObject* item : items) arrays.push_back(allow_none && item == Py_None ? Tensor() : to_array(item));
   return arrays;
 }
@@ -282,7 +275,8 @@ Shape to_shape(PyObject* object) {
   const bool is_0d = is_tensor(object) ? tensor_of(object).ndim() == 0
                                        : is_ndarray(object) && to_integer(attribute(object, "ndim")) == 0;
   if (is_0d || PySequence_Check(object) == 0) return {to_integer(object)};
-  const Items items(object);
+  const Ref held = snapshot(object);
+  const std::span items = items_of(held);
   if (items.size() > max_rank) fail<ValueError>("a tensor has at most ", max_rank, " axes, not ", items.size());
   Shape shape;
   for (PyObject* item : items) shape.push_back(to_integer(item));
@@ -297,8 +291,8 @@ Indices to_indices(PyObject* key) {
     indices.push_back(to_index(key));
     return indices;
   }
-  indices.reserve(static_cast<std::size_t>(PyTuple_GET_SIZE(key)));
-  for (Py_ssize_t k = 0; k < PyTuple_GET_SIZE(key); ++k) indices.push_back(to_index(PyTuple_GET_ITEM(key, k)));
+  indices.reserve(items_of(key).size());
+  for (PyObject* item : items_of(key)) indices.push_back(to_index(item));
   return indices;
 }
 

@@ -1,8 +1,9 @@
 #include "bridge/tree.h"
 
 #include <algorithm>
+#include <array>
+#include <numeric>
 #include <span>
-#include <string_view>
 #include <vector>
 
 #include "bridge/call.h"
@@ -11,9 +12,11 @@
 namespace rp::bridge {
 namespace {
 
-// Lists, tuples, namedtuples, None and dicts with ASCII keys are handled here, and other nodes by these helpers.
+// Lists, tuples, namedtuples, dataclass nodes, None and dicts with plain keys are handled here, and other nodes by
+// these helpers.
 struct Helpers {
   PyObject* kinds = imported("reprise.tree._nodes", "KINDS");
+  PyObject* dataclasses = imported("reprise.tree._nodes", "DATACLASSES");
   PyObject* open_node = imported("reprise.tree._nodes", "open_node");
   PyObject* build_node = imported("reprise.tree._nodes", "build_node");
   PyObject* fields = PyUnicode_InternFromString("_fields");
@@ -35,6 +38,95 @@ Ref fill(PyObject* created, std::span<Ref> items) {
 Ref take_tuple(std::span<Ref> items) { return fill(PyTuple_New(std::ssize(items)), items); }
 Ref take_list(std::span<Ref> items) { return fill(PyList_New(std::ssize(items)), items); }
 
+Ref make_outline(PyTypeObject* type, PyObject* keys) { return tuple(as_object(type), keys, Py_None); }
+
+// Most nodes look like one seen before, so their descriptions are remembered: `benchmarks/transforms.py` shows the
+// gain. These memos hold no object of the user's but plain keys, and are never freed.
+
+Ref sequence_outline(PyTypeObject* type, Py_ssize_t count) {
+  static std::array<std::array<PyObject*, 64>, 3> memos{};
+  auto& memo = memos[type == &PyList_Type ? 0 : type == &PyTuple_Type ? 1 : 2];
+  if (count >= std::ssize(memo)) return make_outline(type, integer(count));
+  if (memo[count] == nullptr) memo[count] = make_outline(type, integer(count)).release();
+  return Ref::borrow(memo[count]);
+}
+
+// Keys are plain if all are str or all are int. Comparing and hashing them runs no Python code.
+bool are_plain(std::span<PyObject* const> keys) {
+  const PyTypeObject* type = !keys.empty() && PyLong_CheckExact(keys[0]) ? &PyLong_Type : &PyUnicode_Type;
+  return std::all_of(keys.begin(), keys.end(), [type](PyObject* key) { return Py_TYPE(key) == type; });
+}
+
+// Picks one of a memo's slots. All large dicts share the last one, which bounds the memory held.
+constexpr int slot_bits = 8;
+constexpr std::size_t slot_count = (1U << slot_bits) + 1;
+std::size_t memo_slot(std::span<PyObject* const> identities, std::size_t dict_size) {
+  if (dict_size > 4096) return slot_count - 1;
+  std::uint64_t hash = 0;
+  for (PyObject* object : identities) hash = (hash ^ reinterpret_cast<std::uintptr_t>(object)) * 0x9E3779B97F4A7C15U;
+  return hash >> (64 - slot_bits);
+}
+
+// How a dict with certain objects as its plain keys is described.
+struct DictOrder {
+  DictOrder() = default;
+  explicit DictOrder(std::span<PyObject* const> inserted) : keys(inserted.begin(), inserted.end()), ranks(keys.size()) {
+    std::vector<std::size_t> order(keys.size());
+    std::iota(order.begin(), order.end(), 0);
+    std::stable_sort(order.begin(), order.end(),
+                     [&](auto a, auto b) { return PyObject_RichCompareBool(keys[a], keys[b], Py_LT) > 0; });
+    std::vector<Ref> sorted;
+    for (const std::size_t k : order) {
+      ranks[k] = std::ssize(sorted);
+      sorted.push_back(Ref::borrow(keys[k]));
+    }
+    std::vector<Ref> positions;
+    for (const Py_ssize_t rank : ranks) positions.push_back(integer(rank));
+    outline = make_outline(&PyDict_Type, take_tuple(sorted));
+    detail = std::is_sorted(ranks.begin(), ranks.end()) ? none() : take_tuple(positions);
+  }
+
+  std::vector<PyObject*> keys;    // In insertion order. The outline keeps them alive.
+  std::vector<Py_ssize_t> ranks;  // Each one's place in sorted order.
+  Ref outline;
+  Ref detail;
+};
+
+// Valid until Python code runs.
+const DictOrder& dict_order(std::span<PyObject* const> keys) {
+  static auto* memo = new std::array<DictOrder, slot_count>;
+  DictOrder& order = (*memo)[memo_slot(keys, keys.size())];
+  if (order.outline == nullptr || !std::equal(keys.begin(), keys.end(), order.keys.begin(), order.keys.end())) {
+    order = DictOrder(keys);
+  }
+  return order;
+}
+
+void require_valid(bool condition) {
+  if (!condition) fail<ValueError>("unflatten: the structure is damaged, or does not fit the leaves");
+}
+
+// A dict that has the keys in their insertion order, and None for every value.
+Ref blank_dict(PyObject* keys, PyObject* positions) {
+  struct Blank {
+    Ref keys, positions, dict;
+  };
+  static auto* memo = new std::array<Blank, slot_count>;
+  const std::span<PyObject* const> sorted = items_of(keys);
+  Blank& blank = (*memo)[memo_slot(std::array{keys, positions}, sorted.size())];
+  if (blank.keys.get() == keys && blank.positions.get() == positions) return checked(PyDict_Copy(blank.dict));
+
+  require_valid(positions == Py_None || (PyTuple_CheckExact(positions) && items_of(positions).size() == sorted.size()));
+  Ref dict = checked(PyDict_New());
+  for (Py_ssize_t inserted = 0; inserted < std::ssize(sorted); ++inserted) {
+    const Py_ssize_t k = positions == Py_None ? inserted : PyLong_AsSsize_t(PyTuple_GET_ITEM(positions, inserted));
+    require_valid(k >= 0 && k < std::ssize(sorted));
+    check(PyDict_SetItem(dict, sorted[k], Py_None));
+  }
+  if (are_plain(sorted)) blank = {Ref::borrow(keys), Ref::borrow(positions), checked(PyDict_Copy(dict))};
+  return dict;
+}
+
 class Flattener {
  public:
   struct Unusable {};  // The tree has a cycle or is too deep.
@@ -48,26 +140,23 @@ class Flattener {
   }
 
  private:
-  struct Item {
-    std::string_view text;
-    Py_ssize_t inserted;
-    Ref key;
-    Ref value;
-  };
-
   void visit(Ref node) {
     const std::size_t first_child = children_.size();
-    if (is_marked_leaf(node) || !open(node)) {
+    if (is_marked_leaf(node) || Py_TYPE(node.get()) == last_leaf_type_ || !open(node)) {
       leaves_.push_back(std::move(node));
       outlines_.push_back(none());
-      return;
+    } else {
+      visit_children(node, first_child);
     }
-    if (std::ssize(ancestors_) >= max_tree_depth || std::count(ancestors_.begin(), ancestors_.end(), node.get()) != 0) {
+  }
+
+  [[gnu::noinline]] void visit_children(PyObject* node, std::size_t first) {
+    if (std::ssize(ancestors_) >= max_tree_depth || std::count(ancestors_.begin(), ancestors_.end(), node) != 0) {
       throw Unusable{};
     }
     ancestors_.push_back(node);
-    for (std::size_t child = first_child; child < children_.size(); ++child) visit(std::move(children_[child]));
-    children_.resize(first_child);
+    for (std::size_t child = first, end = children_.size(); child < end; ++child) visit(std::move(children_[child]));
+    children_.resize(first);
     ancestors_.pop_back();
   }
 
@@ -78,24 +167,20 @@ class Flattener {
   // Adds the node's outline and detail and pushes its children, or returns false for a leaf.
   bool open(PyObject* node) {
     PyTypeObject* type = Py_TYPE(node);
-    if (type == last_leaf_type_) return false;
-    if (type == &PyList_Type || type == &PyTuple_Type) {
-      describe(type, checked(PyLong_FromSsize_t(push_items(node))), none());
+    if (type == &PyList_Type || type == &PyTuple_Type || node == Py_None) {
+      describe(sequence_outline(type, node == Py_None ? 0 : push_items(node)), none());
       return true;
     }
-    if (node == Py_None) {
-      describe(type, checked(PyLong_FromLong(0)), none());
-      return true;
-    }
-    if (type == &PyDict_Type && open_ascii_dict(node)) return true;
+    if (type == &PyDict_Type && open_plain_dict(node)) return true;
+    if (PyObject* fields = PyDict_GetItem(helpers().dataclasses, as_object(type))) return open_dataclass(node, fields);
     if (check(PyDict_Contains(helpers().kinds, as_object(type))) != 0) return open_in_python(node);
     if (PyTuple_Check(node) && PyObject_HasAttr(as_object(type), helpers().fields) != 0) return open_namedtuple(node);
     last_leaf_type_ = type;  // Kept alive by the leaf.
     return false;
   }
 
-  void describe(PyTypeObject* type, PyObject* keys, Ref detail) {
-    outlines_.push_back(checked(PyTuple_Pack(3, type, keys, Py_None)));
+  void describe(Ref outline, Ref detail) {
+    outlines_.push_back(std::move(outline));
     details_.push_back(std::move(detail));
   }
 
@@ -108,48 +193,46 @@ class Flattener {
 
   bool open_namedtuple(PyObject* node) {
     const Ref fields = checked(PyObject_GetAttr(as_object(Py_TYPE(node)), helpers().fields));
-    describe(Py_TYPE(node), checked(PySequence_Tuple(fields)), none());
+    describe(make_outline(Py_TYPE(node), checked(PySequence_Tuple(fields))), none());
     push_items(node);
+    return true;
+  }
+
+  bool open_dataclass(PyObject* node, PyObject* fields) {
+    PyObject* dynamic = PyTuple_GET_ITEM(fields, 0);
+    std::vector<Ref> fixed;
+    for (PyObject* name : items_of(PyTuple_GET_ITEM(fields, 1))) {
+      fixed.push_back(tuple(name, checked(PyObject_GetAttr(node, name))));
+    }
+    describe(tuple(as_object(Py_TYPE(node)), dynamic, take_tuple(fixed)), none());
+    for (PyObject* name : items_of(dynamic)) children_.push_back(checked(PyObject_GetAttr(node, name)));
     return true;
   }
 
   bool open_in_python(PyObject* node) {
     const Ref opened = call(helpers().open_node, node);
-    outlines_.push_back(checked(PySequence_GetItem(opened, 0)));
-    details_.push_back(checked(PySequence_GetItem(opened, 1)));
+    describe(checked(PySequence_GetItem(opened, 0)), checked(PySequence_GetItem(opened, 1)));
     push_items(checked(PySequence_Fast(checked(PySequence_GetItem(opened, 2)), "children must be a sequence")));
     return true;
   }
 
-  bool open_ascii_dict(PyObject* node) {
-    items_.clear();
-    PyObject* key = nullptr;
-    PyObject* value = nullptr;
-    for (Py_ssize_t cursor = 0; PyDict_Next(node, &cursor, &key, &value) != 0;) {
-      if (!PyUnicode_CheckExact(key) || !PyUnicode_IS_COMPACT_ASCII(key)) return false;
-      const std::string_view text(static_cast<const char*>(PyUnicode_DATA(key)), PyUnicode_GET_LENGTH(key));
-      items_.push_back({text, std::ssize(items_), Ref::borrow(key), Ref::borrow(value)});
+  bool open_plain_dict(PyObject* node) {
+    const auto count = static_cast<std::size_t>(PyDict_GET_SIZE(node));
+    keys_.resize(count);
+    values_.resize(count);
+    Py_ssize_t cursor = 0;
+    for (std::size_t k = 0; k < count; ++k) {
+      PyObject* value = nullptr;
+      PyDict_Next(node, &cursor, &keys_[k], &value);
+      values_[k] = Ref::borrow(value);
     }
-    Ref positions = sort_items();
-    const Ref keys = checked(PyTuple_New(std::ssize(items_)));
-    for (Py_ssize_t index = 0; index < std::ssize(items_); ++index) {
-      PyTuple_SET_ITEM(keys.get(), index, items_[index].key.release());
-      children_.push_back(std::move(items_[index].value));
-    }
-    describe(&PyDict_Type, keys, std::move(positions));
+    if (!are_plain(keys_)) return false;
+    const DictOrder& order = dict_order(keys_);
+    const std::size_t first = children_.size();
+    children_.resize(first + count);
+    for (std::size_t k = 0; k < count; ++k) children_[first + order.ranks[k]] = std::move(values_[k]);
+    describe(order.outline, order.detail);
     return true;
-  }
-
-  // Returns each key's sorted position in insertion order, or None if the keys were in order.
-  Ref sort_items() {
-    const auto by_text = [](const Item& a, const Item& b) { return a.text < b.text; };
-    if (std::is_sorted(items_.begin(), items_.end(), by_text)) return none();
-    std::stable_sort(items_.begin(), items_.end(), by_text);
-    Ref positions = checked(PyTuple_New(std::ssize(items_)));
-    for (Py_ssize_t index = 0; index < std::ssize(items_); ++index) {
-      PyTuple_SET_ITEM(positions.get(), items_[index].inserted, checked(PyLong_FromSsize_t(index)).release());
-    }
-    return positions;
   }
 
   PyObject* is_leaf_;
@@ -157,73 +240,95 @@ class Flattener {
   std::vector<Ref> leaves_, outlines_, details_;
   std::vector<Ref> children_;  // A stack: a callback may change a container after it was opened.
   std::vector<PyObject*> ancestors_;
-  std::vector<Item> items_;
+  std::vector<PyObject*> keys_;
+  std::vector<Ref> values_;
 };
 
-void require_valid(bool condition) {
-  if (!condition) fail<ValueError>("unflatten: the structure is damaged, or does not fit the leaves");
-}
-
-// Hands out the items of a list or tuple one by one.
+// Hands out the items of a tuple one by one.
 class Cursor {
  public:
-  explicit Cursor(PyObject* sequence) : sequence_(sequence) {
-    require_valid(PyList_CheckExact(sequence) || PyTuple_CheckExact(sequence));
+  explicit Cursor(PyObject* items) {
+    require_valid(PyTuple_CheckExact(items));
+    next_ = PySequence_Fast_ITEMS(items);
+    end_ = next_ + PyTuple_GET_SIZE(items);
   }
+  Py_ssize_t remaining() const { return end_ - next_; }
   PyObject* next() {
-    require_valid(position_ < PySequence_Fast_GET_SIZE(sequence_));
-    return PySequence_Fast_ITEMS(sequence_)[position_++];
+    require_valid(next_ != end_);
+    return *next_++;
   }
 
  private:
-  PyObject* sequence_;
-  Py_ssize_t position_ = 0;
+  PyObject** next_;
+  PyObject** end_;
 };
 
-Ref build_dict(PyObject* keys, PyObject* positions, std::span<Ref> children) {
-  const Py_ssize_t count = std::ssize(children);
-  require_valid(PyTuple_CheckExact(keys));
-  require_valid(positions == Py_None || (PyTuple_CheckExact(positions) && PyTuple_GET_SIZE(positions) == count));
-  Ref dict = checked(PyDict_New());
-  for (Py_ssize_t inserted = 0; inserted < count; ++inserted) {
-    const Py_ssize_t index = positions == Py_None ? inserted : PyLong_AsSsize_t(PyTuple_GET_ITEM(positions, inserted));
-    require_valid(index >= 0 && index < count);
-    check(PyDict_SetItem(dict, PyTuple_GET_ITEM(keys, index), children[index]));
+class Builder {
+ public:
+  Builder(PyObject* leaves, PyObject* outlines, PyObject* details)
+      : leaves_(leaves), outlines_(outlines), details_(details) {
+    require_valid(PyList_CheckExact(leaves));
   }
-  return dict;
-}
-
-Ref build_node(PyObject* outline, PyObject* detail, std::span<Ref> children) {
-  PyObject* type = PyTuple_GET_ITEM(outline, 0);
-  if (type == as_object(&PyDict_Type)) return build_dict(PyTuple_GET_ITEM(outline, 1), detail, children);
-  if (type == as_object(&PyList_Type)) return take_list(children);
-  if (type == as_object(&PyTuple_Type)) return take_tuple(children);
-  if (type == as_object(Py_TYPE(Py_None))) return none();
-  const bool is_namedtuple = PyType_Check(type) && check(PyDict_Contains(helpers().kinds, type)) == 0;
-  if (!is_namedtuple) return call(helpers().build_node, outline, detail, take_list(children));
-  auto* tuple_type = reinterpret_cast<PyTypeObject*>(type);
-  require_valid(PyType_IsSubtype(tuple_type, &PyTuple_Type) != 0);
-  return checked(PyTuple_Type.tp_new(tuple_type, checked(PyTuple_Pack(1, take_tuple(children).get())), nullptr));
-}
-
-struct Builder {
-  Cursor leaves, outlines, details;
-  std::vector<Ref> children;
 
   Ref build(int depth) {
-    PyObject* outline = outlines.next();
-    if (outline == Py_None) return Ref::borrow(leaves.next());
-    require_valid(depth < max_tree_depth && PyTuple_CheckExact(outline) && PyTuple_GET_SIZE(outline) == 3);
-    PyObject* detail = details.next();
+    PyObject* outline = outlines_.next();
+    if (outline != Py_None) return build_node(outline, depth + 1);
+    require_valid(next_leaf_ < PyList_GET_SIZE(leaves_));
+    return Ref::borrow(PyList_GET_ITEM(leaves_, next_leaf_++));
+  }
+
+ private:
+  [[gnu::noinline]] Ref build_node(PyObject* outline, int depth) {
+    require_valid(depth <= max_tree_depth && PyTuple_CheckExact(outline) && PyTuple_GET_SIZE(outline) == 3);
+    PyObject* detail = details_.next();
+    PyObject* type = PyTuple_GET_ITEM(outline, 0);
     PyObject* keys = PyTuple_GET_ITEM(outline, 1);
     const Py_ssize_t count = PyTuple_CheckExact(keys) ? PyTuple_GET_SIZE(keys) : PyLong_AsSsize_t(keys);
-    require_valid(count >= 0);
-    const std::size_t first = children.size();
-    for (Py_ssize_t index = 0; index < count; ++index) children.push_back(build(depth + 1));
-    Ref node = build_node(outline, detail, std::span(children).subspan(first));
-    children.resize(first);
+    require_valid(count >= 0 && count <= outlines_.remaining());
+    if (type == as_object(&PyDict_Type)) return build_dict(keys, detail, depth);
+    if (type == as_object(&PyList_Type)) return build_children(PyList_New(count), depth);
+    if (type == as_object(&PyTuple_Type)) return build_children(PyTuple_New(count), depth);
+    if (type == as_object(Py_TYPE(Py_None))) return none();
+    if (check(PyDict_Contains(helpers().dataclasses, type)) != 0) return build_dataclass(outline, depth);
+    const Ref children = build_children(PyList_New(count), depth);
+    const bool is_namedtuple = PyType_Check(type) && check(PyDict_Contains(helpers().kinds, type)) == 0;
+    if (!is_namedtuple) return call(helpers().build_node, outline, detail, children);
+    auto* tuple_type = reinterpret_cast<PyTypeObject*>(type);
+    require_valid(PyType_IsSubtype(tuple_type, &PyTuple_Type) != 0);
+    return checked(PyTuple_Type.tp_new(tuple_type, tuple(children), nullptr));
+  }
+
+  Ref build_children(PyObject* created, int depth) {
+    Ref sequence = checked(created);
+    for (PyObject*& slot : std::span(PySequence_Fast_ITEMS(created), Py_SIZE(created))) slot = build(depth).release();
+    return sequence;
+  }
+
+  Ref build_dict(PyObject* keys, PyObject* positions, int depth) {
+    require_valid(PyTuple_CheckExact(keys));
+    Ref dict = blank_dict(keys, positions);
+    for (PyObject* key : items_of(keys)) check(PyDict_SetItem(dict, key, build(depth)));
+    return dict;
+  }
+
+  Ref build_dataclass(PyObject* outline, int depth) {
+    auto* type = reinterpret_cast<PyTypeObject*>(PyTuple_GET_ITEM(outline, 0));
+    PyObject* dynamic = PyTuple_GET_ITEM(outline, 1);
+    PyObject* fixed = PyTuple_GET_ITEM(outline, 2);
+    require_valid(PyTuple_CheckExact(dynamic) && PyTuple_CheckExact(fixed));
+    Ref node = checked(PyBaseObject_Type.tp_new(type, take_tuple({}), nullptr));
+    for (PyObject* name : items_of(dynamic)) check(PyObject_GenericSetAttr(node, name, build(depth)));
+    for (PyObject* pair : items_of(fixed)) {
+      require_valid(PyTuple_CheckExact(pair) && PyTuple_GET_SIZE(pair) == 2);
+      check(PyObject_GenericSetAttr(node, PyTuple_GET_ITEM(pair, 0), PyTuple_GET_ITEM(pair, 1)));
+    }
     return node;
   }
+
+  PyObject* leaves_;  // A callback may change this list.
+  Py_ssize_t next_leaf_ = 0;
+  Cursor outlines_;
+  Cursor details_;
 };
 
 }  // namespace
@@ -232,13 +337,13 @@ Ref flatten_tree(PyObject* tree, PyObject* is_leaf) {
   try {
     return Flattener(is_leaf).run(tree);
   } catch (const Flattener::Unusable&) {
-    return call(Ref::steal(imported("reprise.tree._plain", "flatten_tree")), tree,
-                is_leaf != nullptr ? is_leaf : Py_None);
+    const Ref twin = Ref::steal(imported("reprise.tree._plain", "flatten_tree"));
+    return call(twin, tree, is_leaf != nullptr ? is_leaf : Py_None);
   }
 }
 
 Ref unflatten_tree(PyObject* leaves, PyObject* outlines, PyObject* details) {
-  return Builder{Cursor(leaves), Cursor(outlines), Cursor(details)}.build(0);
+  return Builder(leaves, outlines, details).build(0);
 }
 
 }  // namespace rp::bridge

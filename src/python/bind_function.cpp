@@ -56,9 +56,7 @@ template <class Item, class Convert>
 std::vector<Item> convert_all(PyObject* iterable, const Convert& convert) {
   const Ref items = checked(PySequence_Tuple(iterable));
   std::vector<Item> converted;
-  for (Py_ssize_t k = 0; k < PyTuple_GET_SIZE(items.get()); ++k) {
-    converted.push_back(convert(PyTuple_GET_ITEM(items.get(), k)));
-  }
+  for (PyObject* item : items_of(items)) converted.push_back(convert(item));
   return converted;
 }
 

@@ -15,11 +15,6 @@ namespace {
 using namespace bridge;
 using Positional = std::span<PyObject* const>;
 
-// A tuple's items. The tuple must outlive them.
-Positional items_of(const Ref& tuple) {
-  return {PySequence_Fast_ITEMS(tuple.get()), static_cast<std::size_t>(PyTuple_GET_SIZE(tuple.get()))};
-}
-
 // Calls `convert(position, item)` for each item of a sequence that has `count` of them.
 template <class Convert>
 auto convert_each(PyObject* sequence, std::size_t count, const Convert& convert) {

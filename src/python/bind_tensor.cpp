@@ -73,7 +73,8 @@ Ref backward(const Arguments& a) {
 }
 
 Ref format(const Arguments& a) {
-  if (check(PyObject_Length(a[1])) == 0) return checked(PyObject_Str(a[0]));
+  if (!PyUnicode_Check(a[1])) fail<TypeError>("a format is a str, not ", type_name(a[1]));
+  if (PyUnicode_GET_LENGTH(a[1]) == 0) return checked(PyObject_Str(a[0]));
   return checked(PyObject_Format(copy_to_numpy(tensor_of(a[0])), a[1]));
 }
 
@@ -124,12 +125,18 @@ constexpr Definition methods[] = {
      Nature::Foreign},
 };
 
-// The function of ours that has the name of one of NumPy's ufuncs, or null.
-PyObject* counterpart(PyObject* module, PyObject* ufunc) {
-  const Ref name = attribute(ufunc, "__name__");
+// Maps each function of NumPy's to the one of ours that has its name.
+PyObject* counterparts = nullptr;
+
+void find_counterparts(PyObject* module) {
+  counterparts = checked(PyDict_New()).release();
   const Ref numpy = checked(PyImport_ImportModule("numpy"));
-  if (PyDict_GetItem(PyModule_GetDict(numpy), name) != ufunc) return nullptr;
-  return PyDict_GetItem(PyModule_GetDict(module), name);
+  PyObject* name = nullptr;
+  PyObject* ours = nullptr;
+  for (Py_ssize_t cursor = 0; PyDict_Next(PyModule_GetDict(module), &cursor, &name, &ours) != 0;) {
+    PyObject* theirs = PyDict_GetItem(PyModule_GetDict(numpy), name);
+    if (theirs != nullptr && PyCFunction_Check(ours)) check(PyDict_SetItem(counterparts, theirs, ours));
+  }
 }
 
 Ref with_ndarrays(PyObject* values) {
@@ -142,15 +149,16 @@ Ref with_ndarrays(PyObject* values) {
 }
 
 // `ndarray + tensor` and `numpy.exp(tensor)` arrive here and stay with us. All else is left to NumPy, on ndarrays.
-Ref run_ufunc(PyObject* module, PyObject* arguments, PyObject* keywords) {
+Ref run_ufunc(PyObject* arguments, PyObject* keywords) {
   if (PyTuple_GET_SIZE(arguments) < 2) fail<TypeError>("__array_ufunc__ needs a ufunc and the name of its method");
   PyObject* ufunc = PyTuple_GET_ITEM(arguments, 0);
   PyObject* method = PyTuple_GET_ITEM(arguments, 1);
   const Ref inputs = checked(PyTuple_GetSlice(arguments, 2, PY_SSIZE_T_MAX));
-  const Ref options = checked(keywords == nullptr ? PyDict_New() : PyDict_Copy(keywords));
-  if (PyDict_GET_SIZE(options.get()) == 0 && text_of(method) == "__call__") {
-    if (PyObject* ours = counterpart(module, ufunc)) return checked(PyObject_Call(ours, inputs, nullptr));
+  const bool has_options = keywords != nullptr && PyDict_GET_SIZE(keywords) != 0;
+  if (!has_options && PyUnicode_Check(method) && PyUnicode_CompareWithASCIIString(method, "__call__") == 0) {
+    if (PyObject* ours = PyDict_GetItem(counterparts, ufunc)) return checked(PyObject_Call(ours, inputs, nullptr));
   }
+  const Ref options = checked(has_options ? PyDict_Copy(keywords) : PyDict_New());
   if (PyObject* out = PyDict_GetItemString(options, "out")) {
     check(PyDict_SetItemString(options, "out", with_ndarrays(out)));
   }
@@ -161,9 +169,9 @@ Ref run_ufunc(PyObject* module, PyObject* arguments, PyObject* keywords) {
 }
 
 void define_ufunc_method(PyObject* module) {
-  static PyObject* functions = module;
+  find_counterparts(module);
   const PyCFunctionWithKeywords body = [](PyObject* /*self*/, PyObject* arguments, PyObject* keywords) {
-    return guarded([&] { return run_ufunc(functions, arguments, keywords); });
+    return guarded([&] { return run_ufunc(arguments, keywords); });
   };
   static PyMethodDef method{"__array_ufunc__", reinterpret_cast<PyCFunction>(reinterpret_cast<void (*)()>(body)),
                             METH_VARARGS | METH_KEYWORDS, "Run one of NumPy's ufuncs."};

@@ -10,10 +10,10 @@
 
 namespace rp::python {
 
-void bind_tensor(PyObject* module);
 void bind_creation(PyObject* module);
 void bind_maths(PyObject* module);
 void bind_arrange(PyObject* module);
+void bind_tensor(PyObject* module);  // Needs the functions of the three above.
 void bind_random(PyObject* module);
 void bind_scopes(PyObject* module);
 void bind_function(PyObject* module);

@@ -49,10 +49,10 @@ void bind_engine(PyObject* module) {
     check(PyModule_AddObjectRef(module, std::string(row.name).c_str(), dtype_object(row.dtype)));
   }
   define_tensor_type(module);
-  bind_tensor(module);
   bind_creation(module);
   bind_maths(module);
   bind_arrange(module);
+  bind_tensor(module);
   define_functions(module, thread_functions);
   publish(module);
 

@@ -57,6 +57,25 @@ def _open_sequence(node: Sequence[Any]) -> Opened:
     return (type(node), len(node), None), None, tuple(node)
 
 
+# The names of each dataclass node's children, and those of its static fields.
+DATACLASSES: dict[type, tuple[tuple[str, ...], tuple[str, ...]]] = {}
+
+
+def _open_dataclass(node: Any) -> Opened:
+    dynamic, static = DATACLASSES[type(node)]
+    fixed = tuple([(name, getattr(node, name)) for name in static])
+    return (type(node), dynamic, fixed), None, [getattr(node, name) for name in dynamic]
+
+
+def _build_dataclass(outline: Outline, detail: None, children: list[Any]) -> Any:
+    node: Any = object.__new__(outline[0])
+    for position, name in enumerate(keys_of(outline)):
+        object.__setattr__(node, name, children[position])
+    for name, value in outline[2]:
+        object.__setattr__(node, name, value)
+    return node
+
+
 KINDS: dict[type, tuple[Opener, Builder]] = {
     NoneType: (lambda node: ((NoneType, 0, None), None, ()), lambda outline, detail, children: None),
     list: (_open_sequence, lambda outline, detail, children: list(children)),
@@ -82,6 +101,12 @@ def build_node(outline: Outline, detail: Any, children: list[Any]) -> Any:
     if cls in KINDS:
         return KINDS[cls][1](outline, detail, children)
     return tuple.__new__(cls, children)
+
+
+def _add_kind(cls: type, opener: Opener, builder: Builder) -> None:
+    if cls in KINDS:
+        raise ValueError(f"{cls.__name__} is already registered as a tree node")
+    KINDS[cls] = opener, builder
 
 
 def register_node(
@@ -111,9 +136,7 @@ def register_node(
 
     if not isinstance(cls, type) or not callable(flatten) or not callable(unflatten):
         raise TypeError("register_node: expected a class, a flatten function and an unflatten function")
-    if cls in KINDS:
-        raise ValueError(f"register_node: {cls.__name__} is already registered as a tree node")
-    KINDS[cls] = (open_registered, build_registered)
+    _add_kind(cls, open_registered, build_registered)
 
 
 def field(*, static: bool = False, **options: Any) -> Any:
@@ -130,17 +153,8 @@ def dataclass(cls: _Class) -> _Class:
     fields = dataclasses.fields(dataclasses.dataclass(frozen=True)(cls))
     dynamic = tuple(f.name for f in fields if not f.metadata.get(_STATIC))
     static = tuple(f.name for f in fields if f.metadata.get(_STATIC))
-
-    def flatten(node: Any) -> tuple[dict[str, Any], Any]:
-        return {name: getattr(node, name) for name in dynamic}, tuple([(name, getattr(node, name)) for name in static])
-
-    def unflatten(fixed: tuple[tuple[str, Any], ...], children: dict[str, Any]) -> Any:
-        node: Any = object.__new__(cls)
-        for name, value in (*children.items(), *fixed):
-            object.__setattr__(node, name, value)
-        return node
-
-    register_node(cls, flatten, unflatten)
+    _add_kind(cls, _open_dataclass, _build_dataclass)
+    DATACLASSES[cls] = dynamic, static
     if not hasattr(cls, "replace"):
         cls.replace = Node.replace  # type: ignore[attr-defined]
     return cls

@@ -61,7 +61,8 @@ def unflatten(structure: Structure, leaves: Iterable[Any]) -> Any:
     """Build the tree that has this structure and these leaves."""
     if not isinstance(structure, Structure):
         raise TypeError(f"unflatten: the first argument must be a Structure, not {type(structure).__name__}")
-    leaves = list(leaves)
+    if type(leaves) is not list:
+        leaves = list(leaves)
     if len(leaves) != structure.num_leaves:
         raise ValueError(f"unflatten: the structure has {structure.num_leaves} leaves, but {len(leaves)} were given")
     return unflatten_tree(leaves, structure._outlines, structure._details)

@@ -36,8 +36,10 @@ void Node::describe(std::size_t input, const Tensor& operand, bool keep) {
   Input& described = inputs[input];
   described.shape = operand.shape();
   described.dtype = operand.dtype();
-  described.is_number = operand.handle().weak;
-  if (keep && !described.is_number) described.original.keep_while_unchanged(operand);
+  const detail::Notes* notes = operand.handle().notes;
+  const Tensor& shown = notes != nullptr && notes->promoted.defined() ? notes->promoted : operand;
+  described.is_number = shown.handle().weak;
+  if (keep && !described.is_number) described.original.keep_while_unchanged(shown);
 }
 
 void Node::release() noexcept {

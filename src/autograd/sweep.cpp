@@ -80,7 +80,7 @@ std::optional<Sweep::Request> Sweep::State::run(bool yields) {
     const bool is_observed = ops::this_thread.observer != nullptr;
     const ops::Override unobserved(ops::this_thread.observer, nullptr);
     if (node->kind == Node::Kind::Primitive) {
-      pass_primitive(node, pending.sums[0].take(), is_observed);
+      pass_primitive(node, pending.sums[0].take(), is_observed && !node->name.empty());
     } else if (node->kind == Node::Kind::Write) {
       pass_write(node, pending.sums[0].take_writable(node->outputs[0]), is_observed);
     } else if (node->grad != nullptr) {

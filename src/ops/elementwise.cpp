@@ -52,6 +52,7 @@ constexpr Primitive conversion(std::string_view name, Primitive::Derivative part
   return {name, Kernel::Copy, broadcast_shape, convert, map_batch, partial, map_jvp};
 }
 constexpr Primitive astype_op = conversion("astype", unchanged);
+constexpr Primitive promote_op = conversion("", unchanged);
 constexpr Primitive copy_op = conversion("copy", unchanged);
 constexpr Primitive stop_gradient_op = conversion("stop_gradient", nullptr);
 
@@ -82,6 +83,14 @@ Tensor cast(const Tensor& x, DType dtype) {
       fail<OverflowError>("the number ", x.item<double>(), " is out of bounds for ", dtype);
     }
   }
+  return result;
+}
+
+Tensor promoted(const Tensor& x, DType dtype) {
+  if (x.dtype() == dtype || x.handle().literal) return cast(x, dtype);
+  const Override unobserved(this_thread.observer, nullptr);
+  Tensor result = x.handle().weak ? cast(x, dtype) : convert_with(promote_op, x, dtype);
+  notes_of(result).promoted = x;
   return result;
 }
 
@@ -130,7 +139,7 @@ Tensor flat(const Tensor& g, const Call& /*call*/, std::size_t /*operand*/) { re
 Tensor map(const Elementwise& primitive, const Tensor& x) {
   const DType dtype = computing_type(primitive, x.dtype());
   if (x.dtype() == dtype) return apply(primitive, {&x});
-  const Tensor converted = cast(x, dtype);
+  const Tensor converted = promoted(x, dtype);
   return apply(primitive, {&converted});
 }
 
@@ -138,8 +147,8 @@ Tensor map(const Elementwise& primitive, const Tensor& a, const Tensor& b) {
   DType dtype = computing_type(primitive, common_type(a, b));
   if (a.dtype() == dtype && b.dtype() == dtype) return apply(primitive, {&a, &b});
   if (primitive.computes == Computes::Ordering && !is_float(dtype)) dtype = promote_types(a.dtype(), b.dtype());
-  const Tensor first = cast(a, dtype);
-  const Tensor second = cast(b, dtype);
+  const Tensor first = promoted(a, dtype);
+  const Tensor second = promoted(b, dtype);
   return apply(primitive, {&first, &second});
 }
 
@@ -173,9 +182,9 @@ Tensor copy(const Tensor& x) { return ops::convert_with(ops::copy_op, x, x.dtype
 
 Tensor where(const Tensor& condition, const Tensor& a, const Tensor& b) {
   const DType dtype = ops::common_type(a, b);
-  const Tensor mask = ops::cast(condition, DType::Bool);
-  const Tensor first = ops::cast(a, dtype);
-  const Tensor second = ops::cast(b, dtype);
+  const Tensor mask = ops::promoted(condition, DType::Bool);
+  const Tensor first = ops::promoted(a, dtype);
+  const Tensor second = ops::promoted(b, dtype);
   return ops::apply(ops::where_op, {&mask, &first, &second});
 }
 

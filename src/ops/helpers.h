@@ -12,6 +12,8 @@ namespace rp::ops {
 
 // `x` itself if it has the dtype already. A number must fit an integer dtype.
 Tensor cast(const Tensor& x, DType dtype);
+// As `cast`, for an operand that goes straight into a primitive. Hooks and pictures do not show the conversion.
+Tensor promoted(const Tensor& x, DType dtype);
 // The dtype in which NumPy does floating-point maths on `dtype`.
 DType float_type(DType dtype);
 // A copy that no derivative passes through.

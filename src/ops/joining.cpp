@@ -77,7 +77,7 @@ Tensor concatenate(const Tensors& parts, std::int64_t axis) {
       fail<ValueError>("concatenate: shapes must match except along axis ", along, ", but part 0 has shape ", first,
                        " and part ", i, " has shape ", parts[i].shape());
     }
-    if (parts[i].dtype() != dtype) operands.hold(i, cast(parts[i], dtype));
+    if (parts[i].dtype() != dtype) operands.hold(i, promoted(parts[i], dtype));
     parameters.push_back(start);
     start += parts[i].shape()[along];
   }

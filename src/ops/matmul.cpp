@@ -128,8 +128,8 @@ constexpr Primitive matmul_op{"matmul",   cpu::Kernel::Matmul, matmul_shape,    
 
 Tensor matmul(const Tensor& a, const Tensor& b) {
   const DType dtype = promote_types(a.dtype(), b.dtype());
-  const Tensor first = cast(a, dtype);
-  const Tensor second = cast(b, dtype);
+  const Tensor first = promoted(a, dtype);
+  const Tensor second = promoted(b, dtype);
   return apply(matmul_op, {&first, &second});
 }
 

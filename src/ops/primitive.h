@@ -49,7 +49,7 @@ struct Factors {
 struct Primitive {
   using Derivative = Tensor (*)(const Tensor& g, const Call& call, std::size_t operand);
 
-  std::string_view name;
+  std::string_view name;  // Empty if users never see it.
   cpu::Kernel kernel;
   // The result's shape. Throws if the operands do not fit.
   Shape (*shape)(const Primitive&, Operands, const Shape& parameters);

@@ -72,6 +72,7 @@ struct Storage : pool::Pooled {
 struct Notes {
   std::optional<std::string> name;
   std::shared_ptr<Tensor> grad;
+  Tensor promoted;  // The operand that it was converted from, which is the one to show.
   // A view that a tape tracks knows what it was taken from, and how, for `creator`.
   Tensor viewed;
   std::string_view view_operation;

@@ -65,7 +65,8 @@ constexpr auto tanh_op     = smooth<SLOPE(g * (1 - y * y))>("tanh", Kernel::Tanh
 constexpr auto asinh_op    = smooth<SLOPE(g / cosh(y))>("asinh", Kernel::Asinh, Result);
 constexpr auto acosh_op    = smooth<SLOPE(g / sinh(y))>("acosh", Kernel::Acosh, Result);
 constexpr auto atanh_op    = smooth<SLOPE(g / ((1 - x) * (1 + x)))>("atanh", Kernel::Atanh, First);
-constexpr auto erf_op      = smooth<SLOPE(g * (2 * std::numbers::inv_sqrtpi) * exp(-(x * x)))>("erf", Kernel::Erf, First);
+constexpr auto erf_op      = smooth<SLOPE(g * (2 * std::numbers::inv_sqrtpi) * exp(-(x * x)))>("erf", Kernel::Erf, First,
+                                                                                         Computes::Quotient);
 
 constexpr auto square_op     = formula<VALUE(x * x)>("square", Computes::Widened, {First}, partial<SLOPE(g * (x + x))>);
 constexpr auto reciprocal_op = formula<VALUE(cast(1 / x, x.dtype()))>("reciprocal", Computes::Widened, {Result},

@@ -114,8 +114,9 @@ TEST(Graph, DrawsTensorsAndApplications) {
   EXPECT_EQ(squared.nodes().size(), 3);
   EXPECT_EQ(squared.edges().size(), 2);
   const Tensor y = exp(flip(x));
-  EXPECT_TRUE(mentions(Graph({sin(y), cos(y)}, {.hide_tensors = true}).to_dot(), {"flip", "n3 -> n5", "n3 -> n7"}));
-  EXPECT_ERROR(ValueError, Graph({x}, {.rankdir = "up"}), "up");
+  EXPECT_TRUE(
+      mentions(Graph({sin(y), cos(y)}, GraphOptions{.hide_tensors = true}).to_dot(), {"flip", "n3 -> n5", "n3 -> n7"}));
+  EXPECT_ERROR(ValueError, Graph({x}, GraphOptions{.rankdir = "up"}), "up");
 }
 
 }  // namespace

@@ -6,7 +6,7 @@
 
 #include "bridge/box.h"
 #include "bridge/convert.h"
-#include "reprise/creation.h"
+#include "bridge/ndarray.h"
 
 namespace rp::bridge {
 namespace {
@@ -77,6 +77,7 @@ class PythonHook final : public FunctionHook {
  private:
   void notify(const char* method, const Application& application, const Tensors& tensors) const {
     const Callback callback;
+    const Onlooker onlooker;
     const Ref hook = object_;  // The callback may leave the hook's block, which destroys `this`.
     call_method(hook, method, wrap_application(application), wrap_tuple(tensors));
   }

@@ -32,6 +32,21 @@ Ref copy_to_numpy(const Tensor& tensor);
 // Throws if handing the tensor's values to other code would silently cut a transform off from them.
 void require_untransformed(const Tensor& tensor, const char* action);
 
+// While one lives, this thread runs code that returns nothing, such as a hook. No derivative can be lost there, so
+// differentiated tensors may become ndarrays.
+class Onlooker {
+ public:
+  Onlooker() { ++depth_; }
+  Onlooker(const Onlooker&) = delete;
+  Onlooker& operator=(const Onlooker&) = delete;
+  ~Onlooker() { --depth_; }
+
+  static bool is_present() { return depth_ > 0; }
+
+ private:
+  static inline thread_local int depth_ = 0;
+};
+
 // The buffer protocol of the Python Tensor type.
 int export_buffer(PyObject* self, Py_buffer* view, int flags);
 void release_buffer(PyObject* self, Py_buffer* view);

@@ -1,5 +1,6 @@
 """rp.Function, Tensor.backward and rp.check_grads."""
 
+import dataclasses
 import gc
 import weakref
 
@@ -71,6 +72,23 @@ def test_an_instance_is_reusable():
     cube = Cube()
     assert rp.grad(lambda x: cube(cube(x)))(2.0) == 9 * 2**8
     assert cube.saved == ()
+
+
+def test_the_copy_keeps_slots_and_frozen_fields():
+    @dataclasses.dataclass(frozen=True)
+    class Frozen(Cube):
+        factor: float
+
+        def backward(self, g):
+            return self.factor * self.saved[0] * g
+
+    class Slotted(Cube):
+        __slots__ = ("factor",)
+        backward = Frozen.backward
+
+    slotted = Slotted()
+    slotted.factor = 7.0
+    assert (rp.grad(Frozen(5.0))(2.0), rp.grad(slotted)(2.0)) == (10, 14)
 
 
 def test_forward_gets_tensors_and_is_not_tracked():
@@ -191,6 +209,7 @@ def test_a_training_loop_updates_leaves_under_no_grad():
     for _ in range(2):
         (w * w).sum().backward()
         with rp.no_grad():
+            assert w.requires_grad
             w -= 0.25 * w.grad
         w.grad = None
     assert (w.tolist(), w.requires_grad) == ([0.25, -0.5], True)
@@ -240,3 +259,14 @@ def test_check_grads_finds_a_wrong_second_derivative():
     rp.check_grads(Frozen(), (2.0,))
     with pytest.raises(AssertionError, match="order 2"):
         rp.check_grads(Frozen(), (2.0,), order=2)
+
+
+def test_check_grads_finds_a_wrong_jvp_and_a_transposed_gradient():
+    class WrongTangent(Cube):
+        def jvp(self, t):
+            return t
+
+    with pytest.raises(AssertionError, match="forward-mode"):
+        rp.check_grads(WrongTangent(), (2.0,))
+    with pytest.raises(AssertionError, match="'0'"):
+        rp.check_grads(custom(lambda x: x.T * 1, lambda g: g), (rp.eye(2),))

@@ -3,6 +3,7 @@
 import io
 import threading
 
+import numpy as np
 import pytest
 
 import reprise as rp
@@ -113,6 +114,16 @@ def test_an_exception_in_a_callback_reaches_the_caller():
             with pytest.raises(KeyError, match="exp"):
                 rp.exp(x)
     assert rp.exp(x) == 1
+
+
+def test_a_callback_may_look_at_differentiated_tensors_with_numpy():
+    class FindNaN(rp.FunctionHook):
+        def after_forward(self, fn, outputs):
+            if np.isnan(np.asarray(outputs[0])).any():
+                raise FloatingPointError(fn.label)
+
+    with FindNaN(), pytest.raises(FloatingPointError, match="log"):
+        rp.grad(lambda x: rp.log(-rp.exp(x)))(1.0)
 
 
 def test_timer_hook_counts_nested_calls_once():

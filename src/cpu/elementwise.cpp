@@ -70,7 +70,11 @@ class StridedRun {
     }
     outer_.follow(0);
     columns_ = outer_.take();
-    rows_ = outer_.take();
+    int row_axis = 0;
+    for (int axis = 1; axis < outer_.rank() && columns_.extent * outer_[row_axis].extent < 48; ++axis) {
+      if (outer_[axis].extent > outer_[row_axis].extent) row_axis = axis;
+    }
+    rows_ = outer_.take(row_axis);
     if (columns_.extent < 4 && rows_.extent > 8) std::swap(columns_, rows_);
   }
 

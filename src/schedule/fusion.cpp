@@ -131,6 +131,7 @@ std::vector<Group> sink_nodes(const Graph& graph, const Dependencies& dependenci
     for (const Edge& edge : dependencies.edges_into(node)) first_user[edge.earlier].meet(group, edge.bond);
   }
   std::ranges::reverse(groups);
+  for (Group& group : groups) std::ranges::reverse(group.nodes);
   return groups;
 }
 
@@ -173,7 +174,7 @@ std::vector<Group> raise_groups(const Graph& graph, const Dependencies& dependen
     if (is_product(groups.back())) groups.emplace_back();  // Room for what uses the product while it is in the cache.
   }
   std::erase_if(groups, [](const Group& group) { return group.nodes.empty(); });
-  for (Group& group : groups) std::ranges::sort(group.nodes);
+  for (Group& group : groups) std::ranges::stable_sort(group.nodes);  // Quick on sorted runs.
   return groups;
 }
 
@@ -199,15 +200,6 @@ void put_failures_first(const Graph& graph, const Dependencies& dependencies, st
 }
 
 }  // namespace
-
-Shape Domain::extents() const {
-  Shape result;
-  std::int64_t inside = 1;
-  for (const std::int64_t cut : cuts) result.push_back(cut / std::exchange(inside, cut));
-  result.push_back(count / inside);
-  if (result.size() < 2) result.push_back(1);
-  return result;
-}
 
 std::vector<Group> fuse(const Graph& graph, const Dependencies& dependencies) {
   std::vector<Group> groups = raise_groups(graph, dependencies, sink_nodes(graph, dependencies));

@@ -17,9 +17,6 @@ struct Domain {
   std::int64_t columns = 0;  // If not zero, what the innermost extent has to be.
   bool whole_rows = false;
   bool accumulates = false;  // Something is reduced across tiles.
-
-  // From the innermost out; at least two.
-  Shape extents() const;
 };
 
 // One node with no sweep, or the nodes of one tile program.

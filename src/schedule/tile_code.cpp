@@ -17,7 +17,7 @@ class Registers {
 
   cpu::Operand place(ValueId id) {
     const TileValue& value = values_[id];
-    if (value.stream >= 0) return {value.stream + 1, 0};
+    if (value.stream >= 0) return {value.stream + 1, value.offset};
     if (offsets_[id] < 0) {
       std::vector<std::int32_t>& spare = spare_like(value);
       if (spare.empty()) {

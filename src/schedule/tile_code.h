@@ -18,6 +18,7 @@ struct TileValue {
   std::int64_t row_step = 0;  // Bytes.
   std::int64_t column_step = 0;
   std::int64_t register_bytes = 0;
+  std::int32_t offset = 0;  // From the stream's start.
 };
 
 struct TileOperation {

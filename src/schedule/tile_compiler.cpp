@@ -22,6 +22,7 @@ constexpr std::int64_t usual_tile_bytes = 2048;
 constexpr std::int64_t min_tile_bytes = 1024;
 constexpr std::int64_t register_budget = 24 * 1024;  // Most of the first cache.
 constexpr std::int64_t min_loop_length = 8;          // Shorter rows are gathered into a register.
+constexpr int nearby_bits = 27;                      // So that a distance in bytes fits an Operand.
 
 // Nodes in one group that touch the same element do so through the same place.
 struct Place {
@@ -44,7 +45,7 @@ class GroupCompiler {
         group_(group),
         stays_in_registers_(stays_in_registers),
         tiling_(tiling),
-        extents_(group.domain.extents()),
+        nest_(group.domain),
         contents_(2 * group.nodes.size(), &memory_) {}
 
   CompiledGroup compile() && {
@@ -76,7 +77,7 @@ class GroupCompiler {
   int layout_of(PathId path, bool per_row) {
     const auto [entry, is_new] = layout_ids_.try_emplace({path, per_row});
     if (is_new) {
-      const Strides strides = strides_along(extents_, dependencies_.paths[path], per_row);
+      const Strides strides = nest_.strides(dependencies_.paths[path], per_row);
       entry->second = static_cast<int>(std::ranges::find(layouts_, strides) - layouts_.begin());
       if (entry->second == std::ssize(layouts_)) layouts_.push_back(strides);
     }
@@ -109,8 +110,15 @@ class GroupCompiler {
   }
 
   ValueId memory_of(const Place& place, Content& content) {
-    if (content.memory < 0) content.memory = add_stream(place.buffer, place.offset, layouts_[place.layout]);
-    return content.memory;
+    if (content.memory >= 0) return content.memory;
+    // Nearby places that move in step, such as the points of a stencil, share a stream.
+    const auto [shared, is_new] =
+        shared_streams_.try_emplace({place.buffer, place.layout, place.offset >> nearby_bits});
+    if (is_new) return content.memory = shared->second = add_stream(place.buffer, place.offset, layouts_[place.layout]);
+    TileValue value = code_.values[shared->second];
+    value.offset =
+        static_cast<std::int32_t>(place.offset * item_size(value.dtype) - result_.program.streams[value.stream].offset);
+    return content.memory = add_value(value);
   }
 
   Content& read(const Place& place) {
@@ -246,7 +254,7 @@ class GroupCompiler {
       result_.finishers.push_back(
           {node.kernel, {totals}, {node.output.buffer, node.output.offset, {1, width}, {0, 1}}});
     }
-    Strides strides = Strides::filled(extents_.size(), 0);
+    Strides strides = Strides::filled(nest_.extents().size(), 0);
     strides[0] = total ? 0 : 1;
     const ValueId target = add_stream(totals.buffer, totals.offset, strides,
                                       {total ? 1 : 0, total ? tiling_.tasks_across() : tiling_.columns});
@@ -258,11 +266,12 @@ class GroupCompiler {
   const Group& group_;
   const std::vector<bool>& stays_in_registers_;
   const cpu::Tiling& tiling_;
-  Shape extents_;
-  std::vector<Strides> layouts_;  // Along `extents_`.
+  LoopNest nest_;
+  std::vector<Strides> layouts_;  // Along `nest_`.
   std::map<std::pair<PathId, bool>, int> layout_ids_;
   std::pmr::monotonic_buffer_resource memory_;
   std::pmr::unordered_map<Place, Content, PlaceHash> contents_;
+  std::pmr::unordered_map<Place, ValueId, PlaceHash> shared_streams_{&memory_};
   TileCode code_;
   CompiledGroup result_;
 };

@@ -3,6 +3,7 @@
 
 #include <algorithm>
 #include <cstdlib>
+#include <utility>
 
 namespace rp::schedule {
 namespace {
@@ -13,13 +14,14 @@ constexpr std::int64_t task_nanoseconds = 3000;
 constexpr std::int64_t max_tiles_per_task = 32;  // Also bounds how many sums are added one after another.
 constexpr std::int64_t min_bands_per_column_total = 16;
 constexpr std::int64_t crosswise_rows = 16;
+constexpr std::int64_t min_tile_elements = 48;
 
 // Whether some array runs down the rows in memory, so that a tile needs several rows to use whole cache lines of it.
-bool has_transposed_array(const Dependencies& dependencies, const Group& group, const Shape& extents) {
+bool has_transposed_array(const Dependencies& dependencies, const Group& group, const LoopNest& nest) {
   return std::ranges::any_of(group.nodes, [&](int node) {
     return std::ranges::any_of(dependencies.sweeps[node].inputs, [&](PathId path) {
       if (path < 0) return false;
-      const Strides strides = strides_along(extents, dependencies.paths[path], false);
+      const Strides strides = nest.strides(dependencies.paths[path], false);
       return std::abs(strides[0]) > 1 && std::abs(strides[1]) == 1;
     });
   });
@@ -33,19 +35,34 @@ std::int64_t even_piece(std::int64_t extent, std::int64_t wanted) {
 
 }  // namespace
 
-Strides strides_along(const Shape& extents, const Path& path, bool per_row) {
-  Strides strides = Strides::filled(extents.size(), 0);
+LoopNest::LoopNest(const Domain& domain) {
+  std::int64_t inside = 1;
+  for (const std::int64_t cut : domain.cuts) extents_.push_back(cut / std::exchange(inside, cut));
+  extents_.push_back(domain.count / inside);
+  if (extents_.size() < 2) extents_.push_back(1);
+  for (int loop = 2; loop < extents_.size() && extents_[0] * extents_[row_loop_] < min_tile_elements; ++loop) {
+    if (extents_[loop] > extents_[row_loop_]) row_loop_ = loop;
+  }
+}
+
+Shape LoopNest::rows_second(Shape values) const {
+  std::swap(values[1], values[row_loop_]);
+  return values;
+}
+
+Strides LoopNest::strides(const Path& path, bool per_row) const {
+  Strides result = Strides::filled(extents_.size(), 0);
   int axis = 0;
   std::int64_t covered = 1;  // Of the path's present axis.
-  for (int loop = per_row ? 1 : 0; loop < extents.size() && axis < path.extents.size(); ++loop) {
-    strides[loop] = path.strides[axis] * covered;
-    covered *= extents[loop];
+  for (int loop = per_row ? 1 : 0; loop < extents_.size() && axis < path.extents.size(); ++loop) {
+    result[loop] = path.strides[axis] * covered;
+    covered *= extents_[loop];
     if (covered == path.extents[axis]) {
       covered = 1;
       ++axis;
     }
   }
-  return strides;
+  return rows_second(std::move(result));
 }
 
 std::int64_t estimate_nanoseconds(const graph::Graph& graph, const Dependencies& dependencies, const Group& group) {
@@ -68,14 +85,15 @@ cpu::Tiling choose_tiling(const graph::Graph& graph, const Dependencies& depende
                      item_size(graph.buffers[node.inputs.back().buffer].dtype)});
     column_totals = column_totals || dependencies.sweeps[index].kind == SweepKind::Columns;
   }
-  const Shape extents = group.domain.extents();
+  const LoopNest nest(group.domain);
+  const Shape extents = nest.extents();
   cpu::Tiling tiling{extents[0], extents[1], Shape(std::span(extents.begin() + 2, extents.end()))};
   const std::int64_t elements = tile_bytes / item;
   std::int64_t widest = elements;
   if (group.domain.whole_rows) {
     widest = tiling.columns;
   } else if (!group.domain.accumulates && group.domain.count > elements &&
-             has_transposed_array(dependencies, group, extents)) {
+             has_transposed_array(dependencies, group, nest)) {
     widest = elements / std::min(crosswise_rows, tiling.rows);
   }
   tiling.tile_columns = even_piece(tiling.columns, widest);

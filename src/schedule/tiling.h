@@ -10,8 +10,21 @@
 
 namespace rp::schedule {
 
-// A path's strides along the loops of a nest that can follow it. With `per_row` it skips the innermost loop.
-Strides strides_along(const Shape& extents, const Path& path, bool per_row);
+// The loops that visit a domain: its columns, its rows, then any others.
+class LoopNest {
+ public:
+  explicit LoopNest(const Domain& domain);
+
+  Shape extents() const { return rows_second(extents_); }
+  // A path's strides along each loop. With `per_row` the path has one position per row.
+  Strides strides(const Path& path, bool per_row) const;
+
+ private:
+  Shape rows_second(Shape values) const;
+
+  Shape extents_;  // From the innermost out, as paths run.
+  int row_loop_ = 1;
+};
 
 std::int64_t estimate_nanoseconds(const graph::Graph& graph, const Dependencies& dependencies, const Group& group);
 

@@ -213,7 +213,8 @@ void expect_same_as_nodes(unsigned seeds, const std::vector<Shape>& shapes) {
   }
 }
 
-const std::vector<Shape> small_shapes{{1}, {7}, {4, 4}, {3, 8}, {16, 16}, {9, 2}, {2, 3, 4}, {4, 4, 4}, {2, 2, 2, 9}};
+const std::vector<Shape> small_shapes{{1},    {7},       {4, 4},    {3, 8},       {16, 16},
+                                      {9, 2}, {2, 3, 4}, {4, 4, 4}, {2, 2, 2, 9}, {20, 3, 3}};
 
 TEST(RandomGraphs, SmallOnesMatchTheirNodes) { expect_same_as_nodes(1000, small_shapes); }
 

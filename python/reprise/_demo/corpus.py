@@ -19,9 +19,11 @@ class DemoError(Exception):
 
 
 def python_documentation() -> str:
+    """The text of `help`'s topics, without the tables, whose padding would fill the sample."""
     from pydoc_data.topics import topics
 
-    return "\n".join(topics[name] for name in sorted(topics))
+    lines = [line for name in sorted(topics) for line in topics[name].splitlines()]
+    return "\n".join(line for line in lines if not line.lstrip().startswith(("|", "+-", "+=")))
 
 
 def read_text(path: str) -> str:

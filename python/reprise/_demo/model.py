@@ -43,7 +43,7 @@ def log_probabilities(parameters: Parameters, contexts: rp.Tensor) -> rp.Tensor:
 def loss(parameters: Parameters, windows: rp.Tensor) -> rp.Tensor:
     """The cross-entropy of each row's last symbol, given the others."""
     predictions = log_probabilities(parameters, windows[:, :-1])
-    return -predictions[rp.arange(len(windows)), windows[:, -1]].mean()
+    return rp.mean(0 - predictions[rp.arange(len(windows)), windows[:, -1]])  # Negation would make 0 print as -0.
 
 
 def make_step(

@@ -7,6 +7,7 @@
 #include "cpu/element_types.h"
 #include "cpu/families.h"
 #include "cpu/loops.h"
+#include "cpu/scalar_ops.h"
 #include "cpu/walk.h"
 
 namespace rp::cpu {
@@ -17,7 +18,8 @@ using Offsets = std::array<std::int64_t, batch_size>;
 
 // Calls `visit(i, offset)` with the byte offset of each of `count` row-major positions in the first `rank` axes.
 template <class Visit>
-void visit_positions(const Array& array, int rank, std::int64_t first, std::int64_t count, const Visit& visit) {
+[[gnu::always_inline]] inline void visit_positions(const Array& array, int rank, std::int64_t first, std::int64_t count,
+                                                   const Visit& visit) {
   Walk rows;
   for (int axis = rank - 1; axis >= 0; --axis) rows.add({array.shape[axis], {byte_step(array, axis)}});
   const Axis columns = rows.take();
@@ -25,7 +27,9 @@ void visit_positions(const Array& array, int rank, std::int64_t first, std::int6
   std::int64_t column = first % columns.extent;
   for (std::int64_t done = 0; done < count; ++row, column = 0) {
     const std::int64_t start = rows.offsets(row)[0];
-    for (; column < columns.extent && done < count; ++column) visit(done++, start + column * columns.steps[0]);
+    const std::int64_t end = std::min(count, done + columns.extent - column);
+    for (std::int64_t offset = start + column * columns.steps[0]; done < end; offset += columns.steps[0])
+      visit(done++, offset);
   }
 }
 
@@ -79,12 +83,20 @@ class Indexing {
     std::fill_n(targets.begin(), count, 0);
     for (int axis = 0; axis < static_cast<int>(indices_.size()); ++axis) {
       const std::int64_t step = byte_step(indexed_, axis);
+      const std::int64_t extent = indexed_.shape[axis];
+      const std::byte* indices = indices_[axis].data;
       visit_positions(indices_[axis], index_rank_, first, count, [&](std::int64_t position, std::int64_t offset) {
-        const std::int64_t index = *as<std::int64_t>(indices_[axis].data + offset);
-        targets[position] += (index < 0 ? index + indexed_.shape[axis] : index) * step;
+        const std::int64_t index = *as<std::int64_t>(indices + offset);
+        targets[position] += (index < 0 ? index + extent : index) * step;
       });
     }
     const std::int64_t rows = rows_.count();
+    if (rows * columns_.extent == 1) {
+      AllTypes::each([&]<class T>() {
+        if (dtype_of<T> == listed_.dtype) transfer_elements<T>(targets, first, count);
+      });
+      return;
+    }
     visit_positions(listed_, index_rank_, first, count, [&](std::int64_t position, std::int64_t offset) {
       std::byte* to = indexed_.data + targets[position];
       std::byte* from = listed_.data + offset;
@@ -95,6 +107,21 @@ class Indexing {
         transfer_row(to + offsets[0], from + offsets[1]);
       }
     });
+  }
+
+  template <class T>
+  void transfer_elements(const Offsets& targets, std::int64_t first, std::int64_t count) const {
+    visit_positions(listed_, index_rank_, first, count,
+                    [&targets, kernel = kernel_, table = indexed_.data, list = listed_.data](std::int64_t position,
+                                                                                             std::int64_t offset) {
+                      T& indexed = *as<T>(table + targets[position]);
+                      T& listed = *as<T>(list + offset);
+                      if (kernel == Kernel::Gather) {
+                        listed = indexed;
+                      } else {
+                        indexed = kernel == Kernel::Scatter ? listed : scalar::add(indexed, listed);
+                      }
+                    });
   }
 
   void transfer_row(std::byte* to, const std::byte* from) const {

@@ -13,34 +13,50 @@
 namespace rp::cpu {
 namespace {
 
-template <class T>
-void multiply_plainly(const Product& product) {
+constexpr int max_unrolled_depth = 4;
+
+// `depth` is k, or zero for any k.
+template <class T, int depth = 0>
+void multiply_plainly(const Product& given) {
+  const Product product = given;  // A copy, which no store to c can change.
   const auto at = [](const Matrix& matrix, std::int64_t row, std::int64_t column) -> T& {
     return as<T>(matrix.data)[row * matrix.row_stride + column * matrix.column_stride];
   };
   for (std::int64_t row = 0; row < product.m; ++row) {
     for (std::int64_t column = 0; column < product.n; ++column) {
       T total = 0;
-      for (std::int64_t inner = 0; inner < product.k; ++inner) {
+#pragma GCC unroll 4
+      for (std::int64_t inner = 0; inner < (depth > 0 ? depth : product.k); ++inner) {
         total = scalar::add(total, scalar::multiply(at(product.a, row, inner), at(product.b, inner, column)));
       }
-      at(product.c, row, column) = product.accumulate ? scalar::add(at(product.c, row, column), total) : total;
+      at(product.c, row, column) = total;
     }
   }
 }
 
-Multiply choose_routine(const Product& product, DType dtype) {
-  Multiply plain = nullptr;
-  AllTypes::each([&]<class T>() { plain = dtype == dtype_of<T> ? multiply_plainly<T> : plain; });
-  if (!is_float(dtype) || product.k == 0 || product.m * product.n * product.k <= 32) return plain;
-  static const std::array<VectorProducts, 2> both{vector_products(DType::Float32), vector_products(DType::Float64)};
-  const VectorProducts& routines = both[dtype == DType::Float32 ? 0 : 1];
+template <class T>
+Multiply choose_float_routine(const Product& product) {
+  constexpr std::array<Multiply, max_unrolled_depth + 1> unrolled{multiply_plainly<T>, multiply_plainly<T, 1>,
+                                                                  multiply_plainly<T, 2>, multiply_plainly<T, 3>,
+                                                                  multiply_plainly<T, 4>};
+  const bool shallow = product.k <= max_unrolled_depth;
+  const Multiply plain = unrolled[shallow ? product.k : 0];
+  if (product.k == 0 || product.m * product.n * product.k <= (shallow ? 64 : 32)) return plain;
+  static const VectorProducts routines = vector_products(dtype_of<T>);
   if (product.m == 1 && (product.n == 1 || product.c.column_stride == 1)) {
     if (product.b.row_stride == 1 && product.a.column_stride == 1 && product.k >= 8) return routines.row_by_columns;
     if (product.b.column_stride == 1 && product.n >= 8) return routines.row_by_rows;
-    if (product.n < 4) return plain;
+    if (product.n < 4 || shallow) return plain;
   }
   return routines.general;
+}
+
+Multiply choose_routine(const Product& product, DType dtype) {
+  if (dtype == DType::Float32) return choose_float_routine<float>(product);
+  if (dtype == DType::Float64) return choose_float_routine<double>(product);
+  Multiply plain = nullptr;
+  Bits::each([&]<class T>() { plain = dtype == dtype_of<T> ? multiply_plainly<T> : plain; });
+  return plain;
 }
 
 Matrix last_two_axes(const Array& array) {
@@ -83,18 +99,29 @@ void run_matmul(const Array& a, const Array& b, const Array& output) {
   const Multiply multiply = choose_routine(product, output.dtype);
   const std::int64_t item = item_size(output.dtype);
   const std::int64_t count = batches.count();
-  const std::int64_t nanoseconds = count * std::max<std::int64_t>(product.m, 4) * product.n * product.k * item / 160;
+  const std::int64_t nanoseconds =
+      count * (10 + std::max<std::int64_t>(product.m, 4) * product.n * product.k * item / 160);
+  if (count == 1 && nanoseconds < min_shared_nanoseconds) return multiply(product);
   std::int64_t parts = 1;
   if (nanoseconds >= min_shared_nanoseconds) {
     parts = std::min(divide_up(num_threads(), count), divide_up(std::max(product.m, product.n), 32));
   }
-  parallel_for(count * parts, nanoseconds, [&](std::int64_t task) {
-    Product piece = parts == 1 ? product : slice(product, task % parts, parts, item);
-    const Steps offsets = batches.offsets(task / parts);
+  const auto run_piece = [&](Product piece, std::int64_t batch) {
+    const Steps offsets = batches.offsets(batch);
     piece.a.data += offsets[transposed ? 1 : 0];
     piece.b.data += offsets[transposed ? 0 : 1];
     piece.c.data += offsets[2];
     multiply(piece);
+  };
+  if (parts > 1) {
+    parallel_for(count * parts, nanoseconds,
+                 [&](std::int64_t task) { run_piece(slice(product, task % parts, parts, item), task / parts); });
+    return;
+  }
+  const std::int64_t per_task = count / 64 + 1;
+  parallel_for(divide_up(count, per_task), nanoseconds, [&](std::int64_t task) {
+    for (std::int64_t batch = task * per_task; batch < std::min(count, (task + 1) * per_task); ++batch)
+      run_piece(product, batch);
   });
 }
 

@@ -1,4 +1,4 @@
-// Matrix products, for callers that plan them ahead.
+// One matrix product, and the vector routines that compute it.
 #pragma once
 
 #include <cstddef>
@@ -16,7 +16,7 @@ struct Matrix {
   Matrix transposed() const { return {data, column_stride, row_stride}; }
 };
 
-// c (m, n) = a (m, k) by b (k, n), or c += that. No extent is zero.
+// c (m, n) = a (m, k) by b (k, n). Only k may be zero.
 struct Product {
   std::int64_t m;
   std::int64_t n;
@@ -24,9 +24,8 @@ struct Product {
   Matrix a;
   Matrix b;
   Matrix c;
-  bool accumulate = false;
 
-  Product transposed() const { return {n, m, k, b.transposed(), a.transposed(), c.transposed(), accumulate}; }
+  Product transposed() const { return {n, m, k, b.transposed(), a.transposed(), c.transposed()}; }
 };
 
 // Computes a whole product on the calling thread.

@@ -6,23 +6,6 @@
 namespace rp::cpu {
 namespace {
 
-// The first NaN, or else the first of the extreme values.
-template <bool greatest, class T>
-void find_extreme(std::byte* out, const std::byte* in, std::int64_t outputs, std::int64_t output_step,
-                  std::int64_t length, std::int64_t length_step) {
-  for (std::int64_t output = 0; output < outputs; ++output, in += output_step) {
-    T best = *as<T>(in);
-    std::int64_t position = 0;
-    for (std::int64_t index = 1; index < length && !scalar::is_nan(best); ++index) {
-      const T x = *as<T>(in + index * length_step);
-      if (greatest ? x <= best : x >= best) continue;
-      best = x;
-      position = index;
-    }
-    as<std::int64_t>(out)[output] = position;
-  }
-}
-
 // Exact types can be reduced in any order, so a fixed block of adjacent elements is left for the compiler to vectorise.
 template <Kernel kernel, class T>
 void exact_fold(std::byte* out, const std::byte* in, std::int64_t outputs, std::int64_t output_step,

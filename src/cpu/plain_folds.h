@@ -27,6 +27,18 @@ T fold_start(T first) {
 template <Kernel kernel, class T>
 void plain_fold(std::byte* out, const std::byte* in, std::int64_t outputs, std::int64_t output_step,
                 std::int64_t length, std::int64_t length_step) {
+  if (outputs > length) {  // The longer loop goes inside.
+    T* totals = as<T>(out);
+    for (std::int64_t output = 0; output < outputs; ++output)
+      totals[output] = fold_start<kernel>(*as<T>(in + output * output_step));
+    for (std::int64_t index = 1; index < length; ++index) {
+#pragma GCC unroll 4
+      for (std::int64_t output = 0; output < outputs; ++output) {
+        totals[output] = fold_step<kernel>(totals[output], *as<T>(in + index * length_step + output * output_step));
+      }
+    }
+    return;
+  }
   for (std::int64_t output = 0; output < outputs; ++output, in += output_step) {
     T total = fold_start<kernel>(*as<T>(in));
 #pragma GCC unroll 2
@@ -34,6 +46,23 @@ void plain_fold(std::byte* out, const std::byte* in, std::int64_t outputs, std::
       total = fold_step<kernel>(total, *as<T>(in + index * length_step));
     }
     as<T>(out)[output] = total;
+  }
+}
+
+// The first NaN, or else the first of the extreme values.
+template <bool greatest, class T>
+void find_extreme(std::byte* out, const std::byte* in, std::int64_t outputs, std::int64_t output_step,
+                  std::int64_t length, std::int64_t length_step) {
+  for (std::int64_t output = 0; output < outputs; ++output, in += output_step) {
+    T best = *as<T>(in);
+    std::int64_t position = 0;
+    for (std::int64_t index = 1; index < length && !scalar::is_nan(best); ++index) {
+      const T x = *as<T>(in + index * length_step);
+      if (greatest ? x <= best : x >= best) continue;
+      best = x;
+      position = index;
+    }
+    as<std::int64_t>(out)[output] = position;
   }
 }
 

@@ -61,11 +61,13 @@ T invert(T x) {
 }
 template <class T>
 T maximum(T a, T b) {
-  return a > b || is_nan(a) ? a : b;
+  const T greater = a > b ? a : b;  // On its own, this needs no branch.
+  return is_nan(a) ? a : greater;
 }
 template <class T>
 T minimum(T a, T b) {
-  return a < b || is_nan(a) ? a : b;
+  const T less = a < b ? a : b;
+  return is_nan(a) ? a : less;
 }
 
 template <std::integral T>

@@ -3,6 +3,7 @@
 
 #include <algorithm>
 #include <bit>
+#include <cstdlib>
 
 #include "core/thread_pool.h"
 #include "cpu/element_types.h"
@@ -23,7 +24,10 @@ struct Tile {
 
 void move_tile(Move move, const Pointers& at, const InstructionDetail& detail, std::int64_t rows,
                std::int64_t columns) {
-  const bool by_rows = columns >= rows || columns >= 16;
+  // Lines should be long enough to pay for a call, and then follow the memory that is furthest spread.
+  const auto spread = [](const Steps& steps) { return std::max(std::abs(steps[0]), std::abs(steps[1])); };
+  const bool by_rows =
+      std::min(rows, columns) < 16 ? columns >= rows : spread(detail.column_steps) <= spread(detail.row_steps);
   const Steps& between = by_rows ? detail.row_steps : detail.column_steps;
   const Steps& within = by_rows ? detail.column_steps : detail.row_steps;
   for (std::int64_t line = 0; line < (by_rows ? rows : columns); ++line) {

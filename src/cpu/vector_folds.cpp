@@ -1,7 +1,8 @@
-// Floating-point sums, maxima and minima on Highway.
+// Floating-point sums and extremes on Highway.
 #include "cpu/targets.h"
 
-#include <array>
+#include <algorithm>
+#include <limits>
 
 #include "cpu/element_types.h"
 #include "cpu/loops.h"
@@ -94,6 +95,25 @@ struct VectorFold {
       plain_fold<kernel, T>(out, in, outputs, output_step, length, length_step);
     }
   }
+
+  // The position of each row's extreme: finds the value, then looks for it.
+  static void find(std::byte* out, const std::byte* in, std::int64_t outputs, std::int64_t output_step,
+                   std::int64_t length, std::int64_t length_step) {
+    if (length_step != size_of<T> || length < lanes) {
+      return find_extreme<kernel == Kernel::Max, T>(out, in, outputs, output_step, length, length_step);
+    }
+    for (std::int64_t output = 0; output < outputs; ++output) {
+      const T* row = as<T>(in + output * output_step);
+      const V extreme = hn::Set(D(), along(row, length));
+      const auto matches = [&](std::int64_t first) HWY_ATTR {
+        return hn::Or(hn::Eq(load(row + first), extreme), hn::IsNaN(load(row + first)));
+      };
+      std::int64_t first = 0;
+      while (first + lanes < length && hn::AllFalse(D(), matches(first)))
+        first = std::min(first + lanes, length - lanes);
+      as<std::int64_t>(out)[output] = first + std::max<std::int64_t>(hn::FindFirstTrue(D(), matches(first)), 0);
+    }
+  }
 };
 
 template <Kernel kernel>
@@ -108,6 +128,10 @@ void add_folds(LoopTable& table) {
   add_fold<Kernel::Sum>(table);
   add_fold<Kernel::Max>(table);
   add_fold<Kernel::Min>(table);
+  Floats::each([&]<class T>() {
+    table.fold(Kernel::ArgMax, dtype_of<T>) = VectorFold<Kernel::Max, T>::find;
+    table.fold(Kernel::ArgMin, dtype_of<T>) = VectorFold<Kernel::Min, T>::find;
+  });
 }
 #else
 void add_folds(LoopTable& /*table*/) {}

@@ -82,6 +82,9 @@ struct Powers {
     return hn::IfThenElse(hn::Eq(x, M::all(-infinity)), M::all(infinity), hn::Abs(hn::Sqrt(x)));
   }
   static HWY_INLINE V inverse_root(V x) { return reciprocal(root(x)); }
+  static HWY_INLINE V inverse_square(V x) { return square(reciprocal(x)); }
+  static HWY_INLINE V three_halves(V x) { return hn::Mul(root(x), hn::Abs(x)); }
+  static HWY_INLINE V inverse_three_halves(V x) { return hn::Div(inverse_root(x), hn::Abs(x)); }
 
   // For an exponent that repeats. The common ones need no logarithm.
   static void loop(std::byte* out, const std::byte* a, const std::byte* b, const std::byte* c, std::int64_t count) {
@@ -92,6 +95,9 @@ struct Powers {
     if (exponent == -1) return Function<T, reciprocal>::loop(out, a, b, c, count);
     if (exponent == 0.5) return Function<T, root>::loop(out, a, b, c, count);
     if (exponent == -0.5) return Function<T, inverse_root>::loop(out, a, b, c, count);
+    if (exponent == -2) return Function<T, inverse_square>::loop(out, a, b, c, count);
+    if (exponent == 1.5) return Function<T, three_halves>::loop(out, a, b, c, count);
+    if (exponent == -1.5) return Function<T, inverse_three_halves>::loop(out, a, b, c, count);
     for (std::int64_t index = 0; index < count; ++index) as<T>(out)[index] = std::pow(as<T>(a)[index], exponent);
   }
 };

@@ -31,6 +31,7 @@ struct VectorMath {
 
   static constexpr bool single = sizeof(T) == 4;
   static constexpr int mantissa_bits = std::numeric_limits<T>::digits - 1;
+  static constexpr int exponent_bias = std::numeric_limits<T>::max_exponent - 1;
   static constexpr T ln2_high = std::numbers::ln2_v<T>;
   static constexpr T ln2_low = single ? -0x1.05c61p-29 : 0x1.abc9e3b39803fp-56;
   static constexpr T overflow_bound = single ? 89 : 710;
@@ -65,40 +66,43 @@ struct VectorMath {
     }
   }
 
-  // e^x = 2^n * (1 + fraction). `n` is right in its low bits, which are all that `two_to` uses.
+  // e^x = 2^n * (1 + fraction). The low bits of `exponent` hold n plus a bias of the caller's choice.
   struct Exponential {
-    Integers n;
+    Integers exponent;
     V fraction;
   };
-  static HWY_INLINE Exponential split_exponential(V x) {
-    const V shifted = hn::MulAdd(x, all(std::numbers::log2e_v<T>), all(rounder));
-    const V n = hn::Sub(shifted, all(rounder));
-    const V rest = hn::NegMulAdd(n, all(ln2_low), hn::NegMulAdd(n, all(ln2_high), x));
+  template <bool precise = true>  // Otherwise the error grows with n.
+  static HWY_INLINE Exponential split_exponential(V x, int bias) {
+    const V shifted = hn::MulAdd(x, all(std::numbers::log2e_v<T>), all(rounder + bias));
+    const V n = hn::Sub(shifted, all(rounder + bias));
+    V rest = hn::NegMulAdd(n, all(ln2_high), x);
+    if constexpr (precise) rest = hn::NegMulAdd(n, all(ln2_low), rest);
     return {bits(shifted), hn::MulAdd(hn::Mul(rest, rest), polynomial<Fit::expm1>(rest), rest)};
   }
-  static HWY_INLINE V two_to(Integers n, T times = 1) {
-    return from_bits(hn::Add(hn::ShiftLeft<mantissa_bits>(n), bits(all(times))));
-  }
+  static HWY_INLINE V with_exponent(Integers biased) { return from_bits(hn::ShiftLeft<mantissa_bits>(biased)); }
 
   static HWY_INLINE V exp(V x) {
-    const auto [n, fraction] = split_exponential(at_least(at_most(x, overflow_bound), single ? -104 : -746));
     // Two factors, since 2^n itself may be out of range.
-    const Integers half = hn::BitCast(IntegerTag(), hn::ShiftRight<1>(hn::BitCast(hn::RebindToUnsigned<D>(), n)));
-    const V factor = two_to(half);
-    return hn::Mul(hn::MulAdd(fraction, factor, factor), two_to(hn::Sub(n, half)));
+    const auto [exponent, fraction] =
+        split_exponential(at_least(at_most(x, overflow_bound), single ? -104 : -746), 2 * exponent_bias);
+    const Integers half =
+        hn::BitCast(IntegerTag(), hn::ShiftRight<1>(hn::BitCast(hn::RebindToUnsigned<D>(), exponent)));
+    const V factor = with_exponent(half);
+    return hn::Mul(hn::MulAdd(fraction, factor, factor), with_exponent(hn::Sub(exponent, half)));
   }
 
   static HWY_INLINE V expm1(V x) {
-    const auto [n, fraction] = split_exponential(at_least(at_most(x, overflow_bound), -50));
-    const V half_scale = two_to(n, 0.5);
+    const auto [exponent, fraction] = split_exponential(at_least(at_most(x, overflow_bound), -50), exponent_bias - 1);
+    const V half_scale = with_exponent(exponent);
     const V half = hn::MulAdd(half_scale, fraction, hn::Sub(half_scale, all(0.5)));
     return hn::IfThenElse(hn::Lt(hn::Abs(x), all(0x1p-60)), x, hn::Add(half, half));
   }
 
+  // With g = e^(2x) - 1, it is g / (g + 2), which hardly depends on g when that is large.
   static HWY_INLINE V tanh(V x) {
     const V size = at_most(hn::Abs(x), 20);
-    const auto [n, fraction] = split_exponential(hn::Add(size, size));
-    const V scale = two_to(n);
+    const auto [exponent, fraction] = split_exponential<false>(hn::Add(size, size), exponent_bias);
+    const V scale = with_exponent(exponent);
     const V grown = hn::MulAdd(scale, fraction, hn::Sub(scale, all(1)));
     return hn::CopySignToAbs(hn::Div(grown, hn::Add(grown, all(2))), x);
   }

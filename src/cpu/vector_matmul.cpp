@@ -245,7 +245,7 @@ struct Products {
       for (std::int64_t inner = 0; inner < product.k; inner += depth) {
         multiply_block(typed(product.a).from(0, inner), typed(product.b).from(inner, column),
                        typed(product.c).from(0, column), product.m, std::min(width, product.n - column),
-                       std::min(depth, product.k - inner), product.accumulate || inner > 0);
+                       std::min(depth, product.k - inner), inner > 0);
       }
     }
   }
@@ -287,7 +287,7 @@ struct Products {
         width = product.n - column <= 5 * lanes ? product.n - column : 4 * lanes;
         routines[divide_up(width, lanes) - 1](typed(product.a).from(0, inner), typed(product.b).from(inner, column),
                                               as<T>(product.c.data) + column, std::min(depth, product.k - inner),
-                                              width - lanes, product.accumulate || inner > 0);
+                                              width - lanes, inner > 0);
       }
     }
   }
@@ -321,8 +321,7 @@ struct Products {
     T* c = as<T>(product.c.data) + first;
 #pragma GCC unroll 4
     for (int column = 0; column < count; ++column) {
-      const T total = hn::GetLane(hn::SumOfLanes(D(), hn::Add(sums[column], sums[count + column])));
-      c[column] = product.accumulate ? c[column] + total : total;
+      c[column] = hn::GetLane(hn::SumOfLanes(D(), hn::Add(sums[column], sums[count + column])));
     }
   }
 

@@ -17,6 +17,7 @@ using graph::Graph;
 // Below this many elements, the cost of starting a tile or a step shows.
 constexpr std::int64_t small_count = 256;
 constexpr std::int64_t small_bytes = 1024;
+constexpr std::int64_t max_register_elements = 1 << 25;  // Even if every value stays alive, offsets fit 32 bits.
 
 bool add_cut(Domain& domain, std::int64_t cut) {
   if (cut == domain.count) return true;
@@ -111,6 +112,8 @@ struct Neighbour {
 bool absorb(Group& group, const Domain& domain, std::span<const int> nodes, const Bond& bond) {
   const std::optional<Domain> joined = join(group.domain, domain, bond);
   if (!joined) return false;
+  const std::int64_t tile = std::max(joined->whole_rows ? joined->columns : 0, 2 * small_count);
+  if ((std::ssize(group.nodes) + std::ssize(nodes)) * tile > max_register_elements) return false;
   group.domain = *joined;
   group.nodes.insert(group.nodes.end(), nodes.begin(), nodes.end());
   return true;

@@ -13,7 +13,7 @@ using cpu::divide_up;
 constexpr std::int64_t task_nanoseconds = 3000;
 constexpr std::int64_t max_tiles_per_task = 32;  // Also bounds how many sums are added one after another.
 constexpr std::int64_t min_bands_per_column_total = 16;
-constexpr std::int64_t crosswise_rows = 16;
+constexpr std::int64_t crosswise_rows = 32;
 constexpr std::int64_t min_tile_elements = 48;
 
 // Whether some array runs down the rows in memory, so that a tile needs several rows to use whole cache lines of it.
@@ -88,12 +88,13 @@ cpu::Tiling choose_tiling(const graph::Graph& graph, const Dependencies& depende
   const LoopNest nest(group.domain);
   const Shape extents = nest.extents();
   cpu::Tiling tiling{extents[0], extents[1], Shape(std::span(extents.begin() + 2, extents.end()))};
-  const std::int64_t elements = tile_bytes / item;
+  std::int64_t elements = tile_bytes / item;
   std::int64_t widest = elements;
   if (group.domain.whole_rows) {
     widest = tiling.columns;
   } else if (!group.domain.accumulates && group.domain.count > elements &&
              has_transposed_array(dependencies, group, nest)) {
+    elements *= 8;  // Each row and each column of such a tile may lie in a page of its own.
     widest = elements / std::min(crosswise_rows, tiling.rows);
   }
   tiling.tile_columns = even_piece(tiling.columns, widest);

@@ -110,6 +110,16 @@ TEST(Reduction, FindsANanAnywhere) {
   }
 }
 
+TEST(Reduction, FindsTheFirstOfEqualExtremes) {
+  for (std::size_t position = 0; position < 21; ++position) {
+    OwnedArray<float> x({21});
+    x.data[position] = x.data[20] = -1;
+    OwnedArray<std::int64_t> where({1});
+    run(Kernel::ArgMin, {x.view()}, where.view());
+    EXPECT_EQ(where.data[0], position);
+  }
+}
+
 TEST(Reduction, OfNothingIsTheIdentity) {
   OwnedArray<double> nothing({0});
   OwnedArray<double> result({1});

@@ -1,0 +1,103 @@
+// The corners of CPython that capture needs and that differ between versions or lie outside the documented API.
+#pragma once
+
+#include <Python.h>
+
+#include <cstddef>
+#include <cstdint>
+#include <span>
+#include <string>
+
+#include "bridge/ref.h"
+
+namespace rp::capture {
+
+using bridge::check;
+using bridge::checked;
+using bridge::PythonError;
+using bridge::Ref;
+
+template <class Struct>
+Struct* as(PyObject* object) {
+  return reinterpret_cast<Struct*>(object);
+}
+template <class Struct>
+PyObject* object_of(Struct* object) {
+  return reinterpret_cast<PyObject*>(object);
+}
+inline PyObject* type_of(PyObject* object) { return object_of(Py_TYPE(object)); }
+inline Ref none() { return Ref::borrow(Py_None); }
+inline Ref boolean(bool value) { return Ref::borrow(value ? Py_True : Py_False); }
+inline Ref integer(Py_ssize_t value) { return checked(PyLong_FromSsize_t(value)); }
+
+// The object pointer at a byte offset in an object.
+inline PyObject*& field_at(PyObject* object, std::ptrdiff_t offset) {
+  return *reinterpret_cast<PyObject**>(reinterpret_cast<char*>(object) + offset);
+}
+inline std::intptr_t word_at(PyObject* object, std::ptrdiff_t offset) {
+  return *reinterpret_cast<std::intptr_t*>(reinterpret_cast<char*>(object) + offset);
+}
+
+namespace offsets {
+inline constexpr std::ptrdiff_t cell_contents = offsetof(PyCellObject, ob_ref);
+inline constexpr std::ptrdiff_t view_source = sizeof(PyObject);
+inline constexpr std::ptrdiff_t wrapper_descriptor = sizeof(PyObject);  // In a method-wrapper.
+inline constexpr std::ptrdiff_t wrapper_self = sizeof(PyObject) + sizeof(PyObject*);
+// The fields that tell apart two functions with the same code and globals, their `__dict__` aside.
+std::span<const std::ptrdiff_t> function_fields();
+}  // namespace offsets
+
+// The items of a tuple or list.
+inline std::span<PyObject*> items_of(PyObject* sequence) {
+  return {PySequence_Fast_ITEMS(sequence), static_cast<std::size_t>(Py_SIZE(sequence))};
+}
+
+// Replaces an item of a tuple or list by an equal one.
+inline void swap_in(PyObject*& slot, PyObject* value) { Py_SETREF(slot, Py_NewRef(value)); }
+
+// The pending exception as one object, traceback attached, and the way back.
+Ref take_exception();
+void restore_exception(Ref exception);
+
+// How many more Python frames fit under the recursion limit.
+int recursion_remaining();
+
+// The attributes that a class itself defines.
+Ref own_attributes(PyTypeObject* type);
+
+// An int in -2^30 .. 2^30 that is not one of CPython's shared small ints.
+Ref unshared_int(long value);
+
+// The referent of a weak reference, or null.
+PyObject* referent(PyObject* weak_reference);
+
+// One private pointer per code object, which `release` is given when the code object dies.
+Py_ssize_t reserve_code_extra(freefunc release);
+void* code_extra(PyObject* code, Py_ssize_t index);
+void set_code_extra(PyObject* code, Py_ssize_t index, void* extra);
+
+// What CPython says when a variable without a value is read.
+void set_unbound_error(PyObject* name, bool is_free);
+void set_name_error(PyObject* name);
+
+// An interned string that lives for good. Keep it in a static.
+PyObject* intern(const char* text);
+// An attribute of a module that lives for good. Keep it in a static.
+PyObject* import_from(const char* module, const char* name);
+std::string utf8(PyObject* text);
+
+// Calls `callable` with positional objects.
+template <class... Objects>
+Ref invoke(PyObject* callable, const Objects&... arguments) {
+  return checked(PyObject_CallFunctionObjArgs(callable, static_cast<PyObject*>(arguments)..., nullptr));
+}
+
+inline std::uint64_t mix(std::uint64_t hash, std::uint64_t value) {
+  hash = (hash ^ value) * 0x9E3779B97F4A7C15U;
+  return (hash ^ (hash >> 29U)) + 0x632BE59BD9B4E019U;
+}
+inline std::uint64_t mix(std::uint64_t hash, const void* pointer) {
+  return mix(hash, reinterpret_cast<std::uintptr_t>(pointer));
+}
+
+}  // namespace rp::capture

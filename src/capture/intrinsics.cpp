@@ -1,0 +1,109 @@
+#include "capture/intrinsics.h"
+
+#include <array>
+
+#include "bridge/call.h"
+#include "capture/helpers.h"
+#include "capture/jit/compiled.h"
+#include "capture/jit/report.h"
+#include "capture/machine/generator.h"
+#include "capture/model/rules.h"
+#include "capture/values.h"
+
+namespace rp::capture {
+namespace {
+
+using bridge::Arguments;
+
+PyObject* require(PyObject* object, bool is_right, const char* expected) {
+  if (is_right) return object;
+  PyErr_Format(PyExc_TypeError, "expected %s, not %s", expected, Py_TYPE(object)->tp_name);
+  throw PythonError{};
+}
+
+PyTypeObject* to_type(PyObject* object) { return as<PyTypeObject>(require(object, PyType_Check(object), "a class")); }
+PyObject* to_text(PyObject* object) { return require(object, PyUnicode_Check(object), "a string"); }
+
+Ref look_up(const Arguments& a) {
+  PyObject* found = _PyType_Lookup(to_type(a[0]), to_text(a[1]));
+  return Ref::borrow(found != nullptr ? found : helper("MISSING"));
+}
+
+Ref bind(const Arguments& a) {
+  const descrgetfunc get = Py_TYPE(a[0])->tp_descr_get;
+  return get != nullptr ? checked(get(a[0], a[1], type_of(a[1]))) : Ref::borrow(a[0]);
+}
+
+Ref is_subtype(const Arguments& a) { return boolean(PyType_IsSubtype(to_type(a[0]), to_type(a[1])) != 0); }
+Ref has_flag(const Arguments& a) { return boolean(PyType_HasFeature(to_type(a[0]), PyLong_AsUnsignedLong(a[1])) != 0); }
+Ref type_name(const Arguments& a) { return checked(PyUnicode_FromString(to_type(a[0])->tp_name)); }
+
+Ref view_source(const Arguments& a) {
+  return Ref::borrow(field_at(require(a[0], is_dict_view(a[0]), "a dict view"), offsets::view_source));
+}
+
+Ref resume(const Arguments& a) {
+  if (a.flag(2)) require(a[1], PyExceptionInstance_Check(a[1]), "an exception");
+  return run_generator(require(a[0], is_generator(a[0]), "a generator"), a[1], a.flag(2));
+}
+
+Ref seal(const Arguments& a) {
+  PyTypeObject* type = to_type(a[0]);
+  type->tp_flags |= Py_TPFLAGS_IMMUTABLETYPE;
+  if (type->tp_call == PyVectorcall_Call && type->tp_vectorcall_offset > 0) type->tp_flags |= Py_TPFLAGS_HAVE_VECTORCALL;
+  return Ref::borrow(a[0]);
+}
+
+Ref install_helpers(const Arguments& a) {
+  set_helpers(require(a[0], PyDict_Check(a[0]), "a dict"));
+  return none();
+}
+
+Ref install_rule(const Arguments& a) {
+  add_rule(a[0], utf8(to_text(a[1])), utf8(to_text(a[2])), a[3]);
+  return none();
+}
+
+Ref decoding(const Arguments& a) { return describe_decoding(require(a[0], PyFunction_Check(a[0]), "a function")); }
+
+PyObject* call_first(PyObject* /*module*/, PyObject* const* arguments, Py_ssize_t count, PyObject* keywords) {
+  if (count == 0) return PyErr_Format(PyExc_TypeError, "expected a function to call");
+  return PyObject_Vectorcall(arguments[0], arguments + 1, count - 1, keywords);
+}
+
+// They differ only in the rule that each is given.
+void define_callers(PyObject* module) {
+  static std::array<PyMethodDef, 6> callers{};
+  std::size_t next = 0;
+  for (const char* name : {"call_static", "call_opaque", "call_unknown", "call_outside", "call_failing"}) {
+    callers.at(next++) = {name, reinterpret_cast<PyCFunction>(reinterpret_cast<void (*)()>(call_first)),
+                          METH_FASTCALL | METH_KEYWORDS, "Call the first argument with the others, outside any region."};
+  }
+  check(PyModule_AddFunctions(module, callers.data()));
+}
+
+}  // namespace
+
+void define_intrinsics(PyObject* module) {
+  constexpr bridge::Nature foreign = bridge::Nature::Foreign;
+  static constexpr bridge::Definition definitions[] = {
+      {"look_up(cls, name)", "The attribute of a class or its bases, unbound, or MISSING.", look_up, foreign},
+      {"bind(attribute, instance)", "A class attribute, as the instance sees it.", bind, foreign},
+      {"is_subtype(cls, base)", "Whether `base` is in the method resolution order of `cls`.", is_subtype, foreign},
+      {"has_flag(cls, flag)", "Whether a bit of `cls.__flags__` is set.", has_flag, foreign},
+      {"type_name(cls)", "The name that CPython's messages give a class.", type_name, foreign},
+      {"view_source(view)", "The dict behind a view.", view_source, foreign},
+      {"resume(generator, value, throwing)", "Send or throw into a generator.", resume, foreign},
+      {"seal(cls)", "Make a class immutable, so that looking into it needs no guard.", seal, foreign},
+      {"install_helpers(by_name)", "Hand over the Python half of capture.", install_helpers, foreign},
+      {"install_rule(callable, treatment, roles, body)", "Say how to record a callable.", install_rule, foreign},
+      {"decoding(function)", "The stack effects and jumps of a function's decoded code.", decoding, foreign},
+  };
+  bridge::define_functions(module, definitions);
+  define_callers(module);
+  define_generator_type(module);
+  define_compiled_type(module);
+  check(PyModule_AddObjectRef(module, "has_decoder", boolean(has_decoder())));
+}
+
+}  // namespace rp::capture

@@ -1,0 +1,138 @@
+#include "capture/jit/cache.h"
+
+#include <algorithm>
+
+namespace rp::capture {
+namespace {
+
+constexpr std::size_t max_call_forms = 32;
+constexpr std::size_t max_positions = 1024;
+constexpr int max_attempts = 2048;
+constexpr int max_attempts_per_position = 32;
+constexpr int max_refusals_per_position = 3;
+constexpr std::size_t max_events = 200;
+
+// After this many misses at one instruction, it runs for real or starts a region of its own.
+constexpr int pin_misses_before_step = 8;
+constexpr int branch_misses_before_split = 12;
+// Misses at this many instructions show that paths multiply.
+constexpr std::size_t sites_before_splitting_all = 5;
+
+bool same_keywords(PyObject* a, PyObject* b) {
+  return a == b || (a != nullptr && b != nullptr && check(PyObject_RichCompareBool(a, b, Py_EQ)) == 1);
+}
+
+// Such a region guards little, so it would hide the others if it were tried first.
+bool is_last_resort(const Region& region) {
+  return region.interruption &&
+         (region.interruption->reason == Reason::Raises || region.interruption->reason == Reason::ChangingValue);
+}
+
+void retire_variants_through(Position& position, std::uint64_t site) {
+  position.favourite = nullptr;
+  for (Variant& variant : position.variants) {
+    const std::vector<Origin>& origins = variant.region->origins;
+    variant.retired = variant.retired || std::any_of(origins.begin(), origins.end(), [&](const Origin& o) { return o.site == site; });
+  }
+}
+
+}  // namespace
+
+Variant* Position::replay(std::span<PyObject* const> entry, Ref& result, std::vector<Value>& slots) {
+  Variant* const first = favourite;
+  if (first != nullptr && first->region->run(entry, result, slots)) return first;
+  for (const bool last_resorts : {false, true}) {
+    for (std::size_t i = 0; i < variants.size(); ++i) {  // NOLINT(modernize-loop-convert): it may grow meanwhile.
+      Variant& variant = variants[i];
+      if (&variant == first || variant.retired || is_last_resort(*variant.region) != last_resorts) continue;
+      if (!variant.region->run(entry, result, slots)) continue;
+      if (!last_resorts) favourite = &variant;
+      return &variant;
+    }
+  }
+  return nullptr;
+}
+
+Position* Cache::entry_for(Py_ssize_t argument_count, PyObject* keywords) {
+  for (const Entry& entry : entries_) {
+    if (entry.argument_count == argument_count && same_keywords(entry.keywords, keywords)) return entry.position;
+  }
+  if (entries_.size() == max_call_forms) return nullptr;
+  auto code = std::make_unique<Code>();
+  code->instructions = {{.op = Op::Call, .a = static_cast<std::int32_t>(argument_count), .object = keywords}, {.op = Op::Return}};
+  Position* position = position_of({{.code = code.get()}});
+  entries_.push_back({argument_count, Ref::borrow(keywords), std::move(code), position});
+  return position;
+}
+
+Position* Cache::position_of(const Frames& frames) {
+  const std::uint64_t site = frames.back().site();
+  if (const auto found = positions_.find(site); found != positions_.end()) {
+    return found->second.frames == frames ? &found->second : nullptr;
+  }
+  if (positions_.size() == max_positions) return nullptr;
+  Position& position = positions_[site];
+  position.frames = frames;
+  return positions_in_order_.emplace_back(&position);
+}
+
+void Cache::note(Event::Kind kind, Location location, std::string description) {
+  if (events.size() < max_events) events.push_back({kind, std::move(location), std::move(description)});
+}
+
+void Cache::learn(Position& position, std::span<PyObject* const> entry) {
+  const Region* closest = nullptr;
+  Miss miss;
+  for (std::size_t i = 0; i < position.variants.size(); ++i) {  // NOLINT(modernize-loop-convert): as above.
+    if (position.variants[i].retired) continue;
+    const Region& region = *position.variants[i].region;
+    Miss found = region.diagnose(entry);
+    if (closest != nullptr && found.progress < miss.progress) continue;
+    closest = &region;
+    miss = std::move(found);
+  }
+  if (closest == nullptr) return;
+  if (miss.progress == closest->prelude.size()) return note(Event::Kind::Rerecorded, closest->start, miss.description);
+  const Origin& origin = closest->origins[miss.progress];
+  note(Event::Kind::Rerecorded, origin.location.code ? origin.location : closest->start, miss.description);
+  if (!origin.pins && closest->prelude[miss.progress].kind == Action::Kind::Equal) return;  // It is a run-time value next.
+  const int misses = ++position.misses[origin.site];
+  if (origin.pins) {
+    if (misses >= pin_misses_before_step) experience.boundaries[origin.site] = Reason::ChangingValue;
+    return;
+  }
+  if (origin.site == position.frames.back().site() || origin.site == 0) return;
+  branches_ = branches_ || position.misses.size() >= sites_before_splitting_all;
+  const bool multiplies = branches_ && (!origin.in_transform || position.attempts > max_attempts_per_position / 2);
+  if (multiplies || misses >= branch_misses_before_split) experience.boundaries.emplace(origin.site, Reason::Branch);
+  if (multiplies) retire_variants_through(position, origin.site);
+}
+
+bool Cache::should_record(Position& position, std::span<PyObject* const> entry) {
+  if (position.refusals >= max_refusals_per_position) return false;
+  if (position.attempts < max_attempts_per_position && attempts_ < max_attempts) {
+    ++position.attempts;
+    ++attempts_;
+    learn(position, entry);
+    return true;
+  }
+  position.refusals = max_refusals_per_position;
+  note(Event::Kind::Bounded, position.variants.empty() ? locate(position.frames) : position.variants[0].region->start, {});
+  return false;
+}
+
+// A few calls are too few to judge by, unless they lose a great deal.
+void Cache::judge() {
+  constexpr std::int64_t enough_calls = 10;
+  constexpr std::int64_t great_loss = 5'000'000;
+  constexpr std::int64_t longest_rest = std::int64_t{1} << 40;
+  if (calls_judged_ < enough_calls && loss_ < great_loss) return;
+  if (std::none_of(events.begin(), events.end(), [](const Event& event) { return event.kind == Event::Kind::Rested; })) {
+    note(Event::Kind::Rested, {}, {});
+  }
+  rest_left_ = next_rest_;
+  next_rest_ = std::min(4 * next_rest_, longest_rest);
+  loss_ = 0;
+}
+
+}  // namespace rp::capture

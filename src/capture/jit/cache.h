@@ -1,0 +1,93 @@
+// The regions of one jitted function, by position, with the policy for adding to them.
+#pragma once
+
+#include <deque>
+#include <memory>
+#include <span>
+#include <unordered_map>
+#include <vector>
+
+#include "capture/record/experience.h"
+#include "capture/region/region.h"
+
+namespace rp::capture {
+
+struct Position;
+
+struct Variant {
+  std::unique_ptr<Region> region;
+  std::int64_t runs = 0;
+  std::vector<const Position*> successors;
+  bool retired = false;
+};
+
+// A call stack at which regions start.
+struct Position {
+  Frames frames;
+  std::deque<Variant> variants;  // Only ever appended to, since a call in progress may be using one.
+  Variant* favourite = nullptr;
+  int attempts = 0;
+  int refusals = 0;
+  std::unordered_map<std::uint64_t, int> misses;  // By site.
+
+  // Replays the first variant that applies, as `Region::run` does.
+  Variant* replay(std::span<PyObject* const> entry, Ref& result, std::vector<Value>& slots);
+};
+
+// Something that `rp.explain` tells.
+struct Event {
+  enum class Kind : std::uint8_t { Rerecorded, Refused, Bounded, Rested };
+  Kind kind;
+  Location location;
+  std::string description;
+};
+
+class Cache {
+ public:
+  Experience experience;
+  std::vector<Event> events;
+
+  // Null if there are too many already.
+  Position* entry_for(Py_ssize_t argument_count, PyObject* keywords);
+  Position* position_of(const Frames& frames);
+  const std::vector<Position*>& positions() const { return positions_in_order_; }
+
+  // Called when no variant applies. Learns from that, and says whether to record another.
+  bool should_record(Position& position, std::span<PyObject* const> entry);
+  void note(Event::Kind kind, Location location, std::string description);
+
+  // Keeps an estimate of the time that capture loses against CPython, and rests from it when that adds up.
+  void add_loss(std::int64_t nanoseconds) { loss_ = std::max(loss_ + nanoseconds, largest_credit); }
+  void restart_judgement() { calls_judged_ = 0; }
+  bool is_resting() {
+    if (rest_left_ == 0 && loss_ > tolerated_loss) judge();
+    ++calls_judged_;
+    return rest_left_ > 0 && rest_left_-- > 0;
+  }
+
+ private:
+  static constexpr std::int64_t tolerated_loss = 100'000;
+  static constexpr std::int64_t largest_credit = -10'000'000;
+
+  struct Entry {
+    Py_ssize_t argument_count;
+    Ref keywords;
+    std::unique_ptr<Code> code;
+    Position* position;
+  };
+
+  void judge();
+  void learn(Position& position, std::span<PyObject* const> entry);
+
+  std::vector<Entry> entries_;
+  std::unordered_map<std::uint64_t, Position> positions_;
+  std::vector<Position*> positions_in_order_;
+  int attempts_ = 0;
+  bool branches_ = false;
+  std::int64_t loss_ = 0;
+  std::int64_t calls_judged_ = 0;
+  std::int64_t rest_left_ = 0;
+  std::int64_t next_rest_ = 4096;
+};
+
+}  // namespace rp::capture

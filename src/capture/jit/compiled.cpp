@@ -1,0 +1,148 @@
+#include "capture/jit/compiled.h"
+
+#include <structmember.h>
+
+#include <array>
+#include <memory>
+
+#include "bridge/call.h"
+#include "capture/jit/report.h"
+#include "capture/jit/session.h"
+#include "capture/record/recorder.h"
+
+namespace rp::capture {
+namespace {
+
+using bridge::guarded;
+
+struct Compiled {
+  PyObject_HEAD vectorcallfunc vectorcall;
+  PyObject* target;
+  bool strict;
+  Stats stats;
+  std::shared_ptr<Cache> cache;  // Null while capture is off. A call in progress shares it.
+};
+
+Compiled& self_of(PyObject* object) { return *as<Compiled>(object); }
+
+// Returns null, with no exception, if CPython is to make the call.
+Ref call_captured(Compiled& self, PyObject* target, std::span<PyObject* const> arguments, PyObject* keywords) {
+  constexpr std::int64_t loss_per_miss = 60;
+  constexpr std::int64_t tolerated_per_replay = 1000;
+  const std::shared_ptr<Cache> cache = self.cache;
+  Position* entry = cache->entry_for(static_cast<Py_ssize_t>(arguments.size()), keywords);
+  if (entry == nullptr) return {};
+
+  constexpr std::size_t first_argument = Frame::first_local + 2;
+  std::array<PyObject*, 16> few{};
+  std::vector<PyObject*> many(first_argument + arguments.size() > few.size() ? first_argument + arguments.size() : 0);
+  const std::span<PyObject*> slots(many.empty() ? few.data() : many.data(), first_argument + arguments.size());
+  slots[Frame::first_local] = target;
+  std::copy(arguments.begin(), arguments.end(), slots.begin() + first_argument);
+
+  Ref result;
+  std::vector<Value> state;
+  Variant* variant = entry->replay(slots, result, state);
+  if (variant == nullptr) {
+    if (cache->should_record(*entry, slots)) return Session(*cache, self.stats, self.strict).record_from(*entry, slots);
+    cache->add_loss(loss_per_miss * static_cast<std::int64_t>(1 + entry->variants.size()));
+    return {};
+  }
+  const Region& region = *variant->region;
+  if (region.exit == Region::Exit::Continue) {
+    return Session(*cache, self.stats, self.strict).continue_after(*variant, std::move(state));
+  }
+  ++variant->runs;
+  ++self.stats.replays;
+  cache->add_loss(region.loss - tolerated_per_replay);
+  if (region.exit == Region::Exit::Return) return result;
+  restore_exception(std::move(result));
+  throw PythonError{};
+}
+
+PyObject* call(PyObject* object, PyObject* const* arguments, std::size_t flagged_count, PyObject* keywords) {
+  return guarded([&] {
+    Compiled& self = self_of(object);
+    const Ref target = Ref::borrow(self.target);
+    if (!target) {
+      PyErr_SetString(PyExc_TypeError, "this jitted function was never initialised");
+      throw PythonError{};
+    }
+    ++self.stats.calls;
+    if (Py_EnterRecursiveCall("") != 0) throw PythonError{};
+    struct Leave {
+      ~Leave() { Py_LeaveRecursiveCall(); }
+    } const leave;
+    if (self.cache && !Recorder::is_active() && (self.strict || !self.cache->is_resting()) && schedule::replay_allowed()) {
+      if (keywords != nullptr && PyTuple_GET_SIZE(keywords) == 0) keywords = nullptr;
+      const std::size_t count = PyVectorcall_NARGS(flagged_count) + (keywords != nullptr ? PyTuple_GET_SIZE(keywords) : 0);
+      if (Ref result = call_captured(self, target, {arguments, count}, keywords)) return result;
+    }
+    return checked(PyObject_Vectorcall(target, arguments, flagged_count, keywords));
+  });
+}
+
+PyObject* create(PyTypeObject* type, PyObject* /*arguments*/, PyObject* /*keywords*/) {
+  PyObject* object = type->tp_alloc(type, 0);
+  if (object == nullptr) return nullptr;
+  std::construct_at(&self_of(object).cache);
+  self_of(object).vectorcall = call;
+  return object;
+}
+
+int traverse(PyObject* object, visitproc visit, void* arg) {
+  Py_VISIT(Py_TYPE(object));
+  Py_VISIT(self_of(object).target);
+  return 0;
+}
+
+int clear(PyObject* object) {
+  Py_CLEAR(self_of(object).target);
+  return 0;
+}
+
+void deallocate(PyObject* object) {
+  PyObject_GC_UnTrack(object);
+  clear(object);
+  std::destroy_at(&self_of(object).cache);
+  bridge::free_instance(object);
+}
+
+Ref reset(const bridge::Arguments& arguments) {
+  Compiled& self = self_of(arguments[0]);
+  self.strict = arguments.flag(2);
+  self.cache = arguments.flag(3) ? std::make_shared<Cache>() : nullptr;
+  Py_XSETREF(self.target, Py_NewRef(arguments[1]));
+  return none();
+}
+
+Ref counts(const bridge::Arguments& arguments) {
+  const Stats& stats = self_of(arguments[0]).stats;
+  return checked(PyTuple_Pack(4, integer(stats.calls).get(), integer(stats.recordings).get(), integer(stats.replays).get(),
+                              integer(stats.breaks).get()));
+}
+
+Ref recorded(const bridge::Arguments& arguments) {
+  const std::shared_ptr<Cache> cache = self_of(arguments[0]).cache;
+  return cache ? describe(*cache) : none();
+}
+
+}  // namespace
+
+void define_compiled_type(PyObject* module) {
+  static std::array<PyMemberDef, 2> members{{{"__vectorcalloffset__", T_PYSSIZET, offsetof(Compiled, vectorcall), READONLY}}};
+  static constexpr std::array<bridge::Definition, 3> methods{{
+      {"_reset(self, target, strict, enabled)", "Start afresh, with no recordings.", reset, bridge::Nature::Foreign},
+      {"_counts(self)", "Calls, recordings, replays and breaks.", counts, bridge::Nature::Stateful},
+      {"_recorded(self)", "The regions and events, or None if capture is off.", recorded, bridge::Nature::Foreign},
+  }};
+  using bridge::slot;
+  PyTypeObject* type = bridge::define_type(
+      module, "reprise.Compiled", sizeof(Compiled),
+      {slot(Py_tp_new, create), slot(Py_tp_dealloc, deallocate), slot(Py_tp_traverse, traverse), slot(Py_tp_clear, clear),
+       slot(Py_tp_call, PyVectorcall_Call), slot(Py_tp_members, members.data())},
+      Py_TPFLAGS_BASETYPE | Py_TPFLAGS_HAVE_GC | Py_TPFLAGS_HAVE_VECTORCALL);
+  bridge::define_methods(type, methods);
+}
+
+}  // namespace rp::capture

@@ -1,0 +1,80 @@
+#include "capture/jit/report.h"
+
+#include <algorithm>
+#include <array>
+
+namespace rp::capture {
+namespace {
+
+Ref text(std::string_view value) {
+  return checked(PyUnicode_DecodeUTF8(value.data(), static_cast<Py_ssize_t>(value.size()), "replace"));
+}
+
+Ref count(std::size_t value) { return checked(PyLong_FromSize_t(value)); }
+
+template <class... Items>
+Ref tuple(const Items&... items) {
+  return checked(PyTuple_Pack(sizeof...(items), items.get()...));
+}
+
+template <class Range, class Convert>
+Ref list(const Range& range, const Convert& convert) {
+  Ref result = checked(PyList_New(0));
+  for (const auto& item : range) check(PyList_Append(result, convert(item)));
+  return result;
+}
+
+Ref describe(const Location& location) { return tuple(location.code ? location.code : none(), integer(location.line)); }
+
+Ref describe_steps(const Region& region) {
+  return list(region.replay ? region.replay->summary() : std::vector<schedule::StepSummary>(), [](const auto& step) {
+    return tuple(text(step.kind), list(step.shape, integer), list(step.kernels, text), list(step.after, integer));
+  });
+}
+
+Ref describe(const Cache& cache, std::size_t position, const Variant& variant) {
+  static constexpr std::array exits{"return", "raise", "continue"};
+  const Region& region = *variant.region;
+  const auto index_of = [&](const Position* successor) {
+    return integer(std::find(cache.positions().begin(), cache.positions().end(), successor) - cache.positions().begin());
+  };
+  const auto guards = std::count_if(region.prelude.begin(), region.prelude.end(),
+                                    [](const Action& action) { return action.kind <= Action::Kind::Distinct; });
+  return tuple(count(position), list(variant.successors, index_of), describe(region.start),
+               text(exits.at(static_cast<std::size_t>(region.exit))),
+               region.interruption ? describe(*region.interruption, region.end) : none(), integer(variant.runs),
+               integer(guards), count(region.effect_count), describe_steps(region));
+}
+
+}  // namespace
+
+Ref describe(const Interruption& interruption, const Location& location) {
+  return tuple(text(name_of(interruption.reason)), text(interruption.subject), describe(location));
+}
+
+Ref describe(const Cache& cache) {
+  static constexpr std::array kinds{"rerecorded", "refused", "bounded", "rested"};
+  const Ref regions = checked(PyList_New(0));
+  for (std::size_t i = 0; i < cache.positions().size(); ++i) {
+    for (std::size_t k = 0; k < cache.positions()[i]->variants.size(); ++k) {
+      const Variant& variant = cache.positions()[i]->variants[k];
+      if (!variant.retired) check(PyList_Append(regions, describe(cache, i, variant)));
+    }
+  }
+  return tuple(regions, list(std::vector(cache.events), [](const Event& event) {
+                 return tuple(text(kinds.at(static_cast<std::size_t>(event.kind))), text(event.description), describe(event.location));
+               }));
+}
+
+Ref describe_decoding(PyObject* function) {
+  const Code& code = decode(PyFunction_GET_CODE(function), PyFunction_GET_GLOBALS(function));
+  if (code.obstacle) return none();
+  return list(code.instructions, [](const Instruction& instruction) {
+    const Op op = instruction.op;
+    const bool jumps = op == Op::Jump || op == Op::JumpIfIs || op == Op::JumpIfIsNot;
+    const bool ends = op == Op::Jump || op == Op::Return || op == Op::Raise || op == Op::Reraise;
+    return tuple(integer(instruction.offset), integer(stack_effect(instruction)), jumps ? integer(instruction.a) : none(), boolean(!ends));
+  });
+}
+
+}  // namespace rp::capture

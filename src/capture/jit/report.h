@@ -1,0 +1,18 @@
+// Turns what a jitted function has recorded into Python data, for `reprise._capture.report` to word.
+#pragma once
+
+#include "capture/jit/cache.h"
+
+namespace rp::capture {
+
+// (reason, subject, location), where a location is (code or None, line).
+Ref describe(const Interruption& interruption, const Location& location);
+
+// (regions, events).
+Ref describe(const Cache& cache);
+
+// One (bytecode offset, stack effect, index jumped to or None, falls through) per internal instruction of a
+// function, or None if it is only ever called.
+Ref describe_decoding(PyObject* function);
+
+}  // namespace rp::capture

@@ -1,0 +1,159 @@
+#include "capture/jit/session.h"
+
+#include <algorithm>
+
+#include "capture/helpers.h"
+#include "capture/jit/report.h"
+#include "capture/machine/interpreter.h"
+#include "capture/model/model.h"
+
+namespace rp::capture {
+namespace {
+
+// Estimated nanoseconds lost against CPython.
+constexpr std::int64_t loss_per_stand_in = 90;
+constexpr std::int64_t loss_per_instruction = 15;
+
+}  // namespace
+
+Ref Session::record_from(Position& entry, std::span<PyObject* const> slots) {
+  stack_.frames = entry.frames;
+  for (PyObject* slot : slots) stack_.push(Ref::borrow(slot));
+  record(entry);
+  return run();
+}
+
+Ref Session::continue_after(Variant& variant, std::vector<Value> slots) {
+  follow(variant, {}, std::move(slots));
+  return run();
+}
+
+Ref Session::run() {
+  while (!stack_.frames.empty()) {
+    if (schedule::replay_allowed()) {
+      visit(cache_.position_of(stack_.frames));
+    } else {
+      interpreted_ = true;
+      cache_.add_loss(loss_per_instruction);
+      execute(stack_, nullptr);
+      breathe(stack_);
+    }
+  }
+  stats_.replays += interpreted_ ? 0 : 1;
+  if (strict_error_) {  // Even if the function caught it.
+    stack_.outcome = {strict_error_};
+    stack_.raised = true;
+  }
+  return stack_.take_outcome();
+}
+
+void Session::visit(Position* position) {
+  if (position == nullptr) return run_plainly();
+  if (previous_ != nullptr && std::find(previous_->successors.begin(), previous_->successors.end(), position) == previous_->successors.end()) {
+    previous_->successors.push_back(position);
+  }
+  entry_.clear();
+  for (const Value& slot : stack_.slots) entry_.push_back(slot.object);
+  Ref result;
+  std::vector<Value> slots;
+  stack_.hide_handled();
+  if (Variant* variant = position->replay(entry_, result, slots)) return follow(*variant, std::move(result), std::move(slots));
+  const bool may_record = cache_.should_record(*position, entry_);
+  stack_.show_handled();
+  return may_record ? record(*position) : run_plainly();
+}
+
+void Session::follow(Variant& variant, Ref result, std::vector<Value> slots) {
+  const Region& region = *variant.region;
+  previous_ = &variant;
+  ++variant.runs;
+  cache_.add_loss(region.loss);
+  stack_.frames = region.frames;
+  stack_.slots.swap(slots);
+  stack_.outcome = {std::move(result)};
+  stack_.raised = region.exit == Region::Exit::Raise;
+  stack_.show_handled();
+  slots.clear();
+  if (region.interruption) pass(*region.interruption);
+}
+
+std::optional<Interruption> Session::interpret(Recorder& recorder) {
+  Model model(stack_, recorder);
+  const auto& boundaries = cache_.experience.boundaries;
+  for (bool moved = false; !stack_.frames.empty(); moved = true) {
+    const Frame& frame = stack_.frame();
+    if (!start_.code && frame.code->author == Author::User) start_ = locate(stack_.frames);
+    if (!boundaries.empty()) {
+      const auto found = boundaries.find(frame.site());
+      if (found != boundaries.end() && (moved || is_step(found->second))) return Interruption{found->second, {}};
+    }
+    if (recorder.has_abandoned_generator()) return Interruption{Reason::Cleanup, {}};
+    if (moved && frame.is_interruptible() && recorder.is_full()) {
+      // A loop that has got this far goes on one iteration at a time, so that its trip count costs no more recordings.
+      if (frame.instruction().op != Op::Call) cache_.experience.boundaries.emplace(frame.site(), Reason::Size);
+      if (frame.instruction().op != Op::Call || recorder.is_overfull()) return Interruption{Reason::Size, {}};
+    }
+    recorder.count_instruction(frame);
+    try {
+      execute(stack_, &model);
+    } catch (Interruption& interruption) {
+      if (!moved && !is_step(interruption.reason)) interruption.reason = Reason::OutsideState;
+      return std::move(interruption);
+    }
+  }
+  return std::nullopt;
+}
+
+void Session::record(Position& position) {
+  stats_.recordings += std::exchange(recorded_, true) ? 0 : 1;
+  interpreted_ = true;
+  cache_.restart_judgement();
+  start_ = locate(stack_.frames);
+  std::optional<Interruption> interruption;
+  Recorder::Outcome outcome;
+  {
+    Recorder recorder(stack_.frames, stack_.slots, cache_.experience);
+    stack_.recorder = &recorder;
+    interruption = interpret(recorder);
+    stack_.recorder = nullptr;
+    if (interruption) {
+      outcome = recorder.finish(Region::Exit::Continue, stack_.slots, interruption);
+    } else {
+      outcome = recorder.finish(stack_.raised ? Region::Exit::Raise : Region::Exit::Return, {&stack_.outcome, 1}, {});
+    }
+  }
+  previous_ = nullptr;
+  if (outcome.region) {
+    outcome.region->start = start_;
+    previous_ = &position.variants.emplace_back(Variant{std::move(outcome.region), 1});
+  } else {
+    position.refusals += outcome.learnt ? 0 : 1;
+    cache_.note(Event::Kind::Refused, interruption ? locate(stack_.frames) : start_, outcome.refusal);
+  }
+  if (interruption) pass(*interruption);
+}
+
+void Session::pass(const Interruption& interruption) {
+  constexpr int passes_per_breath = 16;
+  if (!is_step(interruption.reason)) {
+    if (interruption.reason == Reason::Size || ++passes_ % passes_per_breath == 0) breathe(stack_);
+    return;
+  }
+  stats_.breaks += is_break(interruption.reason) ? 1 : 0;
+  if (strict_ && is_break(interruption.reason) && !strict_error_) {
+    static PyObject* const make_error = helper("capture_error");
+    strict_error_ = invoke(make_error, describe(interruption, locate(stack_.frames)));
+    PyErr_SetObject(type_of(strict_error_), strict_error_);
+    return stack_.unwind();
+  }
+  cache_.add_loss(loss_per_stand_in * stack_.frame().depth);
+  execute(stack_, nullptr);
+  if (!is_break(interruption.reason) && ++passes_ % passes_per_breath == 0) breathe(stack_);
+}
+
+void Session::run_plainly() {
+  interpreted_ = true;
+  while (!stack_.frames.empty()) cache_.add_loss(loss_per_instruction * run_unrecorded(stack_));
+}
+
+}  // namespace rp::capture

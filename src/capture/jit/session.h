@@ -1,0 +1,52 @@
+// One call of a jitted function that takes more than a single replay.
+#pragma once
+
+#include <optional>
+#include <span>
+
+#include "capture/jit/cache.h"
+#include "capture/machine/stack.h"
+
+namespace rp::capture {
+
+struct Stats {
+  std::int64_t calls = 0;
+  std::int64_t recordings = 0;
+  std::int64_t replays = 0;
+  std::int64_t breaks = 0;
+};
+
+// Goes from position to position, replaying what it can and recording what it may. Between two regions it runs the
+// instruction at which the first one stopped.
+class Session {
+ public:
+  Session(Cache& cache, Stats& stats, bool strict) : cache_(cache), stats_(stats), strict_(strict) {}
+
+  // Starts by recording at the entry.
+  Ref record_from(Position& entry, std::span<PyObject* const> slots);
+  // Starts after a replay that continued.
+  Ref continue_after(Variant& variant, std::vector<Value> slots);
+
+ private:
+  Ref run();
+  void visit(Position* position);
+  void follow(Variant& variant, Ref result, std::vector<Value> slots);
+  void record(Position& position);
+  std::optional<Interruption> interpret(Recorder& recorder);
+  void pass(const Interruption& interruption);
+  void run_plainly();
+
+  Cache& cache_;
+  Stats& stats_;
+  const bool strict_;
+  Stack stack_;
+  Variant* previous_ = nullptr;
+  std::vector<PyObject*> entry_;
+  Location start_;
+  Ref strict_error_;
+  int passes_ = 0;
+  bool recorded_ = false;
+  bool interpreted_ = false;
+};
+
+}  // namespace rp::capture

@@ -1,0 +1,134 @@
+#include "capture/machine/generator.h"
+
+#include <structmember.h>
+
+#include <array>
+#include <new>
+
+#include "bridge/call.h"
+#include "capture/helpers.h"
+#include "capture/machine/interpreter.h"
+#include "capture/machine/trampoline.h"
+
+namespace rp::capture {
+
+PyTypeObject* generator_type = nullptr;
+
+namespace {
+
+using bridge::guarded;
+using State = Generator::State;
+
+Generator& self_of(PyObject* object) { return *as<Generator>(object); }
+
+// Calls a Python helper as if it were C code.
+PyObject* delegate_to(PyObject* helper_function, PyObject* self, PyObject* arguments) {
+  return guarded([&] {
+    const Ref method = checked(PyMethod_New(helper_function, self));
+    Ref result = Ref::steal(arguments != nullptr ? PyObject_Call(method, arguments, nullptr) : PyObject_CallNoArgs(method));
+    if (result) return result;
+    Ref exception = take_exception();
+    hide_helper_frames(exception);
+    restore_exception(std::move(exception));
+    throw PythonError{};
+  });
+}
+
+PyObject* send(PyObject* self, PyObject* value) {
+  return guarded([&] { return run_generator(self, value, false); });
+}
+PyObject* next(PyObject* self) { return send(self, Py_None); }
+PyObject* throw_into(PyObject* self, PyObject* arguments) {
+  return guarded([&] { return checked(delegate_to(helper("generator_throw"), self, arguments)); });
+}
+PyObject* close(PyObject* self, PyObject* /*unused*/) {
+  return guarded([&] { return checked(delegate_to(helper("generator_close"), self, nullptr)); });
+}
+
+void finalize(PyObject* self) {
+  if (!self_of(self).needs_cleanup() || Py_IsInitialized() == 0) return;
+  Ref pending = PyErr_Occurred() != nullptr ? take_exception() : Ref();
+  if (!Ref::steal(close(self, nullptr))) PyErr_WriteUnraisable(self);
+  if (pending) restore_exception(std::move(pending));
+}
+
+int traverse(PyObject* self, visitproc visit, void* arg) {
+  Py_VISIT(Py_TYPE(self));
+  for (const Value& slot : self_of(self).slots) Py_VISIT(slot.object.get());
+  return 0;
+}
+
+int clear(PyObject* self) {
+  self_of(self).state = State::Finished;
+  const std::vector<Value> slots = std::exchange(self_of(self).slots, {});
+  return 0;
+}
+
+void deallocate(PyObject* self) {
+  if (self_of(self).weak_references != nullptr) PyObject_ClearWeakRefs(self);
+  if (PyObject_CallFinalizerFromDealloc(self) != 0) return;
+  PyObject_GC_UnTrack(self);
+  Py_TRASHCAN_BEGIN(self, deallocate) {
+    std::destroy_at(&self_of(self).slots);
+    Py_DECREF(self_of(self).owner);
+    bridge::free_instance(self);
+  }
+  Py_TRASHCAN_END
+}
+
+PyObject* describe(PyObject* self) {
+  return PyUnicode_FromFormat("<generator object %U at %p>", self_of(self).code->source->co_qualname, self);
+}
+
+template <State Wanted>
+PyObject* is_in_state(PyObject* self, void* /*unused*/) {
+  return PyBool_FromLong(self_of(self).state == Wanted ? 1 : 0);
+}
+PyObject* name(PyObject* self, void* /*unused*/) { return Py_NewRef(self_of(self).code->source->co_name); }
+PyObject* qualified_name(PyObject* self, void* /*unused*/) { return Py_NewRef(self_of(self).code->source->co_qualname); }
+
+}  // namespace
+
+void define_generator_type(PyObject* module) {
+  static std::array<PyMethodDef, 4> methods{{{"send", send, METH_O, nullptr},
+                                             {"throw", throw_into, METH_VARARGS, nullptr},
+                                             {"close", close, METH_NOARGS, nullptr}}};
+  static std::array<PyGetSetDef, 5> attributes{{{"gi_running", is_in_state<State::Running>},
+                                                {"gi_suspended", is_in_state<State::Suspended>},
+                                                {"__name__", name},
+                                                {"__qualname__", qualified_name}}};
+  static std::array<PyMemberDef, 3> members{
+      {{"gi_code", T_OBJECT, offsetof(Generator, owner), READONLY},
+       {"__weaklistoffset__", T_PYSSIZET, offsetof(Generator, weak_references), READONLY}}};
+  using bridge::slot;
+  generator_type = bridge::define_type(
+      module, "reprise.generator", sizeof(Generator),
+      {slot(Py_tp_dealloc, deallocate), slot(Py_tp_finalize, finalize), slot(Py_tp_traverse, traverse),
+       slot(Py_tp_clear, clear), slot(Py_tp_repr, describe), slot(Py_tp_iter, PyObject_SelfIter),
+       slot(Py_tp_iternext, next), slot(Py_tp_methods, methods.data()), slot(Py_tp_getset, attributes.data()),
+       slot(Py_tp_members, members.data())},
+      Py_TPFLAGS_HAVE_GC);
+}
+
+Ref new_generator(PyObject* code) {
+  Ref object = checked(generator_type->tp_alloc(generator_type, 0));
+  Generator& generator = self_of(object);
+  new (&generator.slots) std::vector<Value>();
+  generator.owner = Py_NewRef(code);
+  generator.state = State::Finished;
+  generator.code = &decode(code, Py_None);
+  return object;
+}
+
+Ref run_generator(PyObject* generator, PyObject* value, bool throwing) {
+  if (Py_EnterRecursiveCall("") != 0) throw PythonError{};
+  struct Leave {
+    ~Leave() { Py_LeaveRecursiveCall(); }
+  } const leave;
+  Stack stack;
+  stack.resume(0, Ref::borrow(generator), {Ref::borrow(value)}, throwing, Delivery::Result);
+  while (!stack.frames.empty()) run_unrecorded(stack);
+  return stack.take_outcome();
+}
+
+}  // namespace rp::capture

@@ -1,0 +1,39 @@
+// Generators made by interpreted code: suspended frames of the interpreter, with Python's full protocol.
+#pragma once
+
+#include <cstdint>
+#include <vector>
+
+#include "capture/machine/frame.h"
+
+namespace rp::capture {
+
+struct Generator {
+  enum class State : std::intptr_t { Fresh, Suspended, Running, Finished };
+
+  PyObject_HEAD const Code* code;
+  PyObject* owner;  // Keeps `code` alive.
+  State state;
+  std::intptr_t pc;  // Where it is suspended; otherwise zero.
+  PyObject* weak_references;
+  std::vector<Value> slots;  // Empty while it runs.
+
+  bool is_delegating() const { return state == State::Suspended && code->instructions[pc].a != 0; }
+  // True if dropping it now would run code.
+  bool needs_cleanup() const {
+    return is_delegating() || (state == State::Suspended && code->instructions[pc].handler >= 0);
+  }
+};
+
+extern PyTypeObject* generator_type;
+inline bool is_generator(PyObject* object) { return Py_TYPE(object) == generator_type; }
+
+void define_generator_type(PyObject* module);
+
+// A finished generator of a code object that has been decoded.
+Ref new_generator(PyObject* code);
+
+// Runs a generator to its next yield, unrecorded. `value` is sent or, with `throwing`, thrown.
+Ref run_generator(PyObject* generator, PyObject* value, bool throwing);
+
+}  // namespace rp::capture

@@ -1,0 +1,21 @@
+// Real frames that stand in for interpreted ones, so that warnings, logging and `globals()` find the user's line.
+#pragma once
+
+#include <functional>
+#include <span>
+
+#include "capture/machine/frame.h"
+
+namespace rp::capture {
+
+// Runs `job`, a call of the C API, under a stand-in for each of the innermost visible frames. They leave no trace in
+// the traceback of what it raises.
+Ref under_frames(const Frames& frames, std::span<const Value> slots, const std::function<PyObject*()>& job);
+
+// A code object with the same name and lines that is safe in a frame without variables.
+PyCodeObject* code_for_traceback(const Code& code);
+
+// Takes the outermost traceback entries off an exception while they belong to capture's own Python helpers.
+void hide_helper_frames(PyObject* exception);
+
+}  // namespace rp::capture

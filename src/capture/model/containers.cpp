@@ -1,0 +1,146 @@
+// The treatments of the container methods that touch one item, and so need not guard the others.
+#include "capture/model/model.h"
+#include "capture/record/survey.h"
+#include "capture/values.h"
+
+namespace rp::capture {
+namespace {
+
+constexpr Py_ssize_t largest_absorbed_for_a_write = 256;
+
+// The key in a form that Places takes, or null if using it could run the user's code.
+PyObject* key_of(Model& model, Call& call) {
+  PyObject* key = model.argument(call, 1);
+  if (model.ledger.is_changing(key)) return key;
+  return is_simple_key(key) ? pin_key(model.ledger, model.places, key) : nullptr;
+}
+
+PyObject* has_key(PyObject* container, PyObject* key, PyObject* /*unused*/) {
+  return PyBool_FromLong(check(PyDict_Check(container) ? PyDict_Contains(container, key) : PySet_Contains(container, key)));
+}
+
+PyObject* slice_of(PyObject* sequence, PyObject* slice, PyObject* /*unused*/) {
+  return (PyList_Check(sequence) ? PyList_Type : PyTuple_Type).tp_as_mapping->mp_subscript(sequence, slice);
+}
+
+// The body deals with a key that is missing.
+bool dict_item(Model& model, Call& call, const Rule& /*rule*/) {
+  if (!call.has(2)) throw Interruption{Reason::Raises, {}};
+  PyObject* key = key_of(model, call);
+  if (key == nullptr) throw Interruption{Reason::UnknownOperand, std::string("a key of type ") + Py_TYPE(model.argument(call, 1))->tp_name};
+  PyObject* value = model.places.item(model.argument(call, 0), key);
+  return value != nullptr && model.finish(call, value);
+}
+
+bool dict_get(Model& model, Call& call, const Rule& /*rule*/) {
+  PyObject* key = call.has(2) || call.has(3) ? key_of(model, call) : nullptr;
+  if (key == nullptr) return false;
+  if (PyObject* value = model.places.item(model.argument(call, 0), key)) return model.finish(call, value);
+  model.stack.complete(call.consumed, call.has(3) ? call.arguments[2] : Value{none()});
+  return true;
+}
+
+bool contains_key(Model& model, Call& call, const Rule& /*rule*/) {
+  PyObject* key = call.has(2) ? key_of(model, call) : nullptr;
+  if (key == nullptr) return false;
+  PyObject* container = model.argument(call, 0);
+  const bool can_query = PyTuple_CheckExact(key) || model.ledger.try_register(key) != null_register;
+  if (PyObject* found = can_query ? model.places.try_query(container, has_key, key) : nullptr) return model.finish(call, found);
+  if (PyDict_Check(container)) return model.finish(call, boolean(model.places.item(container, key) != nullptr));
+  model.places.absorb(container);
+  model.ledger.pin(key);
+  return model.finish(call, model.run(call));
+}
+
+bool dict_store(Model& model, Call& call, const Rule& /*rule*/) {
+  PyObject* key = call.has(3) ? key_of(model, call) : nullptr;
+  if (key == nullptr) return false;
+  model.places.set_item(model.argument(call, 0), key, model.argument(call, 2));
+  return model.finish(call, Py_None);
+}
+
+bool dict_delete(Model& model, Call& call, const Rule& /*rule*/) {
+  PyObject* key = call.has(2) ? key_of(model, call) : nullptr;
+  if (key == nullptr) return false;
+  PyObject* dict = model.argument(call, 0);
+  if (model.places.item(dict, key) == nullptr) return model.finish(call, model.run(call));
+  model.places.set_item(dict, key, nullptr);
+  return model.finish(call, Py_None);
+}
+
+bool length(Model& model, Call& call, const Rule& /*rule*/) {
+  if (!call.has(1)) return false;
+  if (const Ref found = model.places.try_length(model.argument(call, 0))) return model.finish(call, found);
+  model.places.absorb(model.argument(call, 0));
+  return model.finish(call, model.run(call));
+}
+
+bool sequence_item(Model& model, Call& call, const Rule& /*rule*/) {
+  if (!call.has(2)) return false;
+  PyObject* sequence = model.argument(call, 0);
+  PyObject* index = model.argument(call, 1);
+  Survey survey(model.ledger, model.places);
+  if (!survey.visit(index)) return false;
+  PyObject* found = nullptr;
+  if (PyLong_CheckExact(index)) {
+    found = model.places.try_element(sequence, index);
+  } else if (PySlice_Check(index)) {
+    found = model.places.try_query(sequence, slice_of, index);
+  }
+  if (found != nullptr) return model.finish(call, found);
+  model.places.absorb(sequence);
+  survey.pin_all();
+  return model.finish(call, model.run(call));
+}
+
+bool list_store(Model& model, Call& call, const Rule& /*rule*/) {
+  static const Rule at_index{.roles = "Wa."};
+  static const Rule at_slice{.roles = "Wvr"};
+  static const Rule blindly{.roles = "A.."};
+  if (!call.has(3)) return false;
+  PyObject* list = model.argument(call, 0);
+  PyObject* index = model.argument(call, 1);
+  if (PySlice_Check(index)) return call_directly(model, call, at_slice);
+  const bool is_costly = model.ledger.is_changing(index) || Py_SIZE(list) > largest_absorbed_for_a_write;
+  const bool in_range = is_costly && PyLong_CheckExact(index) && !model.places.is_written(list) &&
+                        model.places.try_element(list, index) != nullptr;
+  return call_directly(model, call, in_range ? blindly : at_index);
+}
+
+bool list_append(Model& model, Call& call, const Rule& /*rule*/) {
+  if (!call.has(2)) return false;
+  model.places.append(model.argument(call, 0), model.argument(call, 1));
+  return model.finish(call, Py_None);
+}
+
+bool list_pop(Model& model, Call& call, const Rule& rule) {
+  const Ref appended = call.has(1) ? model.places.try_pop_appended(model.argument(call, 0)) : Ref();
+  return appended ? model.finish(call, appended) : call_directly(model, call, rule);
+}
+
+// Gives an exact tuple of the wanted length as it is. The body unpacks anything else.
+bool unpack(Model& model, Call& call, const Rule& /*rule*/) {
+  PyObject* sequence = model.argument(call, 0);
+  if (!PyTuple_CheckExact(sequence) && !PyList_CheckExact(sequence)) return false;
+  model.places.absorb(sequence);
+  if (Py_SIZE(sequence) != PyLong_AsSsize_t(model.ledger.pin(model.argument(call, 1)))) return false;
+  return model.finish(call, checked(PySequence_Tuple(sequence)));
+}
+
+bool view_source(Model& model, Call& call, const Rule& /*rule*/) {
+  return model.finish(call, model.places.field(model.argument(call, 0), offsets::view_source));
+}
+
+}  // namespace
+
+std::span<const NamedTreatment> container_treatments() {
+  static constexpr NamedTreatment treatments[] = {
+      {"dict_item", dict_item},     {"dict_get", dict_get},       {"contains_key", contains_key},
+      {"dict_store", dict_store},   {"dict_delete", dict_delete}, {"length", length},
+      {"sequence_item", sequence_item}, {"list_store", list_store}, {"list_append", list_append},
+      {"list_pop", list_pop},       {"unpack", unpack},           {"view_source", view_source},
+  };
+  return treatments;
+}
+
+}  // namespace rp::capture

@@ -1,0 +1,139 @@
+// The treatments of identity, types, special methods and generators.
+
+#include "bridge/port.h"
+#include "capture/helpers.h"
+#include "capture/model/model.h"
+#include "capture/values.h"
+
+namespace rp::capture {
+namespace {
+
+PyObject* are_same(PyObject* a, PyObject* b, PyObject* /*unused*/) { return PyBool_FromLong(a == b ? 1 : 0); }
+
+// The roles are "=" for `is` and "!" for `is not`.
+bool identity(Model& model, Call& call, const Rule& rule) {
+  if (!call.has(2)) return false;
+  PyObject* a = model.argument(call, 0);
+  PyObject* b = model.argument(call, 1);
+  bool same = model.ledger.original_of(a) == model.ledger.original_of(b);
+  if (a != b && Py_TYPE(a) == Py_TYPE(b) && !PyType_Check(a)) {
+    const Register first = model.ledger.try_register(a);
+    const Register second = model.ledger.try_register(b);
+    if (first != null_register && second != null_register && (first >= 0 || second >= 0)) {
+      const Action action{.kind = Action::Kind::Apply, .a = first, .b = second, .primitive = are_same};
+      same = model.ledger.read(action, {0, model.ledger.subject_of(first)}) == Py_True;
+    }
+  }
+  return model.finish(call, boolean(same == (rule.roles == "=")));
+}
+
+bool exact_type(Model& model, Call& call, const Rule& /*rule*/) {
+  if (!call.has(1)) throw Interruption{Reason::UnknownCall, "type"};
+  return model.finish(call, type_of(model.argument(call, 0)));
+}
+
+bool truth(Model& model, Call& call, const Rule& /*rule*/) {
+  static const Rule by_value{.roles = "n"};
+  if (!call.has(1)) return false;
+  PyObject* object = model.argument(call, 0);
+  if (PyBool_Check(object) || object == Py_None) return model.finish(call, boolean(object == Py_True));
+  if (is_atom(object) || bridge::is_tensor(object)) return call_purely(model, call, by_value);
+  const bool is_plain = is_container(object) && native_base(Py_TYPE(object)) == Py_TYPE(object);
+  return is_plain && model.places.is_absorbed(object) && model.finish(call, model.run(call));
+}
+
+bool special_method(Model& model, Call& call, const Rule& rule) {
+  if (call.positional() == 0 || call.keywords) return false;
+  PyObject* method = model.places.lookup(type_of(model.argument(call, 0)), rule.name);
+  return method != nullptr && model.call_method(call, method);
+}
+
+// For the builtins that check what the method returns, which a native one gets right.
+bool native_special_method(Model& model, Call& call, const Rule& rule) {
+  if (call.positional() == 0 || call.keywords) return false;
+  PyObject* method = model.places.lookup(type_of(model.argument(call, 0)), rule.name);
+  if (method == nullptr || !(Py_IS_TYPE(method, &PyWrapperDescr_Type) || Py_IS_TYPE(method, &PyMethodDescr_Type))) return false;
+  return model.redirect(call, method);
+}
+
+bool look_up(Model& model, Call& call, const Rule& /*rule*/) {
+  static PyObject* const missing = helper("MISSING");
+  PyObject* found = model.places.lookup(model.argument(call, 0), model.ledger.pin(model.argument(call, 1)));
+  return model.finish(call, found != nullptr ? found : missing);
+}
+
+// The common case of `isinstance`: a plain class, and an object that does not lie about its own.
+bool is_instance(Model& model, Call& call, const Rule& /*rule*/) {
+  if (!call.has(2)) return false;
+  PyObject* object = model.argument(call, 0);
+  PyObject* type = model.argument(call, 1);
+  if (type_of(object) == type) return model.finish(call, Py_True);
+  const bool is_honest = is_atom(object) || bridge::is_tensor(object) || object == Py_None || is_container(object);
+  return Py_IS_TYPE(type, &PyType_Type) && is_immutable(Py_TYPE(object)) && is_honest && model.finish(call, model.run(call));
+}
+
+// `type.__call__`. The body does the work, unless it could only break in a less telling place.
+bool construct(Model& model, Call& call, const Rule& /*rule*/) {
+  static PyObject* const new_name = intern("__new__");
+  PyObject* type = model.argument(call, 0);
+  PyObject* allocator = model.places.lookup(type, new_name);
+  if (allocator == nullptr || (PyCFunction_Check(allocator) && find_rule(allocator) == nullptr)) {
+    throw Interruption{Reason::UnknownCall, name_of_callable(type)};
+  }
+  return false;
+}
+
+// `generator.__next__`, `send` and `resume`.
+bool resume(Model& model, Call& call, const Rule& rule) {
+  if (!call.has(rule.roles.size()) || !is_generator(model.argument(call, 0))) return false;
+  const bool throwing = call.has(3) && model.argument(call, 2) == Py_True;
+  Value value = call.has(1) ? Value{none()} : call.arguments[1];
+  model.stack.resume(call.consumed, call.arguments[0].object, std::move(value), throwing, Delivery::Result);
+  return true;
+}
+
+bool first_argument(Model& model, Call& call, const Rule& /*rule*/) {
+  return call.has(1) && model.finish(call, model.argument(call, 0));
+}
+
+bool handled_exception(Model& model, Call& call, const Rule& /*rule*/) {
+  PyObject* exception = model.stack.handled();
+  return call.has(0) && model.finish(call, exception != nullptr ? exception : Py_None);
+}
+
+// For the functions that call their first argument.
+template <Reason Why>
+bool hand_over(Model& /*model*/, Call& call, const Rule& /*rule*/) {
+  throw Interruption{Why, call.arguments.empty() ? "" : name_of_callable(call.arguments[0].object)};
+}
+
+bool outside_state(Model& /*model*/, Call& call, const Rule& /*rule*/) {
+  throw Interruption{Reason::OutsideState, name_of_callable(call.callable)};
+}
+
+}  // namespace
+
+std::span<const NamedTreatment> general_treatments() {
+  static constexpr NamedTreatment treatments[] = {
+      {"identity", identity},
+      {"exact_type", exact_type},
+      {"truth", truth},
+      {"special_method", special_method},
+      {"native_special_method", native_special_method},
+      {"look_up", look_up},
+      {"is_instance", is_instance},
+      {"construct", construct},
+      {"resume", resume},
+      {"first_argument", first_argument},
+      {"handled_exception", handled_exception},
+      {"outside_state", outside_state},
+      {"call_static", hand_over<Reason::StaticCode>},
+      {"call_opaque", hand_over<Reason::MarkedOpaque>},
+      {"call_unknown", hand_over<Reason::UnknownCall>},
+      {"call_outside", hand_over<Reason::OutsideState>},
+      {"call_failing", hand_over<Reason::Raises>},
+  };
+  return treatments;
+}
+
+}  // namespace rp::capture

@@ -1,0 +1,197 @@
+#include "capture/model/model.h"
+
+#include "bridge/port.h"
+#include "capture/helpers.h"
+#include "capture/record/survey.h"
+#include "capture/values.h"
+
+namespace rp::capture {
+namespace {
+
+// The descriptor from which a built-in method was bound, or null.
+PyObject* descriptor_of(PyObject* method) {
+  const auto* bound = as<PyCFunctionObject>(method);
+  for (PyObject* base : items_of(Py_TYPE(bound->m_self)->tp_mro)) {
+    PyObject* found = PyDict_GetItemString(own_attributes(as<PyTypeObject>(base)), bound->m_ml->ml_name);
+    if (found != nullptr && Py_IS_TYPE(found, &PyMethodDescr_Type) &&
+        as<PyMethodDescrObject>(found)->d_method == bound->m_ml) {
+      return found;
+    }
+  }
+  return nullptr;
+}
+
+bool is_native_method(PyObject* object) {
+  return Py_IS_TYPE(object, &PyWrapperDescr_Type) || Py_IS_TYPE(object, &PyMethodDescr_Type);
+}
+
+std::string describe_call(const Call& call) {
+  std::string text = name_of_callable(call.callable) + "(";
+  for (std::size_t i = 0; i < call.arguments.size(); ++i) {
+    text += std::string(i > 0 ? ", " : "") + Py_TYPE(call.arguments[i].object.get())->tp_name;
+  }
+  return text + ")";
+}
+
+}  // namespace
+
+std::string name_of_callable(PyObject* callable) {
+  if (PyType_Check(callable)) return as<PyTypeObject>(callable)->tp_name;
+  if (PyFunction_Check(callable)) return utf8(as<PyFunctionObject>(callable)->func_qualname);
+  if (PyMethod_Check(callable)) return name_of_callable(PyMethod_GET_FUNCTION(callable));
+  if (is_native_method(callable)) return PyDescr_TYPE(callable)->tp_name + ("." + utf8(PyDescr_NAME(callable)));
+  if (PyCFunction_Check(callable)) {
+    const auto* function = as<PyCFunctionObject>(callable);
+    const bool has_module = function->m_module != nullptr && PyUnicode_Check(function->m_module) &&
+                            PyUnicode_CompareWithASCIIString(function->m_module, "builtins") != 0;
+    return (has_module ? utf8(function->m_module) + "." : "") + function->m_ml->ml_name;
+  }
+  if (is_immutable(Py_TYPE(callable)) && Py_TYPE(callable)->tp_getattro == PyObject_GenericGetAttr) {
+    const Ref name = Ref::steal(PyObject_GetAttrString(callable, "__name__"));
+    PyErr_Clear();
+    if (name && PyUnicode_Check(name)) return utf8(name);
+  }
+  return std::string("a ") + Py_TYPE(callable)->tp_name;
+}
+
+bool Model::finish(Call& call, PyObject* result) {
+  stack.complete(call.consumed, {Ref::borrow(result)});
+  return true;
+}
+
+bool Model::redirect(Call& call, PyObject* callable) {
+  constexpr int max_redirections = 200;  // An object can be its own `__call__`.
+  if (redirections_ == max_redirections) throw Interruption{Reason::Raises, {}};
+  struct Nesting {
+    int& depth;
+    ~Nesting() { --depth; }
+  } const nesting{++redirections_};
+  call.callable = Ref::borrow(callable);
+  this->call(call);
+  return true;
+}
+
+bool Model::redirect(Call& call, PyObject* callable, std::initializer_list<PyObject*> arguments) {
+  const Ref held = Ref::borrow(callable);
+  std::vector<Value> values;
+  for (PyObject* argument : arguments) values.push_back({Ref::borrow(argument)});
+  call.arguments = std::move(values);
+  call.keywords = {};
+  return redirect(call, callable);
+}
+
+bool Model::redirect_to_helper(Call& call, PyObject* helper, std::initializer_list<PyObject*> arguments) {
+  return redirect(call, ledger.freeze(helper), arguments);
+}
+
+bool Model::call_method(Call& call, PyObject* method) {
+  static PyObject* const call_bound = helper("call_bound");
+  if (PyFunction_Check(method) || is_native_method(method)) return redirect(call, method);
+  call.prepend(method);
+  return redirect(call, ledger.freeze(call_bound));
+}
+
+Ref Model::run(Call& call) {
+  std::vector<PyObject*> arguments;
+  arguments.reserve(call.arguments.size());
+  for (Value& value : call.arguments) arguments.push_back(ledger.observe(value));
+  return checked(PyObject_Vectorcall(call.callable, arguments.data(), call.positional(), call.keywords));
+}
+
+bool Model::finish_in_prelude(Call& call, bool computed) {
+  std::vector<Register> operands;
+  for (Value& value : call.arguments) operands.push_back(snapshot(ledger, ledger.observe(value)));
+  const Action action{
+      .kind = Action::Kind::Call, .a = ledger.try_register(call.callable), .b = ledger.constant(call.keywords)};
+  return finish(call, ledger.read(action, {ledger.site(), nullptr, computed}, operands));
+}
+
+// Turns a call of a bound method into one of what it wraps.
+bool Model::unbind(Call& call) {
+  const Ref bound = call.callable;
+  if (PyMethod_Check(bound)) {
+    call.prepend(places.field(bound, offsetof(PyMethodObject, im_self)));
+    return redirect(call, places.field(bound, offsetof(PyMethodObject, im_func)));
+  }
+  if (Py_IS_TYPE(bound.get(), types().method_wrapper)) {
+    call.prepend(places.field(bound, offsets::wrapper_self));
+    return redirect(call, places.field(bound, offsets::wrapper_descriptor));
+  }
+  PyObject* descriptor = PyCFunction_Check(bound) && !is_fixed(bound) ? descriptor_of(bound) : nullptr;
+  if (descriptor == nullptr) return false;
+  if (const Known* known = ledger.find(bound)) {
+    constexpr auto definition = offsetof(PyCFunctionObject, m_ml);
+    ledger.guard({.kind = Action::Kind::HasWord, .a = known->where, .number = definition, .word = word_at(bound, definition)});
+  }
+  call.prepend(places.field(bound, offsetof(PyCFunctionObject, m_self)));
+  return redirect(call, descriptor);
+}
+
+bool Model::call_ours(Call& call) {
+  switch (bridge::nature_of(call.callable)) {
+    case bridge::Nature::Operation:
+      if (call_operation(*this, call, {})) return true;
+      throw Interruption{Reason::UnknownOperand, describe_call(call)};
+    case bridge::Nature::ValueRead:
+      return read_value(*this, call, {});
+    case bridge::Nature::Stateful:
+      throw Interruption{Reason::OutsideState, name_of_callable(call.callable)};
+    default:
+      return false;
+  }
+}
+
+void Model::call(Call& call) {
+  static PyObject* const call_name = intern("__call__");
+  const Ref callable = call.callable;
+  if (const Rule* rule = find_rule(callable)) {
+    ledger.freeze(callable);
+    const bool is_method = is_native_method(callable);
+    if (is_method && (call.positional() == 0 || !PyObject_TypeCheck(argument(call, 0), PyDescr_TYPE(callable.get())))) {
+      throw Interruption{Reason::Raises, {}};
+    }
+    if (rule->treatment != nullptr && rule->treatment(*this, call, *rule)) return;
+    if (rule->body == nullptr) throw Interruption{Reason::UnknownOperand, describe_call(call)};
+    redirect(call, ledger.freeze(rule->body));
+    return;
+  }
+  if (PyFunction_Check(callable)) return enter(call);
+  if (unbind(call) || call_ours(call)) return;
+  PyObject* method = places.lookup(type_of(callable), call_name);
+  if (method == nullptr) throw Interruption{Reason::Raises, {}};
+  if (is_native_method(method) && find_rule(method) == nullptr) {
+    throw Interruption{Reason::UnknownCall, name_of_callable(callable)};
+  }
+  call.prepend(callable);
+  call_method(call, method);
+}
+
+void Model::advance(PyObject* iterator) {
+  static PyObject* const next_name = intern("__next__");
+  if (is_generator(iterator)) return stack.resume(0, Ref::borrow(iterator), {none()}, false, Delivery::Item);
+  PyObject* method = places.lookup(type_of(iterator), next_name);
+  if (method == nullptr || !PyFunction_Check(method)) throw Interruption{Reason::UnknownIterator, Py_TYPE(iterator)->tp_name};
+  Call call{.delivery = Delivery::Item};
+  redirect(call, method, {iterator});
+}
+
+bool Model::open_arguments(Call& call) {
+  const Ref starred = Ref::borrow(argument(call, 0));
+  const Ref named = Ref::borrow(argument(call, 1));
+  if (!PyTuple_CheckExact(starred) && !PyList_CheckExact(starred)) return false;
+  places.absorb(starred);
+  std::vector<Value> arguments;
+  for (PyObject* item : items_of(starred)) arguments.push_back({Ref::borrow(item)});
+  if (named.get() != Py_None) places.absorb(named);
+  if (named.get() != Py_None && PyDict_GET_SIZE(named.get()) > 0) {
+    call.keywords = checked(PyList_AsTuple(checked(PyDict_Keys(named))));
+    for (PyObject* name : items_of(call.keywords)) {
+      if (!PyUnicode_CheckExact(name)) throw Interruption{Reason::Raises, {}};
+      arguments.push_back({Ref::borrow(PyDict_GetItem(named, name))});
+    }
+  }
+  call.arguments = std::move(arguments);
+  return true;
+}
+
+}  // namespace rp::capture

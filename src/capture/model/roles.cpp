@@ -1,0 +1,199 @@
+// The treatments of C functions whose use of each argument can be stated as a letter:
+//
+//   .  only stored or passed on            r  iterated, if built in: its items are only stored
+//   v  plain data, looked into fully       h  iterated, and its items are hashed
+//   n  the same, or a tensor's value       d  a dict that is copied
+//   s  the same, or a number or string     R  a container, as `self`, that is read
+//      of a subclass                       W  the same, read and written
+//   a  one number or string                V  the same, with plain data that is compared
+//   k  hashed and compared as a key        A  the same, written without being read
+//   b  written, so made in this region     x  anything that the prelude can reach
+#include <algorithm>
+#include <array>
+
+#include "bridge/port.h"
+#include "capture/model/model.h"
+#include "capture/record/escape.h"
+#include "capture/record/survey.h"
+#include "capture/values.h"
+
+namespace rp::capture {
+namespace {
+
+char role_of(const Call& call, const Rule& rule, std::size_t index) {
+  if (index >= call.positional()) return rule.keyword_role;
+  return rule.roles.empty() ? '\0' : rule.roles[std::min(index, rule.roles.size() - 1)];
+}
+
+bool is_writer(const Rule& rule) { return rule.roles.find_first_of("WVA") == 0; }
+
+class Preparation : public Survey {
+ public:
+  Preparation(Model& model, Call& call) : Survey(model.ledger, model.places), model_(model), call_(call) {}
+
+  bool run(const Rule& rule) {
+    for (std::size_t i = 0; i < call_.arguments.size(); ++i) {
+      if (!prepare(role_of(call_, rule, i), i)) return false;
+    }
+    return true;
+  }
+
+  bool needs_prelude = false;
+
+ private:
+  bool prepare(char role, std::size_t index) {
+    PyObject* object = model_.argument(call_, index);
+    switch (role) {
+      case '.':
+      case 'x':
+        return true;
+      case 'n':
+        if (!bridge::is_tensor(object)) return visit(object);
+        model_.tensors.require_settled(object);
+        return needs_prelude = true;
+      case 's':
+        if (is_atom(object) || is_fixed(object)) return visit(object);
+        if (!PyLong_Check(object) && !PyFloat_Check(object) && !PyUnicode_Check(object)) return visit(object);
+        return needs_prelude = true;
+      case 'a':
+        return (is_atom(object) || PyBool_Check(object)) && visit(object);
+      case 'v':
+        return visit(object);
+      case 'k':
+        if (!is_simple_key(object)) return false;
+        call_.arguments[index] = {Ref::borrow(pin_key(ledger_, places_, object))};
+        return true;
+      case 'd':
+        return PyDict_Check(object) && !PyODict_Check(object) && open(object);
+      case 'r':
+        return open(object);
+      case 'h':
+        return open(object) && pin_items(object);
+      case 'R':
+      case 'W':
+        return is_container(object) && (is_tame(object) || PyList_Check(object)) && absorbed(object);
+      case 'V':
+        return is_container(object) && visit(object);
+      case 'A':
+        return is_container(object);
+      case 'b':
+        if (ledger_.find(object) == nullptr) return true;
+        throw Interruption{Reason::OutsideState, name_of_callable(call_.callable)};
+      default:
+        return false;
+    }
+  }
+
+  bool absorbed(PyObject* container) {
+    places_.absorb(container);
+    return true;
+  }
+
+  bool open(PyObject* iterable) {
+    if (PyUnicode_CheckExact(iterable) || PyRange_Check(iterable) || PyBytes_CheckExact(iterable)) return visit(iterable);
+    return is_tame(iterable) && absorbed(iterable);
+  }
+
+  bool pin_items(PyObject* iterable) {
+    if (is_atom(iterable) || PyDict_Check(iterable) || PyAnySet_Check(iterable)) return true;
+    const Ref contents = contents_of(iterable);
+    const std::span<PyObject*> items = items_of(contents);
+    if (!std::all_of(items.begin(), items.end(), [](PyObject* item) { return is_simple_key(item); })) return false;
+    for (PyObject* item : items) pin_key(ledger_, places_, item);
+    return true;
+  }
+
+  Model& model_;
+  Call& call_;
+};
+
+// An effect runs when the region ends, by which time a container that was built here may have changed.
+Ref as_it_is_now(Model& model, PyObject* argument, char role) {
+  const bool is_iterated = role == 'r' || role == 'h' || role == 'd';
+  if (!is_iterated || is_atom(argument) || model.ledger.find(argument) != nullptr) return Ref::borrow(argument);
+  if (role == 'd') return checked(PyDict_Copy(argument));
+  return checked(PyAnySet_Check(argument) ? PySet_New(argument) : PySequence_Tuple(argument));
+}
+
+bool write(Model& model, Call& call, const Rule& rule) {
+  PyObject* target = call.arguments[0].object;
+  std::vector<Ref> arguments;
+  for (std::size_t i = 0; i < call.arguments.size(); ++i) {
+    arguments.push_back(as_it_is_now(model, call.arguments[i].object, role_of(call, rule, i)));
+  }
+  if (rule.roles[0] == 'A' && !model.places.is_absorbed(target)) {
+    model.places.prepare_blind_write(target);
+    for (Value& value : call.arguments) value = {Ref::borrow(model.ledger.original_of(value.object))};
+  }
+  Ref result;
+  try {
+    result = model.run(call);
+  } catch (const PythonError&) {
+    if (rule.roles[0] == 'V' && PyErr_ExceptionMatches(PyExc_IndexError) == 0) model.recorder.spoil("a write failed part of the way");
+    throw;
+  }
+  model.places.note_call(call.callable, std::move(arguments), call.keywords);
+  return model.finish(call, result);
+}
+
+bool read(Model& model, Call& call, const Rule& rule) {
+  Preparation preparation(model, call);
+  if (!preparation.run(rule)) return false;
+  if (!preparation.can_snapshot) throw Interruption{Reason::OutsideState, name_of_callable(call.callable)};
+  return model.finish_in_prelude(call, !preparation.changing.empty());
+}
+
+// Like `read`, for what cannot change when its arguments cannot.
+bool read_unless_fixed(Model& model, Call& call, const Rule& rule) {
+  for (std::size_t i = 0; i < call.arguments.size(); ++i) {
+    PyObject* object = model.argument(call, i);
+    if (!is_fixed(object) && (!is_atom(object) || model.ledger.is_changing(object))) return read(model, call, rule);
+  }
+  return model.finish(call, model.ledger.freeze(model.run(call)));
+}
+
+// `Base.__new__(cls, ...)`.
+bool allocate(Model& model, Call& call, const Rule& rule) {
+  static PyObject* const finalizer = intern("__del__");
+  if (call.positional() == 0 || !PyType_Check(model.argument(call, 0))) return false;
+  auto* type = as<PyTypeObject>(model.argument(call, 0));
+  if (!can_rebuild(native_base(type))) throw Interruption{Reason::UnknownCall, type->tp_name};
+  if (model.places.lookup(object_of(type), finalizer) != nullptr) throw Interruption{Reason::Finalizer, type->tp_name};
+  return call_directly(model, call, rule);
+}
+
+}  // namespace
+
+bool call_directly(Model& model, Call& call, const Rule& rule) {
+  Preparation preparation(model, call);
+  if (!preparation.run(rule)) return false;
+  preparation.pin_all();
+  if (is_writer(rule) && !call.arguments.empty() && model.ledger.find(call.arguments[0].object) != nullptr) {
+    return write(model, call, rule);
+  }
+  return model.finish(call, model.run(call));
+}
+
+bool call_purely(Model& model, Call& call, const Rule& rule) {
+  Preparation preparation(model, call);
+  if (!preparation.run(rule)) return false;
+  if (preparation.needs_prelude || !preparation.changing.empty()) {
+    if (preparation.can_snapshot) return model.finish_in_prelude(call, true);
+    if (preparation.needs_prelude) return false;
+  }
+  preparation.pin_all();
+  return model.finish(call, model.run(call));
+}
+
+std::span<const NamedTreatment> role_treatments() {
+  static constexpr std::array<NamedTreatment, 5> treatments{{
+      {"direct", call_directly},
+      {"pure", call_purely},
+      {"read", read},
+      {"read_unless_fixed", read_unless_fixed},
+      {"allocate", allocate},
+  }};
+  return treatments;
+}
+
+}  // namespace rp::capture

@@ -1,0 +1,44 @@
+// The table, filled by `reprise._capture`, that says how to record a call of each known callable.
+#pragma once
+
+#include <string>
+
+#include "capture/machine/native_call.h"
+
+namespace rp::capture {
+
+class Model;
+struct Rule;
+
+// Carries out the call, or returns false if the rule does not cover these arguments.
+using Treatment = bool (*)(Model& model, Call& call, const Rule& rule);
+
+struct Rule {
+  Treatment treatment = nullptr;
+  std::string roles;         // What the callable does with each argument; the last repeats. See `model/roles.cpp`.
+  char keyword_role = '\0';  // The same for named arguments, if it takes any.
+  PyObject* name = nullptr;  // The roles as a string, for the treatments that take a name instead.
+  PyObject* body = nullptr;  // A Python function to interpret when the treatment does not apply.
+};
+
+// `roles` may end in "|" and the role of the keywords.
+void add_rule(PyObject* callable, std::string_view treatment, std::string_view roles, PyObject* body);
+const Rule* find_rule(PyObject* callable);
+
+struct NamedTreatment {
+  std::string_view name;
+  Treatment treatment;
+};
+std::span<const NamedTreatment> general_treatments();
+std::span<const NamedTreatment> role_treatments();
+std::span<const NamedTreatment> attribute_treatments();
+std::span<const NamedTreatment> container_treatments();
+std::span<const NamedTreatment> tensor_treatments();
+
+// Treatments that others build on.
+bool call_directly(Model& model, Call& call, const Rule& rule);
+bool call_purely(Model& model, Call& call, const Rule& rule);
+bool call_operation(Model& model, Call& call, const Rule& rule);
+bool read_value(Model& model, Call& call, const Rule& rule);
+
+}  // namespace rp::capture

@@ -1,0 +1,174 @@
+// The treatments of operators and of everything that takes tensors.
+#include <algorithm>
+#include <array>
+
+#include "bridge/port.h"
+#include "capture/helpers.h"
+#include "capture/model/model.h"
+#include "capture/record/survey.h"
+#include "capture/values.h"
+
+namespace rp::capture {
+namespace {
+
+using bridge::is_tensor;
+
+bool is_ndarray(PyObject* object) { return Py_IS_TYPE(object, types().ndarray); }
+
+bool is_number(PyObject* object) {
+  return PyBool_Check(object) || Py_IS_TYPE(object, types().numpy_bool) ||
+         (is_atom(object) && !PyUnicode_Check(object) && !PyBytes_Check(object) && !PyRange_Check(object));
+}
+
+class OperandSurvey : public Survey {
+ public:
+  OperandSurvey(Model& model, bool takes_anything)
+      : Survey(model.ledger, model.places), model_(model), takes_anything_(takes_anything) {}
+
+  bool met_scope = false;
+
+ private:
+  bool opens_subclasses() const override { return true; }
+
+  bool accept(PyObject* other) override {
+    if (is_tensor(other)) {
+      model_.tensors.use(other);
+      return true;
+    }
+    if (!bridge::is_scope(other)) return takes_anything_ && !is_ndarray(other) && ledger_.find(other) == nullptr;
+    if (ledger_.find(other) != nullptr) throw Interruption{Reason::OpenTransform, {}};
+    return met_scope = true;
+  }
+
+  Model& model_;
+  bool takes_anything_;
+};
+
+// NumPy's arrays, and those of its floats that change, become tensors in the prelude, and so inputs of the schedule.
+Ref with_tensors_for_arrays(Model& model, PyObject* object) {
+  static PyObject* const to_tensor = helper("asarray");
+  if (PyTuple_CheckExact(object) || PyList_CheckExact(object)) {
+    model.places.absorb(object);
+    const std::span<PyObject*> items = items_of(object);
+    if (std::none_of(items.begin(), items.end(), is_ndarray)) return Ref::borrow(object);
+    const Ref copy = checked(PySequence_List(object));
+    for (PyObject*& item : items_of(copy)) {
+      if (is_ndarray(item)) swap_in(item, with_tensors_for_arrays(model, item));
+    }
+    return PyTuple_Check(object) ? checked(PyList_AsTuple(copy)) : copy;
+  }
+  const bool is_scalar = model.ledger.is_changing(object) && PyObject_TypeCheck(object, types().numpy_floating);
+  if (!is_scalar && !is_ndarray(object)) return Ref::borrow(object);
+  PyObject*& tensor = model.tensor_of_array[object];
+  if (tensor == nullptr) {
+    if (!is_scalar) model.tensors.require_settled(object);  // The conversion may have to copy.
+    const Known& known = *model.ledger.find(object);
+    const Action action{.kind = Action::Kind::Call, .a = model.ledger.constant(to_tensor)};
+    tensor = model.ledger.read(action, {known.path, model.ledger.subject_of(known.where)}, {&known.where, 1});
+  }
+  return Ref::borrow(tensor);
+}
+
+// The roles are "i" for an in-place operator. The body asks both operands, as CPython does.
+bool apply_operator(Model& model, Call& call, const Rule& rule) {
+  static const Rule on_atoms{.roles = "a"};
+  if (!call.has(2)) return false;
+  PyObject* left = model.argument(call, 0);
+  PyObject* right = model.argument(call, 1);
+  const bool is_array_operation =
+      is_tensor(left) ? is_tensor(right) || is_number(right) || is_ndarray(right)
+                      : is_tensor(right) && (is_number(left) || (is_ndarray(left) && rule.roles != "i"));
+  if (is_array_operation) return call_operation(model, call, rule);
+  if (call_purely(model, call, on_atoms)) return true;
+  const auto is_foreign = [](PyObject* object) { return is_ndarray(object) || PyByteArray_Check(object); };
+  if ((is_foreign(left) || is_foreign(right)) && is_immutable(Py_TYPE(left)) && is_immutable(Py_TYPE(right))) {
+    throw Interruption{Reason::UnknownOperand, std::string("an operator on a ") + Py_TYPE(is_foreign(left) ? left : right)->tp_name};
+  }
+  return false;
+}
+
+// One of Tensor's binary operator methods. It declines an instance of a Python class without looking at it.
+bool tensor_operator(Model& model, Call& call, const Rule& rule) {
+  if (call.has(2) && native_base(Py_TYPE(model.argument(call, 1))) == &PyBaseObject_Type) {
+    return model.finish(call, model.run(call));
+  }
+  return call_operation(model, call, rule);
+}
+
+// How many axes a basic index removes, or -1 if it is not basic. Sets `changes` if a number in it does.
+int count_integers(Model& model, PyObject* key, bool& changes) {
+  Survey survey(model.ledger, model.places);
+  if (!survey.visit(key) || !survey.can_snapshot) return -1;
+  changes = !survey.changing.empty();
+  int count = 0;
+  for (PyObject* part : PyTuple_CheckExact(key) ? items_of(key) : std::span(&key, 1)) {
+    const bool is_integer = PyLong_CheckExact(part) || PyObject_TypeCheck(part, types().numpy_integer);
+    if (!is_integer && !PySlice_Check(part) && part != Py_None && part != Py_Ellipsis) return -1;
+    count += is_integer ? 1 : 0;
+  }
+  return count;
+}
+
+// Reads or writes items. A changing index into an outside tensor selects a view in the prelude, so that `data[i]`
+// needs no recording per `i`.
+bool tensor_item(Model& model, Call& call, const Rule& rule) {
+  static PyObject* const select_view = helper("select_view");
+  if (!call.has(2) && !call.has(3)) return false;
+  PyObject* tensor = model.argument(call, 0);
+  PyObject* key = model.argument(call, 1);
+  const Known* known = model.ledger.find(tensor);
+  bool changes = false;
+  const int integers = known != nullptr && !bridge::tensor_of(tensor).is_tracked() ? count_integers(model, key, changes) : -1;
+  if (integers < 0 || !changes) return call_operation(model, call, rule);
+  const bool is_read = call.has(2);
+  const bool is_copy = integers == bridge::tensor_of(tensor).ndim();
+  if (is_read && (!is_copy || model.tensors.is_settled(tensor))) return model.finish_in_prelude(call, false);
+  if (is_read) return call_operation(model, call, rule);
+  const Action action{.kind = Action::Kind::Call, .a = model.ledger.constant(select_view)};
+  const std::array operands{known->where, snapshot(model.ledger, key)};
+  call.arguments[0] = {Ref::borrow(model.ledger.read(action, {model.ledger.site()}, operands))};
+  call.arguments[1] = {Ref::borrow(Py_Ellipsis)};
+  return call_operation(model, call, rule);
+}
+
+}  // namespace
+
+bool call_operation(Model& model, Call& call, const Rule& /*rule*/) {
+  OperandSurvey survey(model, PyType_Check(call.callable));
+  std::vector<Ref> held;
+  std::vector<PyObject*> arguments;
+  for (std::size_t i = 0; i < call.arguments.size(); ++i) {
+    PyObject* argument = model.argument(call, i);
+    if (!is_tensor(argument)) argument = held.emplace_back(with_tensors_for_arrays(model, argument));
+    if (!survey.visit(argument)) return false;
+    arguments.push_back(argument);
+  }
+  Ref result;
+  try {
+    result = model.tensors.call(call.callable, arguments, call.keywords, std::move(survey.changing));
+  } catch (const PythonError&) {
+    if (survey.met_scope || PyErr_ExceptionMatches(PyExc_Exception) == 0) {
+      model.recorder.spoil("a transform raised");  // It may have changed state, so it cannot be tried again.
+      throw;
+    }
+    PyErr_Clear();
+    throw Interruption{Reason::Raises, {}};
+  }
+  if (bridge::is_scope(result)) model.recorder.note_scope();
+  return model.finish(call, result);
+}
+
+bool read_value(Model& model, Call& call, const Rule& /*rule*/) {
+  static const Rule by_value{.roles = "nv", .keyword_role = 'v'};
+  return call_purely(model, call, by_value);
+}
+
+std::span<const NamedTreatment> tensor_treatments() {
+  static constexpr NamedTreatment treatments[] = {
+      {"operator", apply_operator},  {"operation", call_operation}, {"tensor_operator", tensor_operator},
+      {"tensor_item", tensor_item}, {"read_value", read_value},
+  };
+  return treatments;
+}
+
+}  // namespace rp::capture

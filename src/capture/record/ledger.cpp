@@ -1,0 +1,250 @@
+#include "capture/record/ledger.h"
+
+#include <algorithm>
+#include <cmath>
+
+#include "capture/values.h"
+
+namespace rp::capture {
+namespace {
+
+using Kind = Action::Kind;
+
+PyObject* dereference(PyObject* weak_reference, PyObject* /*unused*/, PyObject* /*unused*/) {
+  PyObject* object = referent(weak_reference);
+  if (object == nullptr) PyErr_SetNone(PyExc_ReferenceError);
+  return Py_XNewRef(object);
+}
+
+// Containers compare NaNs by identity first, which a constant would not keep.
+bool is_nan(PyObject* atom) { return PyFloat_Check(atom) && std::isnan(PyFloat_AS_DOUBLE(atom)); }
+
+}  // namespace
+
+Ledger::Ledger(Region& region, const Frames& frames, std::vector<Value>& slots, Experience& experience)
+    : region_(region), frames_(frames), experience_(experience), entry_size_(slots.size()) {
+  region_.constants.emplace_back();
+  allocate(static_cast<int>(slots.size()));
+  for (std::size_t i = 0; i < slots.size(); ++i) {
+    values_[i] = Py_XNewRef(slots[i].object);
+    entries_[i].path = mix(site(), i);
+    slots[i].source = static_cast<Register>(i);
+  }
+  name_entry_slots(frames);
+}
+
+void Ledger::name_entry_slots(const Frames& frames) {
+  for (const Frame& frame : frames) {
+    for (int i = 0; i < frame.code->local_count; ++i) {
+      entries_[frame.base + Frame::first_local + i].subject = Ref::borrow(frame.code->local_name(i));
+    }
+  }
+  if (frames.size() > 1 || frames[0].pc > 0) return;
+  constexpr std::size_t first_argument = Frame::first_local + 2;
+  for (std::size_t i = first_argument; i < entries_.size(); ++i) {
+    entries_[i].subject = checked(PyUnicode_FromFormat("argument %zu", i - first_argument + 1));
+  }
+}
+
+Ledger::~Ledger() {
+  for (PyObject* value : values_) Py_XDECREF(value);
+}
+
+Known* Ledger::find(PyObject* object) {
+  const auto found = known_.find(object);
+  return found == known_.end() ? nullptr : &found->second;
+}
+
+bool Ledger::is_changing(PyObject* object) {
+  const Known* known = find(object);
+  return known != nullptr && known->is_changing();
+}
+
+bool Ledger::is_entry(PyObject* object) const {
+  const std::span entry = std::span(values_).first(entry_size_);
+  return std::find(entry.begin(), entry.end(), object) != entry.end();
+}
+
+PyObject* Ledger::original_of(PyObject* object) {
+  const Known* known = find(object);
+  return known != nullptr && known->original ? known->original.get() : object;
+}
+
+Known& Ledger::remember(PyObject* object, Register where, std::uint64_t path) {
+  return known_[object] = {.object = Ref::borrow(object), .where = where, .path = path};
+}
+
+PyObject* Ledger::observe(Value& value) {
+  if (value.source != Value::no_source) value = {Ref::borrow(admit(value.source))};
+  return value.object;
+}
+
+void Ledger::require_present(const Value& value) {
+  if (value.source == Value::no_source) return;
+  if (!value.object) {
+    admit(value.source);
+    return;
+  }
+  Entry& entry = entries_[value.source];
+  if (!entry.admitted && !std::exchange(entry.present, true)) guard({.kind = Kind::Present, .a = value.source});
+}
+
+Ref Ledger::admit_atom(Register where, PyObject* atom) {
+  const Entry& entry = entries_[where];
+  bool changes = entry.computed || is_nan(atom);
+  if (!changes) {
+    Experience::Sighting& sighting = experience_.atoms[entry.path];
+    if (!sighting.atom) sighting.atom = Ref::borrow(atom);
+    sighting.changes = sighting.changes || !same_atom(sighting.atom, atom);
+    changes = sighting.changes;
+  }
+  Ref copy = changes ? unshared_copy(atom) : Ref();
+  if (!copy) {
+    guard({.kind = Kind::Equal, .a = where, .b = constant(atom)});
+    return Ref::borrow(atom);
+  }
+  guard({.kind = Kind::HasType, .a = where, .b = constant(type_of(atom))});
+  remember(copy, where, entry.path).original = Ref::borrow(atom);
+  return copy;
+}
+
+PyObject* Ledger::admit(Register where) {
+  Entry& entry = entries_[where];
+  if (std::exchange(entry.admitted, true)) return entry.seen;
+  PyObject* object = values_[where];
+  entry.seen = Ref::borrow(object);
+  if (object == nullptr || is_fixed(object)) {
+    guard({.kind = Kind::Is, .a = where, .b = constant(object)});
+  } else if (is_atom(object)) {
+    entry.seen = admit_atom(where, original_of(object));
+  } else if (const Register same = try_register(object); same != null_register) {
+    guard({.kind = Kind::Is, .a = where, .b = same});
+  } else {
+    guard({.kind = Kind::HasType, .a = where, .b = try_register(type_of(object))});
+    remember(object, where, entry.path).computed = entry.computed;
+  }
+  return entry.seen;
+}
+
+PyObject* Ledger::freeze(PyObject* object) {
+  if (object == nullptr || is_fixed(object) || is_atom(object)) return object;
+  Known* known = find(object);
+  if (known != nullptr && known->frozen) return object;
+  if (known == nullptr) {
+    known = &remember(object, constant(object), mix(0, object));
+  } else {
+    guard({.kind = Kind::Is, .a = known->where, .b = constant(object)});
+  }
+  known->frozen = known->pinned = true;
+  if (PyTuple_CheckExact(object)) {
+    for (PyObject* item : items_of(object)) freeze(item);
+  }
+  return object;
+}
+
+PyObject* Ledger::pin(PyObject* object) {
+  Known* known = find(object);
+  if (known == nullptr) return object;
+  if (!known->pinned) {
+    const Pinning pinning(*this);
+    if (known->original) {
+      guard({.kind = Kind::Equal, .a = known->where, .b = constant(known->original)});
+    } else {
+      guard({.kind = Kind::Is, .a = known->where, .b = weakly(object)});
+    }
+    known->pinned = true;
+  }
+  return known->original ? known->original.get() : object;
+}
+
+Register Ledger::constant(PyObject* object) {
+  if (object == nullptr) return null_register;
+  const auto [found, is_new] = constants_.try_emplace(object, ~static_cast<Register>(region_.constants.size()));
+  if (is_new) region_.constants.push_back(Ref::borrow(object));
+  return found->second;
+}
+
+Register Ledger::weakly(PyObject* object) {
+  if (Py_TYPE(object) == &PyBaseObject_Type) return constant(object);  // A bare sentinel keeps nothing alive.
+  const Ref reference = Ref::steal(PyWeakref_NewRef(object, nullptr));
+  if (!reference) {
+    PyErr_Clear();
+    throw Interruption{Reason::OutsideState, std::string("the identity of a ") + Py_TYPE(object)->tp_name};
+  }
+  return emit({.kind = Kind::Apply, .a = constant(reference), .primitive = dereference}, {});
+}
+
+Register Ledger::try_register(PyObject* object) {
+  if (const Known* known = find(object)) {
+    return known->original && known->pinned ? constant(known->original) : known->where;
+  }
+  if (is_fixed(object) || is_atom(object)) return constant(object);
+  if (!PyType_Check(object)) return null_register;
+  Known& known = remember(object, weakly(object), mix(0, object));  // No class is built in a region.
+  known.pinned = true;
+  return known.where;
+}
+
+Register Ledger::allocate(int count) {
+  const Register first = region_.register_count;
+  region_.register_count += count;
+  values_.resize(region_.register_count);
+  entries_.resize(region_.register_count);
+  return first;
+}
+
+void Ledger::set_operands(Action& action, std::span<const Register> operands) {
+  action.first = static_cast<std::uint32_t>(region_.operands.size());
+  action.count = static_cast<std::uint32_t>(operands.size());
+  region_.operands.insert(region_.operands.end(), operands.begin(), operands.end());
+}
+
+void Ledger::set_route(Register where, const Route& route) {
+  Entry& entry = entries_[where];
+  entry.path = route.path;
+  entry.subject = Ref::borrow(route.subject);
+  entry.computed = route.computed;
+}
+
+PyObject* Ledger::value_in(Register where) const { return where >= 0 ? values_[where] : region_.constants[~where].get(); }
+
+PyObject* Ledger::subject_of(Register where) const { return where >= 0 ? entries_[where].subject.get() : nullptr; }
+
+void Ledger::append(const Action& action, PyObject* subject) {
+  region_.prelude.push_back(action);
+  if (frames_.empty()) {
+    region_.origins.emplace_back();
+    return;
+  }
+  const bool same_site = !region_.origins.empty() && region_.origins.back().site == site();
+  region_.origins.push_back({site(), same_site ? region_.origins.back().location : locate(frames_),
+                             Ref::borrow(subject), pinning_, in_transform});
+}
+
+void Ledger::guard(const Action& action) { append(action, subject_of(action.a)); }
+
+Register Ledger::emit(Action action, const Route& route, std::span<const Register> operands) {
+  set_operands(action, operands);
+  action.out = allocate();
+  const schedule::Recording::Pause pause;  // On a replay, it runs before the schedule.
+  if (perform({&action, 1}, {values_.data(), region_.constants.data(), region_.operands.data(), nullptr}) == 0) {
+    if (PyErr_ExceptionMatches(PyExc_Exception) == 0) throw PythonError{};
+    PyErr_Clear();
+    throw Interruption{Reason::Raises, {}};
+  }
+  set_route(action.out, route);
+  guard(action);
+  return action.out;
+}
+
+Register Ledger::emit_with_result(Action action, const Route& route, std::span<const Ref> results) {
+  action.out = allocate(static_cast<int>(results.size()));
+  for (std::size_t i = 0; i < results.size(); ++i) {
+    values_[action.out + i] = Py_XNewRef(results[i]);
+    set_route(action.out + static_cast<Register>(i), {mix(route.path, i), route.subject, route.computed});
+  }
+  guard(action);
+  return action.out;
+}
+
+}  // namespace rp::capture

@@ -1,0 +1,124 @@
+// Where each object in a recording came from, and the prelude that will find it again.
+#pragma once
+
+#include <deque>
+#include <initializer_list>
+#include <span>
+#include <unordered_map>
+#include <vector>
+
+#include "capture/machine/frame.h"
+#include "capture/record/experience.h"
+#include "capture/region/region.h"
+
+namespace rp::capture {
+
+// An object that a register holds. Whatever the ledger does not know is a constant or was built in this region.
+struct Known {
+  Ref object;
+  Register where = null_register;
+  std::uint64_t path = 0;
+  // Set for an atom that changes between calls. The program sees `object`, an equal copy with an identity of its own,
+  // which stays recognisable wherever it is stored.
+  Ref original;
+  bool pinned = false;    // A guard has fixed its value or identity.
+  bool frozen = false;    // It is the same object on every call, and so is what its fields hold.
+  bool computed = false;  // The prelude made it, so the atoms in it change too.
+
+  bool is_changing() const { return original && !pinned; }
+};
+
+// How a value was reached.
+struct Route {
+  std::uint64_t path = 0;
+  PyObject* subject = nullptr;
+  bool computed = false;
+};
+
+class Ledger {
+ public:
+  // Gives each slot a register, and marks it as not yet looked at.
+  Ledger(Region& region, const Frames& frames, std::vector<Value>& slots, Experience& experience);
+  Ledger(const Ledger&) = delete;
+  Ledger& operator=(const Ledger&) = delete;
+  ~Ledger();
+
+  Known* find(PyObject* object);
+  bool is_changing(PyObject* object);
+  bool is_entry(PyObject* object) const;  // A slot held it when the region began.
+  PyObject* original_of(PyObject* object);
+
+  // Guards a value, once, and returns the object that the program is to see. It may be null.
+  PyObject* observe(Value& value);
+  PyObject* admit(Register where);
+  // Guards only that it is bound.
+  void require_present(const Value& value);
+
+  // Declares that this very object is used on every call. The region keeps it alive.
+  PyObject* freeze(PyObject* object);
+  // Guards the value of a changing atom or the identity of an outside object, and returns the original.
+  PyObject* pin(PyObject* object);
+
+  Register constant(PyObject* object);
+  // The register of an object that was not built here, or null_register.
+  Register try_register(PyObject* object);
+  Register allocate(int count = 1);
+
+  // Appends an action to the prelude and runs it. If it raises, it is taken back and the instruction is interrupted.
+  Register emit(Action action, const Route& route, std::span<const Register> operands = {});
+  // Appends an action whose result is given, because the state that it reads has been written since.
+  Register emit_with_result(Action action, const Route& route, std::span<const Ref> results);
+  void guard(const Action& action);
+  // Reads and admits.
+  PyObject* read(const Action& action, const Route& route, std::span<const Register> operands = {}) {
+    return admit(emit(action, route, operands));
+  }
+  void set_operands(Action& action, std::span<const Register> operands);
+  void set_route(Register where, const Route& route);
+  PyObject* value_in(Register where) const;
+  PyObject* subject_of(Register where) const;
+  std::uint64_t site() const { return frames_.back().site(); }
+
+  // While it lives, guards count as pins.
+  class Pinning {
+   public:
+    explicit Pinning(Ledger& ledger) : ledger_(ledger), before_(std::exchange(ledger.pinning_, true)) {}
+    Pinning(const Pinning&) = delete;
+    Pinning& operator=(const Pinning&) = delete;
+    ~Pinning() { ledger_.pinning_ = before_; }
+
+   private:
+    Ledger& ledger_;
+    bool before_;
+  };
+
+  bool in_transform = false;
+
+ private:
+  struct Entry {
+    std::uint64_t path = 0;
+    Ref subject;
+    Ref seen;
+    bool computed = false;
+    bool admitted = false;
+    bool present = false;
+  };
+
+  void append(const Action& action, PyObject* subject);
+  Known& remember(PyObject* object, Register where, std::uint64_t path);
+  Register weakly(PyObject* object);
+  Ref admit_atom(Register where, PyObject* atom);
+  void name_entry_slots(const Frames& frames);
+
+  Region& region_;
+  const Frames& frames_;
+  Experience& experience_;
+  std::vector<PyObject*> values_;  // Owned: what each register holds on this call.
+  std::deque<Entry> entries_;
+  std::unordered_map<PyObject*, Known> known_;
+  std::unordered_map<PyObject*, Register> constants_;
+  std::size_t entry_size_;
+  bool pinning_ = false;
+};
+
+}  // namespace rp::capture

@@ -1,0 +1,111 @@
+// Reads and writes the parts of objects. For an outside object, a read leaves a guard and a write leaves an effect.
+#pragma once
+
+#include <deque>
+#include <map>
+#include <span>
+#include <unordered_map>
+#include <vector>
+
+#include "capture/machine/generator.h"
+#include "capture/record/ledger.h"
+
+namespace rp::capture {
+
+// An action of the epilogue, whose objects get their registers when the region ends.
+struct Effect {
+  Action action;
+  Ref a;
+  Ref b;
+  Ref c;
+  std::vector<Ref> operands;
+  bool cancelled = false;
+};
+
+// The prelude runs before every effect, so it can only read what this region has not written. Each method serves a
+// read from what was written, or else interrupts. Results are borrowed; null means absent.
+class Places {
+ public:
+  explicit Places(Ledger& ledger) : ledger_(ledger) {}
+
+  PyObject* field(PyObject* object, std::ptrdiff_t offset, PyObject* subject = nullptr);
+  void set_field(PyObject* object, std::ptrdiff_t offset, PyObject* value);
+  // The cell in a slot of a function's closure, not yet looked at.
+  Value closure_cell(PyObject* closure, int index, PyObject* name);
+
+  // An attribute of a class or of its bases, without descriptors.
+  PyObject* lookup(PyObject* type, PyObject* name);
+  PyObject* instance_dict(PyObject* object);
+
+  // `key` has been pinned, unless it is a changing atom.
+  PyObject* item(PyObject* dict, PyObject* key);
+  void set_item(PyObject* dict, PyObject* key, PyObject* value);
+
+  // An item of a list or tuple at an int, or null if the whole sequence must be absorbed.
+  PyObject* try_element(PyObject* sequence, PyObject* index);
+  // A new object that the prelude reads from a container, or null if the container must be absorbed.
+  PyObject* try_query(PyObject* container, Primitive query, PyObject* argument);
+  Ref try_length(PyObject* container);
+  void append(PyObject* list, PyObject* value);
+  Ref try_pop_appended(PyObject* list);
+
+  // Guards all of a container's items. From then on C code may read it as if it had been built here.
+  void absorb(PyObject* container);
+  bool is_absorbed(PyObject* container);
+  bool is_written(PyObject* container);
+  // Notes that a method of the first argument, which was absorbed or else is not read again, has changed it.
+  void note_call(PyObject* method, std::vector<Ref> arguments, PyObject* keywords);
+  void prepare_blind_write(PyObject* container);
+
+  // Guards an outside generator's position and reads its slots, so that it may be run.
+  void adopt(Generator& generator);
+
+  void keep(PyObject* object) { kept_.push_back(Ref::borrow(object)); }
+
+  const std::deque<Effect>& effects() const { return effects_; }
+  const std::vector<Ref>& adopted() const { return adopted_; }
+  // Guards that the objects written to are still distinct from the others, and restores the absorbed ones' atoms.
+  void finish();
+
+ private:
+  struct Place {
+    Ref value;
+    Effect* effect = nullptr;  // The write that a later one may replace.
+    bool written = false;
+    bool added = false;
+  };
+  struct Holder {
+    const Known* known = nullptr;
+    std::map<std::ptrdiff_t, Place> fields;
+    Ref index_of_key;  // A dict into `items`.
+    std::deque<Place> items;
+    std::vector<Effect*> appended;
+    Ref length;
+    bool absorbed = false;
+    bool written = false;        // Its items.
+    bool fields_written = false;
+    bool shrunk = false;
+    bool clouded = false;  // Written in a way that later reads cannot follow.
+  };
+
+  Holder* holder_of(PyObject* object);
+  Holder* readable(PyObject* container);
+  Place* find_place(Holder& holder, PyObject* key);
+  Place& add_place(Holder& holder, PyObject* key);
+  Route route_to(const Holder& holder, PyObject* key);
+  Effect& add_effect(const Action& action, PyObject* a, PyObject* b, PyObject* c = nullptr);
+  void absorb_dict(Holder& holder, PyObject* dict);
+  void absorb_sequence(Holder& holder, PyObject* container);
+
+  Ledger& ledger_;
+  std::unordered_map<PyObject*, Holder> holders_;
+  std::vector<Holder*> holders_in_order_;
+  std::deque<Effect> effects_;
+  std::vector<Ref> adopted_;
+  std::vector<Ref> kept_;
+};
+
+// Replaces each changing atom directly in a container by its original.
+void restore_atoms(Ledger& ledger, PyObject* container);
+
+}  // namespace rp::capture

@@ -1,0 +1,134 @@
+#include "capture/record/recorder.h"
+
+#include <algorithm>
+
+#include "capture/record/escape.h"
+
+namespace rp::capture {
+namespace {
+
+constexpr std::size_t max_region_size = 50'000;
+constexpr std::size_t max_region_instructions = 4'000'000;
+
+thread_local bool recording = false;
+
+}  // namespace
+
+Recorder::Recorder(const Frames& frames, std::vector<Value>& slots, Experience& experience)
+    : region_(std::make_unique<Region>()),
+      ledger(*region_, frames, slots, experience),
+      places(ledger),
+      tensors(ledger, *region_),
+      frames_(frames),
+      experience_(experience),
+      collector_was_on_(PyGC_Disable() != 0) {
+  recording = true;
+}
+
+Recorder::~Recorder() {
+  tensors.abandon();
+  recording = false;
+  if (collector_was_on_) PyGC_Enable();
+}
+
+bool Recorder::is_active() { return recording; }
+
+void Recorder::count_instruction(const Frame& frame) {
+  ++instructions_;
+  visible_instructions_ += frame.code->is_visible() ? 1 : 0;
+  region_->depth = std::max(region_->depth, frame.depth);
+}
+
+bool Recorder::exceeds(std::size_t multiple) const {
+  return instructions_ > multiple * max_region_instructions ||
+         std::max({tensors.node_count(), region_->prelude.size(), places.effects().size()}) > multiple * max_region_size;
+}
+
+void Recorder::note_scope() {
+  scope_sites_.push_back(ledger.site());
+  ledger.in_transform = true;
+}
+
+bool Recorder::keep_scopes_outside() {
+  const std::size_t before = experience_.boundaries.size();
+  for (const std::uint64_t site : scope_sites_) experience_.boundaries.emplace(site, Reason::OpenTransform);
+  return experience_.boundaries.size() > before;
+}
+
+void Recorder::watch(PyObject* generator) { watched_.push_back(Ref::borrow(generator)); }
+
+void Recorder::unwatch(PyObject* generator) {
+  const auto found = std::find_if(watched_.rbegin(), watched_.rend(), [&](const Ref& held) { return held.get() == generator; });
+  if (found != watched_.rend()) watched_.erase(std::next(found).base());
+}
+
+void Recorder::note_dropped(PyObject* object) {
+  dropped_generator_ = dropped_generator_ || (object != nullptr && is_generator(object) && as<Generator>(object)->needs_cleanup() && ledger.is_entry(object));
+}
+
+bool Recorder::has_abandoned_generator() const {
+  if (dropped_generator_) return true;
+  constexpr std::size_t recent = 8;  // Any other is dropped when the region ends.
+  return std::any_of(watched_.end() - static_cast<std::ptrdiff_t>(std::min(recent, watched_.size())), watched_.end(),
+                     [](const Ref& generator) { return Py_REFCNT(generator.get()) == 1; });
+}
+
+// The figures are nanoseconds on a desktop CPU. Only their ratios matter, and only roughly.
+void Recorder::estimate_loss() {
+  constexpr std::int64_t per_instruction = 5;
+  constexpr std::int64_t per_region = 60;
+  constexpr std::int64_t per_slot = 4;
+  constexpr std::int64_t per_guard = 3;
+  constexpr std::int64_t per_call = 22;
+  std::int64_t cost = tensors.replay_cost();
+  for (const auto* actions : {&region_->prelude, &region_->epilogue}) {
+    for (const Action& action : *actions) cost += action.kind <= Action::Kind::Field ? per_guard : per_call;
+  }
+  if (region_->exit == Region::Exit::Continue) {
+    cost += 2 * per_region + per_slot * static_cast<std::int64_t>(region_->state.size());
+  }
+  region_->loss = cost - tensors.eager_cost() - per_instruction * visible_instructions_;
+}
+
+Recorder::Outcome Recorder::finish(Region::Exit exit, std::span<Value> state, std::optional<Interruption> interruption) {
+  Region& region = *region_;
+  Escape escape(ledger, tensors, region);
+  for (Value& slot : state) region.state.push_back(escape.of_slot(slot));
+  for (const Ref& generator : watched_) escape.of(generator);
+  std::vector<Action> effects;
+  for (const Effect& effect : places.effects()) {
+    if (effect.cancelled) continue;
+    std::vector<Register> operands;
+    for (const Ref& operand : effect.operands) operands.push_back(escape.of(operand));
+    Action action = effect.action;
+    action.a = escape.of(effect.a);
+    action.b = escape.of(effect.b);
+    action.c = escape.of(effect.c);
+    if (action.kind == Action::Kind::Call) action.out = ledger.allocate();
+    ledger.set_operands(action, operands);
+    effects.push_back(action);
+  }
+  for (const Ref& generator : places.adopted()) {
+    effects.push_back(escape.generator_state(*as<Generator>(generator), escape.of(generator)));
+  }
+  escape.fill_all();
+  region.epilogue.insert(region.epilogue.end(), effects.begin(), effects.end());
+  region.effect_count = effects.size();
+  places.finish();
+
+  if (!spoiled_.empty()) return {nullptr, spoiled_};
+  if (escape.met_scope()) {
+    const bool is_accident = interruption && interruption->reason == Reason::Raises;
+    return {nullptr, "it ended inside a transform", !is_accident && keep_scopes_outside()};
+  }
+  if (!escape.obstacle().empty()) return {nullptr, "it made " + escape.obstacle() + ", which cannot be made again"};
+  if (std::string refusal = tensors.finish(); !refusal.empty()) return {nullptr, refusal, keep_scopes_outside()};
+  region.exit = exit;
+  region.frames = frames_;
+  region.interruption = std::move(interruption);
+  region.end = locate(frames_);
+  estimate_loss();
+  return {std::move(region_)};
+}
+
+}  // namespace rp::capture

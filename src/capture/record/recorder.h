@@ -1,0 +1,70 @@
+// Records one region, from the state in which it finds the interpreter to the state in which it is finished.
+#pragma once
+
+#include <memory>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "capture/record/places.h"
+#include "capture/record/tensors.h"
+
+namespace rp::capture {
+
+// While one lives, no code of the user's runs outside the interpreter: the cycle collector is off, and whatever came
+// from outside is kept alive.
+class Recorder {
+  std::unique_ptr<Region> region_;
+
+ public:
+  Recorder(const Frames& frames, std::vector<Value>& slots, Experience& experience);
+  Recorder(const Recorder&) = delete;
+  Recorder& operator=(const Recorder&) = delete;
+  ~Recorder();
+
+  static bool is_active();
+
+  Ledger ledger;
+  Places places;
+  TensorTrack tensors;
+
+  void count_instruction(const Frame& frame);
+  bool is_full() const { return exceeds(1); }      // It should end where a loop closes.
+  bool is_overfull() const { return exceeds(2); }  // It should end at once.
+
+  // Gives up on keeping the region. It is still interpreted to its end.
+  void spoil(std::string why) { spoiled_ = std::move(why); }
+  // Notes a scope made by the current instruction. If one outlives the region, all such instructions run for real.
+  void note_scope();
+
+  // Keeps a generator that would run code when dropped, so that it is dropped between two regions.
+  void watch(PyObject* generator);
+  void unwatch(PyObject* generator);
+  void note_dropped(PyObject* object);
+  bool has_abandoned_generator() const;
+
+  struct Outcome {
+    std::unique_ptr<Region> region;
+    std::string refusal;
+    bool learnt = false;  // The next recording from here will differ.
+  };
+  // `state` is every slot, or just the result or exception. It is left free of stand-ins.
+  Outcome finish(Region::Exit exit, std::span<Value> state, std::optional<Interruption> interruption);
+
+ private:
+  bool exceeds(std::size_t multiple) const;
+  bool keep_scopes_outside();
+  void estimate_loss();
+
+  const Frames& frames_;
+  Experience& experience_;
+  std::vector<Ref> watched_;
+  std::vector<std::uint64_t> scope_sites_;
+  std::string spoiled_;
+  std::size_t instructions_ = 0;
+  std::int64_t visible_instructions_ = 0;
+  bool dropped_generator_ = false;
+  bool collector_was_on_;
+};
+
+}  // namespace rp::capture

@@ -1,0 +1,156 @@
+#include "capture/region/region.h"
+
+#include <algorithm>
+#include <array>
+
+#include "bridge/port.h"
+#include "capture/values.h"
+
+namespace rp::capture {
+namespace {
+
+// A zeroed array that stays on the stack when it is small.
+template <class Element, std::size_t Inline>
+class Scratch {
+ public:
+  explicit Scratch(std::size_t size) : size_(size) {
+    if (size > Inline) many_.resize(size);
+    data_ = size > Inline ? many_.data() : few_.data();
+  }
+  Scratch(const Scratch&) = delete;
+  Scratch& operator=(const Scratch&) = delete;
+
+  Element& operator[](std::size_t index) { return data_[index]; }
+  std::span<Element> span() { return {data_, size_}; }
+
+ private:
+  std::array<Element, Inline> few_{};
+  std::vector<Element> many_;
+  Element* data_;
+  std::size_t size_;
+};
+
+// The registers of one run. Those of the entry are borrowed.
+class Run {
+ public:
+  Run(const Region& region, std::span<PyObject* const> entry)
+      : region_(region), values_(region.register_count), entry_size_(entry.size()) {
+    std::copy(entry.begin(), entry.end(), values_.span().begin());
+    registers = {values_.span().data(), region.constants.data(), region.operands.data(), &displaced_};
+  }
+  Run(const Run&) = delete;
+  Run& operator=(const Run&) = delete;
+  ~Run() {
+    for (PyObject* value : values_.span().subspan(entry_size_)) Py_XDECREF(value);
+  }
+
+  std::size_t check_guards() const {
+    const std::size_t passed = perform(region_.prelude, registers);
+    if (passed == region_.prelude.size() || PyErr_Occurred() == nullptr) return passed;
+    // The interpreter meets any ordinary exception again, at its own line.
+    if (PyErr_ExceptionMatches(PyExc_Exception) == 0) throw PythonError{};
+    PyErr_Clear();
+    return passed;
+  }
+
+  template <class Inputs>
+  void gather(Inputs& inputs) const {
+    std::size_t next = 0;
+    for (const Register input : region_.inputs) inputs[next++] = &bridge::tensor_of(registers[input]);
+  }
+
+  bool run_schedule() {
+    Scratch<const Tensor*, 8> inputs(region_.inputs.size());
+    gather(inputs);
+    Scratch<schedule::ScalarValue, 4> scalars(region_.scalars.size());
+    for (std::size_t i = 0; i < region_.scalars.size(); ++i) {
+      PyObject* number = registers[region_.scalars[i]];
+      if (PyFloat_CheckExact(number)) {
+        scalars[i].real = PyFloat_AS_DOUBLE(number);
+        continue;
+      }
+      int overflow = 0;
+      scalars[i].integer = PyLong_AsLongLongAndOverflow(number, &overflow);
+      if (overflow != 0) return false;
+    }
+    Scratch<Tensor, 4> outputs(region_.outputs.size());
+    if (!region_.replay->run(inputs.span(), scalars.span(), outputs.span())) return false;
+    for (std::size_t i = 0; i < region_.outputs.size(); ++i) {
+      values_[region_.outputs[i]] = bridge::wrap(std::move(outputs[i])).release();
+    }
+    return true;
+  }
+
+  Registers registers{};
+
+ private:
+  const Region& region_;
+  Scratch<PyObject*, 32> values_;
+  std::size_t entry_size_;
+  std::vector<Ref> displaced_;
+};
+
+std::string show(PyObject* object) {
+  constexpr std::size_t longest = 40;
+  if (object == nullptr) return "absent";
+  if (PyCode_Check(object)) return "function " + utf8(as<PyCodeObject>(object)->co_qualname);
+  if (PyType_Check(object)) return std::string("class ") + as<PyTypeObject>(object)->tp_name;
+  if (!is_atom(object) && !is_fixed(object)) return std::string("a ") + Py_TYPE(object)->tp_name;
+  const Ref shown = Ref::steal(PyObject_Repr(object));
+  PyErr_Clear();
+  const std::string text = shown ? utf8(shown) : "a huge number";
+  return text.size() > longest ? std::string("a long ") + Py_TYPE(object)->tp_name : text;
+}
+
+std::string describe(const Action& guard, const Origin& origin, const Registers& registers) {
+  std::string subject = "a computed value";
+  if (origin.subject) subject = PyUnicode_Check(origin.subject) ? utf8(origin.subject) : "item " + show(origin.subject);
+  PyObject* found = registers[guard.a];
+  PyObject* expected = registers[guard.b];
+  switch (guard.kind) {
+    case Action::Kind::Is:
+    case Action::Kind::Equal:
+      if (show(found) == show(expected)) return subject + " is another object";
+      return subject + " changed from " + show(expected) + " to " + show(found);
+    case Action::Kind::HasType:
+      return subject + " changed from an instance of " + show(expected) + " to " + show(found);
+    case Action::Kind::Present:
+      return subject + " is gone";
+    case Action::Kind::HasWord:
+      return subject + " is another object";
+    case Action::Kind::Distinct:
+      return "an object that is written to is now also reached under another name";
+    case Action::Kind::Unpack:
+      return "the length of " + subject + " changed";
+    default:
+      return "an operation on changing values raised";
+  }
+}
+
+}  // namespace
+
+bool Region::run(std::span<PyObject* const> entry, Ref& result, std::vector<Value>& slots) const {
+  if (depth > 1 && depth >= recursion_remaining()) return false;
+  Run run(*this, entry);
+  if (run.check_guards() < prelude.size() || (replay && !run.run_schedule())) return false;
+  if (!epilogue.empty() && perform(epilogue, run.registers) < epilogue.size()) throw PythonError{};
+  if (exit != Exit::Continue) {
+    result = Ref::borrow(run.registers[state[0]]);
+    return true;
+  }
+  slots.reserve(state.size() + 8);
+  for (const Register slot : state) slots.push_back({Ref::borrow(run.registers[slot])});
+  return true;
+}
+
+Miss Region::diagnose(std::span<PyObject* const> entry) const {
+  const Run run(*this, entry);
+  const std::size_t passed = run.check_guards();
+  if (passed < prelude.size()) return {passed, describe(prelude[passed], origins[passed], run.registers)};
+  if (!replay) return {passed, "the recursion limit is near"};
+  Scratch<const Tensor*, 8> tensors(inputs.size());
+  run.gather(tensors);
+  return {passed, replay->explain_refusal(tensors.span())};
+}
+
+}  // namespace rp::capture

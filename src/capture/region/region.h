@@ -1,0 +1,68 @@
+// A stretch of a call that was recorded once and can be replayed as one transaction.
+#pragma once
+
+#include <memory>
+#include <optional>
+#include <span>
+#include <string>
+#include <vector>
+
+#include "capture/machine/frame.h"
+#include "capture/reason.h"
+#include "capture/region/action.h"
+#include "schedule/recording.h"
+
+namespace rp::capture {
+
+// Where an action of the prelude came from, to learn from its failure and to explain it.
+struct Origin {
+  std::uint64_t site = 0;
+  Location location;
+  Ref subject;               // The name or key under which the guarded value was read.
+  bool pins = false;         // It holds fixed what the instruction could not take as a run-time value.
+  bool in_transform = false;
+};
+
+// Why a region did not apply.
+struct Miss {
+  std::size_t progress = 0;  // The action that failed; past the prelude, the schedule refused.
+  std::string description;
+};
+
+struct Region {
+  enum class Exit : std::uint8_t { Return, Raise, Continue };
+
+  std::vector<Ref> constants;
+  std::vector<Register> operands;
+  std::int32_t register_count = 0;  // The first hold the slots at its entry.
+  std::int32_t depth = 0;           // The deepest Python call in it.
+
+  std::vector<Action> prelude;  // Reads, guards and scalar work. It changes nothing.
+  std::vector<Origin> origins;
+
+  std::unique_ptr<schedule::Replay> replay;  // Null if it touches no tensor.
+  std::vector<Register> inputs;
+  std::vector<Register> scalars;
+  std::vector<Register> outputs;
+
+  std::vector<Action> epilogue;  // Rebuilds the objects that were made here, then repeats the effects.
+
+  Exit exit = Exit::Return;
+  std::vector<Register> state;  // The result, the exception, or every slot.
+  Frames frames;                // Where it continues.
+  std::optional<Interruption> interruption;
+  Location start;
+  Location end;
+  std::size_t effect_count = 0;
+
+  // Estimated nanoseconds that a replay takes, less those that CPython would take.
+  std::int64_t loss = 0;
+
+  // Fills `result`, or `slots` if it continues. Returns false, having changed nothing, if it does not apply.
+  bool run(std::span<PyObject* const> entry, Ref& result, std::vector<Value>& slots) const;
+
+  // Runs only the guards, on a state that `run` refused.
+  Miss diagnose(std::span<PyObject* const> entry) const;
+};
+
+}  // namespace rp::capture

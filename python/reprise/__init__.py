@@ -3,11 +3,13 @@
 from math import e, inf, nan, pi
 
 from reprise import _core, decorator, random, tree
+from reprise._capture.report import CaptureError
 from reprise._checking import check_grads
 from reprise._core import *  # noqa: F403
 from reprise._function import Function
 from reprise._graph import Graph, graph
 from reprise._hooks import FunctionHook, PrintHook, TimerHook
+from reprise._jit import explain, jit, opaque, static_code
 from reprise._reverse import checkpoint, grad, no_grad, stop_gradient, value_and_grad, vjp
 from reprise._transforms import hessian, jacobian, jvp, vmap
 
@@ -16,6 +18,7 @@ __version__ = "0.1.0"
 newaxis = None
 
 __all__ = [
+    "CaptureError",
     "Function",
     "FunctionHook",
     "Graph",
@@ -25,17 +28,21 @@ __all__ = [
     "checkpoint",
     "decorator",
     "e",
+    "explain",
     "grad",
     "graph",
     "hessian",
     "inf",
     "jacobian",
+    "jit",
     "jvp",
     "nan",
     "newaxis",
     "no_grad",
+    "opaque",
     "pi",
     "random",
+    "static_code",
     "stop_gradient",
     "tree",
     "value_and_grad",

@@ -7,6 +7,7 @@
 #include "bridge/ndarray.h"
 #include "bridge/tensor_type.h"
 #include "bridge/tree.h"
+#include "capture/intrinsics.h"
 #include "python/bindings.h"
 #include "reprise/threads.h"
 
@@ -66,6 +67,10 @@ void bind_engine(PyObject* module) {
   bind_function(module);
   define_functions(module, tree_functions);
   check(PyModule_AddIntConstant(module, "MAX_TREE_DEPTH", max_tree_depth));
+
+  const Ref intrinsics = checked(PyModule_New("reprise._core.capture"));
+  capture::define_intrinsics(intrinsics);
+  check(PyModule_AddObjectRef(module, "capture", intrinsics));
 }
 
 }  // namespace

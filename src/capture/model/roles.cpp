@@ -7,7 +7,8 @@
 //      of a subclass                       W  the same, read and written
 //   a  one number or string                V  the same, with plain data that is compared
 //   k  hashed and compared as a key        A  the same, written without being read
-//   b  written, so made in this region     x  anything that the prelude can reach
+//   b  written, so made in this region     E  as R, but not of a subclass, which it would construct
+//   x  anything that the prelude reaches   K  as R, of any subclass
 #include <algorithm>
 #include <array>
 
@@ -72,6 +73,10 @@ class Preparation : public Survey {
       case 'R':
       case 'W':
         return is_container(object) && (is_tame(object) || PyList_Check(object)) && absorbed(object);
+      case 'E':
+        return native_base(Py_TYPE(object)) == Py_TYPE(object) && is_container(object) && absorbed(object);
+      case 'K':
+        return is_container(object) && absorbed(object);
       case 'V':
         return is_container(object) && visit(object);
       case 'A':
@@ -186,7 +191,8 @@ bool call_purely(Model& model, Call& call, const Rule& rule) {
 }
 
 std::span<const NamedTreatment> role_treatments() {
-  static constexpr std::array<NamedTreatment, 5> treatments{{
+  static constexpr std::array<NamedTreatment, 6> treatments{{
+      {"getter", nullptr},  // Marks a native attribute that runs no Python code.
       {"direct", call_directly},
       {"pure", call_purely},
       {"read", read},

@@ -58,7 +58,7 @@ Ref with_tensors_for_arrays(Model& model, PyObject* object) {
     return PyTuple_Check(object) ? checked(PyList_AsTuple(copy)) : copy;
   }
   const bool is_scalar = model.ledger.is_changing(object) && PyObject_TypeCheck(object, types().numpy_floating);
-  if (!is_scalar && !is_ndarray(object)) return Ref::borrow(object);
+  if ((!is_scalar && !is_ndarray(object)) || model.ledger.find(object) == nullptr) return Ref::borrow(object);
   PyObject*& tensor = model.tensor_of_array[object];
   if (tensor == nullptr) {
     if (!is_scalar) model.tensors.require_settled(object);  // The conversion may have to copy.

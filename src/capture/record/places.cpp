@@ -58,6 +58,10 @@ bool has_constant_fields(const Known& known) {
                           Py_IS_TYPE(object, &PyProperty_Type) || Py_IS_TYPE(object, &PyStaticMethod_Type));
 }
 
+bool is_constant(const Known& known) {
+  return known.frozen && (PyTuple_CheckExact(known.object) || PyFrozenSet_CheckExact(known.object));
+}
+
 [[noreturn]] void split() { throw Interruption{Reason::ReadAfterWrite, {}}; }
 
 }  // namespace
@@ -235,7 +239,7 @@ PyObject* Places::try_element(PyObject* sequence, PyObject* index) {
   Holder* holder = readable(sequence);
   if (holder == nullptr) return nullptr;
   const bool changing = ledger_.is_changing(index);
-  if (holder->known->frozen && PyTuple_Check(sequence) && !changing) return nullptr;
+  if (is_constant(*holder->known) && !changing) return nullptr;
   const Ref present = Ref::steal(element_at(sequence, index, nullptr));
   PyErr_Clear();
   if (!present) return nullptr;
@@ -257,6 +261,7 @@ PyObject* Places::try_element(PyObject* sequence, PyObject* index) {
 PyObject* Places::try_query(PyObject* container, Primitive query, PyObject* argument) {
   Holder* holder = readable(container);
   if (holder == nullptr || holder->written) return nullptr;
+  if (is_constant(*holder->known) && !ledger_.is_changing(argument)) return nullptr;
   const Action action{
       .kind = Kind::Apply, .a = holder->known->where, .b = snapshot(ledger_, argument), .primitive = query};
   return ledger_.read(action, {mix(holder->known->path, ledger_.site()), ledger_.subject_of(action.a)});
@@ -265,7 +270,7 @@ PyObject* Places::try_query(PyObject* container, Primitive query, PyObject* argu
 Ref Places::try_length(PyObject* container) {
   Holder* holder = readable(container);
   if (holder == nullptr || (holder->written && !PyList_Check(container))) return {};
-  if (holder->known->frozen && PyTuple_Check(container)) return {};
+  if (is_constant(*holder->known)) return {};
   if (!holder->length) {
     static PyObject* const subject = intern("a length");
     const std::size_t appended = holder->appended.size();
@@ -362,7 +367,7 @@ void Places::absorb(PyObject* container) {
   Holder* holder = readable(container);
   if (holder == nullptr) return;
   if (size_of(container) > max_absorbed_items) throw Interruption{Reason::OutsideState, "a very large container"};
-  if (!holder->known->frozen || !PyTuple_CheckExact(container)) {
+  if (!is_constant(*holder->known)) {
     const Ledger::Pinning pinning(ledger_);
     if (PyDict_Check(container)) {
       absorb_dict(*holder, container);

@@ -49,7 +49,8 @@ Ref TensorTrack::call(PyObject* operation, std::span<PyObject* const> arguments,
   constexpr std::int64_t elements_per_nanosecond = 3;
   const std::size_t nodes_before = recording().node_count();
   unclaimed_ = std::move(changing);
-  bridge::ScalarSource* const outer = std::exchange(bridge::scalar_source, unclaimed_.empty() ? nullptr : this);
+  bridge::ScalarSource* const outer = bridge::scalar_source;
+  bridge::scalar_source = unclaimed_.empty() ? nullptr : this;
   const std::size_t positional = arguments.size() - (keywords != nullptr ? PyTuple_GET_SIZE(keywords) : 0);
   Ref result = Ref::steal(PyObject_Vectorcall(operation, arguments.data(), positional, keywords));
   bridge::scalar_source = outer;

@@ -1,0 +1,190 @@
+"""Bodies for the builtin functions that call back into Python."""
+
+from __future__ import annotations
+
+import copy
+import functools
+import operator
+import sys
+from collections.abc import Callable
+from types import FunctionType
+from typing import Any
+
+from reprise._capture.support import (
+    DONE,
+    MISSING,
+    alias,
+    bind,
+    call_failing,
+    call_unknown,
+    has_method,
+    is_iterable,
+    is_number,
+    is_subtype,
+    look_up,
+    type_name,
+)
+
+sum_numbers = alias(sum)
+
+
+def sum_(iterable: Any, /, start: Any = 0) -> Any:
+    """CPython adds a leading run of plain numbers in its own way, with compensation."""
+    items = iter(iterable)
+    if issubclass(type(start), (str, bytes, bytearray)):
+        call_failing(sum, (), start)
+    numbers = []
+    item = next(items, DONE)
+    while is_number(item) and is_number(start):
+        numbers.append(item)
+        item = next(items, DONE)
+    total = sum_numbers(numbers, start) if numbers else start
+    while item is not DONE:
+        total = total + item
+        item = next(items, DONE)
+    return total
+
+
+def extreme(function: Callable[..., Any], beats: Callable[[Any, Any], Any]) -> Callable[..., Any]:
+    """A body for `min` or `max`."""
+
+    def body(first: Any, /, *others: Any, key: Any = None, default: Any = MISSING) -> Any:
+        if others and default is not MISSING:
+            call_failing(function, first, *others, default=default)
+        best = best_key = MISSING
+        for item in (first, *others) if others else first:
+            item_key = item if key is None else key(item)
+            if key is None and is_number(item) and is_number(best):
+                best = best_key = function(best, item)  # One run-time value, where a comparison would be a branch.
+            elif best is MISSING or beats(item_key, best_key):
+                best, best_key = item, item_key
+        if best is MISSING:
+            return call_failing(function, ()) if default is MISSING else default
+        return best
+
+    return body
+
+
+def any_(iterable: Any, /) -> bool:
+    for item in iterable:  # noqa: SIM110
+        if item:
+            return True
+    return False
+
+
+def all_(iterable: Any, /) -> bool:
+    for item in iterable:  # noqa: SIM110
+        if not item:
+            return False
+    return True
+
+
+def reduce(function: Any, iterable: Any, initial: Any = MISSING, /) -> Any:
+    if not is_iterable(iterable):
+        call_failing(functools.reduce, function, iterable)
+    for item in iterable:
+        initial = item if initial is MISSING else function(initial, item)
+    return call_failing(functools.reduce, function, ()) if initial is MISSING else initial
+
+
+class _Returns:
+    """Lets a builtin judge what a special method has returned already."""
+
+    def __init__(self, result: Any) -> None:
+        self.result = result
+
+    def answer(self, *_: Any) -> Any:
+        return self.result
+
+    __len__ = __index__ = __int__ = __float__ = __hash__ = __str__ = __repr__ = __format__ = answer
+
+
+def _judge(function: Callable[[Any], Any], result: Any) -> Any:
+    return function(_Returns(result))
+
+
+def converting(function: Callable[..., Any], name: str, wanted: type) -> Callable[..., Any]:
+    """A body for a builtin that calls one special method, and wants a certain type from it."""
+
+    def body(value: Any, /, *args: Any) -> Any:
+        method = look_up(type(value), name)
+        if method is MISSING and (function is len or function is operator.index):
+            return call_failing(function, value, *args)
+        if method is MISSING or method is None or (args and function is not format):
+            return call_unknown(function, value, *args)
+        result = bind(method, value)(*args or ("",)) if function is format else bind(method, value)()
+        if type(result) is not wanted or (function is len and not 0 <= result <= sys.maxsize):
+            return call_unknown(_judge, function, result)
+        return result
+
+    return body
+
+
+def hash_(value: Any, /) -> int:
+    method = look_up(type(value), "__hash__")
+    if type(method) is not FunctionType:
+        return call_unknown(hash, value)
+    result = method(value)
+    is_kept = type(result) is int and result != -1 and abs(result) <= sys.maxsize
+    return result if is_kept else call_unknown(_judge, hash, result)
+
+
+def round_(number: Any, ndigits: Any = None) -> Any:
+    method = look_up(type(number), "__round__")
+    if method is MISSING:
+        return call_failing(round, number)
+    return bind(method, number)() if ndigits is None else bind(method, number)(ndigits)
+
+
+def rounding(function: Callable[[Any], Any], name: str) -> Callable[[Any], Any]:
+    """A body for `math.floor`, `ceil` or `trunc`."""
+
+    def body(number: Any, /) -> Any:
+        method = look_up(type(number), name)
+        return method(number) if type(method) is FunctionType else call_unknown(function, number)
+
+    return body
+
+
+def range_(*args: Any) -> range:
+    if all([type(value) is int for value in args]) or not all([has_method(value, "__index__") for value in args]):
+        return call_failing(range, *args)
+    return range(*[operator.index(value) for value in args])
+
+
+def object_str(self: Any, /) -> str:
+    return bind(look_up(type(self), "__repr__"), self)()
+
+
+def object_format(self: Any, spec: Any, /) -> str:
+    return str(self) if type(spec) is str and not spec else call_failing(object.__format__, self, spec)
+
+
+def exception_str(self: BaseException, /) -> str:
+    args = self.args
+    return str(args[0] if len(args) == 1 else args) if args else ""
+
+
+def key_error_str(self: KeyError, /) -> str:
+    return repr(self.args[0]) if len(self.args) == 1 else exception_str(self)
+
+
+def exception_repr(self: BaseException, /) -> str:
+    name = type_name(type(self)).rpartition(".")[2]
+    return f"{name}({self.args[0]!r})" if len(self.args) == 1 else f"{name}{self.args!r}"
+
+
+def exc_info() -> tuple[Any, Any, Any]:
+    error = sys.exception()
+    return (None, None, None) if error is None else (type(error), error, error.__traceback__)
+
+
+def shallow_copy(x: Any) -> Any:
+    cls = type(x)
+    if cls is list or cls is dict or cls is set:
+        return x.copy()
+    return x if is_number(x) or cls is str or cls is tuple or is_subtype(cls, type) else call_unknown(copy.copy, x)
+
+
+def call(function: Any, /, *args: Any, **kwargs: Any) -> Any:
+    return function(*args, **kwargs)

@@ -1,0 +1,63 @@
+"""Draws an explanation."""
+
+from __future__ import annotations
+
+import os
+import textwrap
+from collections.abc import Iterator
+from typing import TYPE_CHECKING
+
+from reprise._drawing import attribute_list, quote
+
+if TYPE_CHECKING:
+    from reprise._capture.report import Explanation, Finding, Region, Step
+
+_MOST_OPERATIONS = 8
+_EXIT_COLOURS = {"break": "#f4a6a0", "continue": "#fbe3a1", "raise": "#e3c8f0", "return": "#bfe3b8"}
+
+
+def _short_place(finding: Finding) -> str:
+    return f"{os.path.basename(finding.file)}:{finding.line}"
+
+
+def _step(name: str, step: Step) -> Iterator[str]:
+    shown = list(step.operations[:_MOST_OPERATIONS])
+    if len(step.operations) > len(shown):
+        shown.append(f"and {len(step.operations) - len(shown)} more")
+    yield f"    subgraph cluster_{name} {{"
+    yield f'      label={quote(f"{step.kind} {step.shape}")}; style="filled,rounded"; fillcolor="#dce9f7";'
+    yield f"      {name} {attribute_list({'label': chr(10).join(shown), 'shape': 'plaintext'})};"
+    yield "    }"
+
+
+def _region(index: int, region: Region) -> Iterator[str]:
+    name = f"r{index}"
+    yield f"  subgraph cluster_{name} {{"
+    yield f'    label={quote(f"region {index}")}; color="#888888";'
+    start = {"label": f"{_short_place(region.start)}\n{region.guards} guards", "shape": "oval"}
+    yield f"    {name}_start {attribute_list(start)};"
+    read = {earlier for step in region.steps for earlier in step.after}
+    for number, step in enumerate(region.steps):
+        yield from _step(f"{name}_{number}", step)
+        for source in step.after or ("start",):
+            yield f"    {name}_{source} -> {name}_{number};"
+        if number not in read:
+            yield f"    {name}_{number} -> {name}_end;"
+    if not region.steps:
+        yield f"    {name}_start -> {name}_end;"
+    label = region.exit
+    if region.end is not None:
+        label = f"{label} at {_short_place(region.end)}\n{textwrap.fill(region.end.reason, 36)}"
+    shape = "octagon" if region.exit == "break" else "box"
+    end = {"label": label, "shape": shape, "style": "filled", "fillcolor": _EXIT_COLOURS[region.exit]}
+    yield f"    {name}_end {attribute_list(end)};"
+    yield "  }"
+
+
+def draw(explanation: Explanation) -> str:
+    lines = ["digraph {", '  graph [fontname="sans", fontsize=11, ranksep=0.35];', '  node [fontname="sans", fontsize=11];']
+    for index, region in enumerate(explanation.regions):
+        lines += _region(index, region)
+    for index, region in enumerate(explanation.regions):
+        lines += [f'  r{index}_end -> r{successor}_start [style="dashed"];' for successor in region.successors]
+    return "\n".join([*lines, "}", ""])

@@ -1,0 +1,378 @@
+"""How each known C callable is recorded. A call of any other is a break.
+
+A rule names a treatment in `src/capture/model`, the roles of the arguments (see `roles.cpp` there), and perhaps a body
+to interpret when the treatment does not apply.
+"""
+
+from __future__ import annotations
+
+import bisect
+import builtins
+import cmath
+import collections
+import contextvars
+import copy
+import functools
+import heapq
+import math
+import operator
+import sys
+import threading
+import types
+import typing
+from _abc import _abc_instancecheck  # type: ignore[attr-defined]
+from collections import OrderedDict, defaultdict, deque
+from typing import Any
+
+import numpy as np
+
+from reprise._capture import containers, cursors, functions, objects, operators, statements, support
+from reprise._core import Tensor
+from reprise._core import capture as _native
+from reprise.tree._plain import TWINS
+
+_COMPARISONS = " ".join(f"__{name}__" for name in operators.COMPARISONS)
+_ARITHMETIC = " ".join(f"__{side}{name}__" for name in (*operators.SYMBOLS, "divmod") for side in ("", "r"))
+_IN_PLACE = " ".join(f"__i{name}__" for name in operators.SYMBOLS)
+_UNARY = "__neg__ __pos__ __abs__ __invert__"
+
+
+def rule(function: Any, treatment: str = "", roles: str = "", body: Any = None) -> None:
+    _native.install_rule(function, treatment, roles, body)
+
+
+def _rules(owner: Any, names: str, treatment: str = "", roles: str = "", body: Any = None) -> None:
+    """One rule for each of these names that a class or module itself defines on this version."""
+    for name in names.split():
+        if name in vars(owner):
+            rule(vars(owner)[name], treatment, roles, body)
+
+
+def _install_intrinsics() -> None:
+    for name in ("call_static", "call_opaque", "call_unknown", "call_outside", "call_failing", "look_up", "bind"):
+        rule(getattr(_native, name), name)
+    _rules(_native, "is_subtype has_flag type_name", "read_unless_fixed", "x")
+    rule(_native.view_source, "view_source")
+    rule(_native.resume, "resume", "...")
+    rule(_native.Compiled.__call__, body=objects.call_wrapped)
+    generator = _native.generator
+    rule(generator.__iter__, "first_argument")
+    rule(generator.__next__, "resume", ".")
+    rule(generator.send, "resume", "..")
+    rule(generator.throw, body=statements.generator_throw)
+    rule(generator.close, body=statements.generator_close)
+    rule(statements.unpack, "unpack", body=_copy_of(statements.unpack))
+    for native, twin in TWINS.items():
+        rule(native, body=twin)
+
+
+def _copy_of(function: Any) -> Any:
+    """The same function as an object without a rule, to be the body of its own."""
+    return types.FunctionType(function.__code__, function.__globals__)
+
+
+def _install_operators() -> None:
+    for name, symbol in operators.SYMBOLS.items():
+        rule(getattr(operator, f"__{name}__"), "operator", "", operators.binary(name, symbol))
+        rule(getattr(operator, f"__i{name}__"), "operator", "i", operators.binary(name, symbol, in_place=True))
+    for name in operators.COMPARISONS:
+        rule(getattr(operator, name), "operator", "", operators.comparison(name))
+    rule(divmod, "operator", "", operators.binary("divmod", "divmod()"))
+    rule(pow, "pure", "a|a", operators.power)
+    for name in ("neg", "pos", "abs", "invert", "inv"):
+        function = getattr(operator, name)
+        rule(function, "special_method", "__invert__" if name == "inv" else f"__{name}__", support.failing(function))
+    rule(abs, "special_method", "__abs__", support.failing(abs))
+    rule(operator.is_, "identity", "=")
+    rule(operator.is_not, "identity", "!")
+    for function in (operator.truth, bool):
+        rule(function, "truth", body=operators.truth)
+    rule(operator.not_, body=operators.not_)
+    rule(operator.call, body=functions.call)
+    rule(operator.contains, "native_special_method", "__contains__", operators.contains)
+    rule(operator.getitem, "special_method", "__getitem__", operators.getitem)
+    for function, name in ((operator.setitem, "__setitem__"), (operator.delitem, "__delitem__")):
+        rule(function, "native_special_method", name, operators.assigning(function, name))
+    for cls in (object, types.NoneType):
+        _rules(cls, "__lt__ __le__ __gt__ __ge__", body=support.not_implemented)
+        _rules(cls, "__eq__", body=operators.object_equal)
+        _rules(cls, "__ne__", body=operators.object_not_equal)
+
+
+def _install_functions() -> None:
+    rule(len, "native_special_method", "__len__", functions.converting(len, "__len__", int))
+    for function, name, wanted in ((int, "__int__", int), (float, "__float__", float), (operator.index, "__index__", int)):
+        rule(function, "pure", "nv|v", functions.converting(function, name, wanted))
+    for function, name in ((str, "__str__"), (repr, "__repr__"), (format, "__format__")):
+        rule(function, "pure", "v|v", functions.converting(function, name, str))
+    _rules(builtins, "ascii bin bytes chr complex hex oct ord", "pure", "v|v")
+    rule(hash, "pure", "v", functions.hash_)
+    rule(round, "pure", "v|v", functions.round_)
+    rule(range, "pure", "n", functions.range_)
+    rule(slice, "direct", ".")
+    rule(sum, body=functions.sum_)
+    rule(functions.sum_numbers, "pure", "v")
+    rule(min, "pure", "a", functions.extreme(min, operator.lt))
+    rule(max, "pure", "a", functions.extreme(max, operator.gt))
+    rule(any, body=functions.any_)
+    rule(all, body=functions.all_)
+    rule(functools.reduce, body=functions.reduce)
+    rule(copy.copy, body=functions.shallow_copy)
+    rule(sys.exception, "handled_exception")
+    rule(sys.exc_info, body=functions.exc_info)
+    for module in (math, cmath):
+        _rules(module, " ".join(name for name in dir(module) if callable(vars(module)[name]) and name[0] != "_"), "pure", "n|n")
+    for name in ("floor", "ceil", "trunc"):
+        _rules(math, name, "pure", "n", functions.rounding(getattr(math, name), f"__{name}__"))
+    for function in (math.fsum, math.prod):
+        rule(function, "pure", "v|v", containers.from_items(function, 0))
+    _rules(bisect, "bisect_left bisect_right", "pure", "v|v")
+    _rules(bisect, "insort_left insort_right", "direct", "Vv")
+    _rules(heapq, "heapify heappop heappush heappushpop heapreplace", "direct", "Vv")
+
+
+def _install_atoms() -> None:
+    for cls in (int, bool, float, complex, str, bytes, range, slice):
+        methods = [name for name, value in vars(cls).items() if isinstance(value, types.MethodDescriptorType)]
+        _rules(cls, " ".join(name for name in methods if name[0] != "_"), "pure", "sv|v")
+        _rules(cls, f"{_UNARY} __bool__ __int__ __float__ __index__ __len__ __hash__ __repr__ __str__", "pure", "s")
+        _rules(cls, "__format__ __round__ __floor__ __ceil__ __trunc__", "pure", "v")
+        _rules(cls, f"{_ARITHMETIC} {_COMPARISONS}", "pure", "s", None if cls is slice else support.not_implemented)
+        _rules(cls, "real imag numerator denominator", "getter")
+    for cls in (str, bytes, range):
+        _rules(cls, "__add__ __mul__ __rmul__ __mod__ __contains__", "pure", "sv")
+        _rules(cls, "__getitem__", "pure", "sv", containers.with_index(cls.__getitem__))
+    rule(str.join, "pure", "sv", containers.from_items(str.join, 1))
+    for function in (str.maketrans, float.fromhex, int.from_bytes, bytes.fromhex):
+        rule(function, "pure", "v|v")
+    _rules(types.NoneType, "__bool__ __repr__ __hash__", "pure", "v")
+
+
+def _install_iteration() -> None:
+    rule(iter, "native_special_method", "__iter__", cursors.iter_)
+    rule(next, body=cursors.next_)
+    rule(reversed, body=cursors.reversed_)
+    rule(enumerate, body=cursors.enumerate_)
+    rule(zip, body=cursors.zip_)
+    rule(map, body=cursors.map_)
+    rule(filter, body=cursors.filter_)
+    rule(cursors.keys_of, "direct", ".K")
+    for cls in (list, tuple, str, bytes):
+        _rules(cls, "__iter__", body=cursors.forwards(cls))
+        _rules(cls, "__reversed__", body=cursors.backwards(cls))
+    rule(range.__iter__, body=cursors.range_forwards)
+    rule(range.__reversed__, body=cursors.range_backwards)
+    for cls in (dict, OrderedDict, set, frozenset, deque):
+        _rules(cls, "__iter__", body=cursors.snapshot(cls))
+        _rules(cls, "__reversed__", body=cursors.snapshot(cls, reverse=True))
+    for cls in (dict, OrderedDict):
+        _rules(cls, "keys values items", "direct", ".")
+        for part, view in enumerate(type(view) for view in (cls().keys(), cls().values(), cls().items())):
+            _rules(view, "__iter__", body=cursors.snapshot(cls, part, of_view=True))
+            _rules(view, "__reversed__", body=cursors.snapshot(cls, part, reverse=True, of_view=True))
+            _rules(view, "__len__", body=containers.view_length)
+            _rules(view, "__contains__", body=containers.view_contains(part))
+            _rules(view, f"{_ARITHMETIC} {_COMPARISONS} isdisjoint", "pure", "v")
+
+
+def _install_sequences() -> None:
+    rule(list, "direct", "r", containers.new_list)
+    rule(tuple, "direct", "r", containers.from_items(tuple, 0))
+    rule(tuple.__new__, "allocate", ".r", containers.from_items(tuple.__new__, 1))
+    for cls in (list, tuple, deque):
+        _rules(cls, "__len__", "length")
+        _rules(cls, "__add__", "direct", "Rr")
+        _rules(cls, "__mul__ __rmul__", "direct", "Ra")
+        _rules(cls, "copy __copy__", "direct", "R")
+        _rules(cls, "clear reverse", "direct", "W")
+        _rules(cls, "__imul__ rotate", "direct", "Wa")
+        _rules(cls, "__repr__ __hash__", "pure", "v")
+        for name, body in containers.searches(cls).items():
+            _rules(cls, name, "" if name == "remove" else "pure", "v", body)
+        for name in operators.COMPARISONS:
+            _rules(cls, f"__{name}__", "pure", "v", containers.sequence_comparison(cls, name))
+        _rules(cls, "__getitem__", *(("direct", "Ra") if cls is deque else ("sequence_item", "")), containers.with_index(cls.__getitem__))
+    for cls in (list, deque):
+        rule(cls.extend, "direct", "Ar", containers.one_by_one(cls.append))
+        rule(cls.__iadd__, "direct", "Wr", containers.one_by_one(cls.append, returns_self=True))
+        rule(cls.insert, "direct", "Wa.", containers.with_index(cls.insert))
+        rule(cls.__delitem__, "direct", "Wv", containers.with_index(cls.__delitem__))
+    rule(list.__init__, "direct", "br", containers.from_items(list.__init__, 1))
+    rule(list.__setitem__, "list_store", body=containers.with_index(list.__setitem__))
+    rule(list.append, "list_append")
+    rule(list.pop, "list_pop", "Wa", containers.with_index(list.pop))
+    rule(list.sort, body=containers.list_sort)
+    rule(sorted, body=containers.sorted_)
+    rule(containers.order_of, "pure", "v", containers.order_by_comparing)
+    rule(containers.sort_as_far_as_known, "direct", "v")
+    rule(deque.__init__, "direct", "brv|v", containers.deque_init)
+    rule(deque.__setitem__, "direct", "Wa.")
+    rule(deque.extendleft, "direct", "Wr", containers.one_by_one(deque.appendleft))
+    _rules(deque, "append appendleft", "direct", "A.")
+    _rules(deque, "pop popleft", "direct", "W")
+    _rules(deque, "maxlen", "getter")
+
+
+def _install_mappings() -> None:
+    rule(dict, "direct", "d|.", containers.new_dict)
+    rule(dict.fromkeys, body=containers.dict_from_keys)
+    rule(dict.__len__, "length")
+    rule(dict.__getitem__, "dict_item", body=containers.dict_missing)
+    rule(dict.__setitem__, "dict_store")
+    rule(dict.__delitem__, "dict_delete")
+    rule(dict.__contains__, "contains_key")
+    rule(dict.get, "dict_get")
+    rule(dict.pop, body=containers.dict_pop)
+    rule(dict.setdefault, body=containers.dict_setdefault)
+    rule(dict.__eq__, "pure", "v", containers.dict_equal)
+    rule(dict.__ne__, "pure", "v", containers.dict_not_equal)
+    rule(containers.raise_key_error, "direct", "k")
+    _rules(dict, "update __init__", "direct", "Wd|.", containers.updating(dict.__setitem__))
+    for cls in (dict, OrderedDict, defaultdict):
+        _rules(cls, "__lt__ __le__ __gt__ __ge__", body=support.not_implemented)
+        _rules(cls, "clear popitem", "direct", "Wv|v")
+        _rules(cls, "copy", "direct", "E")
+        _rules(cls, "__ior__", "direct", "Wd")
+        for name in ("__or__", "__ror__"):
+            _rules(cls, name, "direct", "Ed", containers.unless_foreign(getattr(cls, name), dict))
+    rule(dict.copy, "direct", "R")
+    _rules(OrderedDict, "update __init__", body=containers.updating(operator.setitem))
+    _rules(OrderedDict, "__setitem__ __delitem__ pop setdefault", "direct", "Wk.")
+    _rules(OrderedDict, "move_to_end", "direct", "Wkv|v")
+    _rules(OrderedDict, "__eq__ __ne__", "pure", "v")
+    rule(defaultdict.__init__, body=containers.default_dict_init)
+    rule(defaultdict.__missing__, body=containers.default_missing)
+    _rules(collections, "_count_elements", body=containers.count_elements)
+
+
+def _install_sets() -> None:
+    for cls in (set, frozenset):
+        rule(cls, "direct", "h", containers.from_items(cls, 0))
+        rule(cls.__len__, "length")
+        rule(cls.__contains__, "contains_key")
+        _rules(cls, "copy", "direct", "E")
+        for name in "union intersection difference symmetric_difference issubset issuperset isdisjoint".split():  # noqa: SIM905
+            _rules(cls, name, "direct", "Eh", containers.from_items(getattr(cls, name), 1))
+        for name in vars(cls).keys() & {*_ARITHMETIC.split(), *_COMPARISONS.split(), *_IN_PLACE.split()}:
+            roles = "Wh" if name in _IN_PLACE.split() else "Eh"
+            _rules(cls, name, "direct", roles, containers.unless_foreign(getattr(cls, name), set, frozenset))
+    for name in ("update", "intersection_update", "difference_update", "symmetric_difference_update", "__init__"):
+        _rules(set, name, "direct", "Wh", containers.from_items(getattr(set, name), 1))
+    rule(set.add, "direct", "Ak")
+    _rules(set, "discard remove clear", "direct", "Wk")
+    rule(set.pop, "direct", "b")  # Which item it takes depends on more than the items.
+
+
+def _install_objects() -> None:
+    rule(type, "exact_type")
+    rule(type.__call__, "construct", body=objects.construct)
+    for cls in (object, list, dict, set, OrderedDict, defaultdict, deque, types.SimpleNamespace):
+        _rules(cls, "__new__", "allocate", ".|.")
+    rule(object.__init__, "direct", ".|.")
+    rule(types.SimpleNamespace.__init__, "direct", "bd|.")
+    rule(object.__str__, body=functions.object_str)
+    rule(object.__format__, body=functions.object_format)
+    rule(types.MethodType, "direct", ".")
+    rule(super, "direct", ".")
+    rule(getattr, "get_attribute", body=objects.getattr_or_default)
+    rule(hasattr, body=objects.hasattr_)
+    rule(setattr, "change_attribute", "__setattr__")
+    rule(delattr, "change_attribute", "__delattr__")
+    rule(vars, body=objects.vars_)
+    rule(callable, body=objects.callable_)
+    for cls, treatment in (
+        (types.MethodType, "method_get"), (types.ModuleType, "module_get"), (type, "class_get"), (super, "super_get"),
+        (threading.local, "thread_local_get"), (object, "generic_get"),
+    ):  # fmt: skip
+        _rules(cls, "__getattribute__", treatment)
+    for cls in (threading.local, object):
+        _rules(cls, "__setattr__", "generic_set", "...")
+        _rules(cls, "__delattr__", "generic_set", "..")
+    _rules(type, "__setattr__ __delattr__", "outside_state")
+    for cls in (
+        types.FunctionType, property, classmethod, staticmethod, types.MemberDescriptorType, types.GetSetDescriptorType,
+        types.MethodDescriptorType, types.WrapperDescriptorType,
+    ):  # fmt: skip
+        _rules(cls, "__get__", "bind", "n")
+        _rules(cls, "__set__", "store", "...")
+        _rules(cls, "__delete__", "store", "..")
+    _rules(staticmethod, "__call__", body=objects.call_wrapped_function)
+    annotations = "__annotate__" if sys.version_info >= (3, 14) else "__annotations__"  # Later, reading those runs code.
+    _rules(types.FunctionType, f"__name__ __qualname__ __code__ __defaults__ __kwdefaults__ __type_params__ {annotations}", "getter")
+    _rules(type, "__name__ __qualname__ __module__ __doc__ __mro__ __bases__", "getter")
+    for cls in (types.BuiltinFunctionType, types.MethodType, types.MethodDescriptorType, _native.generator, np.ufunc):
+        _rules(cls, "__name__ __qualname__ __doc__", "getter")
+    _rules(contextvars.ContextVar, "get", "read", "x")
+    _rules(contextvars.ContextVar, "set reset", "outside_state")
+
+
+def _install_classes() -> None:
+    rule(isinstance, "is_instance", body=objects.isinstance_)
+    rule(issubclass, body=objects.issubclass_)
+    _rules(type, "__instancecheck__", body=objects.type_instancecheck)
+    _rules(type, "__subclasscheck__", body=objects.type_subclasscheck)
+    rule(_abc_instancecheck, body=objects.abc_instancecheck)
+    rule(objects.abc_subclasscheck, "read", "x")
+    rule(operators.subscript_class, "read", "x")  # Annotations are evaluated where a function is defined.
+    for cls in (type, types.UnionType, types.GenericAlias, *(v for v in vars(typing).values() if type(v) is type)):
+        if cls.__module__ in ("builtins", "types", "typing") and cls is not str:
+            _rules(cls, "__or__ __ror__" + " __getitem__" * (cls.__module__ == "typing"), "read", "x")
+
+
+def _install_callables() -> None:
+    rule(functools.partial, body=objects.partial)
+    rule(objects.new_partial, "direct", ".|.")
+    rule(functools.partial.__call__, body=objects.call_partial)
+    for cls, body in (
+        (operator.itemgetter, objects.call_itemgetter),
+        (operator.attrgetter, objects.call_attrgetter),
+        (operator.methodcaller, objects.call_methodcaller),
+    ):
+        rule(cls, "read", "v|v")
+        _rules(cls, "__reduce__", "read", "x")
+        _rules(cls, "__call__", body=body)
+
+
+def _install_exceptions() -> None:
+    for cls in vars(builtins).values():
+        if isinstance(cls, type) and issubclass(cls, BaseException):
+            looks_at_values = issubclass(cls, (OSError, SyntaxError))
+            _rules(cls, "__new__", "allocate", ".v" if looks_at_values else ".|.")
+            _rules(cls, "__init__", "direct", "bv" if looks_at_values else "b.|.")
+    _rules(BaseException, "args __traceback__ __context__ __cause__", "getter")
+    _rules(types.TracebackType, "tb_lineno", "getter")
+    rule(BaseException.with_traceback, "direct", "b.")
+    rule(BaseException.__str__, body=functions.exception_str)
+    rule(KeyError.__str__, body=functions.key_error_str)
+    rule(BaseException.__repr__, body=functions.exception_repr)
+
+
+def _install_tensors() -> None:
+    _rules(Tensor, f"{_ARITHMETIC} {_IN_PLACE} {_COMPARISONS}", "tensor_operator")
+    _rules(Tensor, f"{_UNARY} __len__", "operation")
+    _rules(Tensor, "__getitem__ __setitem__", "tensor_item")
+    _rules(Tensor, "__bool__ __float__ __int__ __index__ __contains__", "read_value")
+    rule(Tensor.__iter__, body=cursors.tensor_rows)
+
+
+def _install_numpy() -> None:
+    """Only NumPy's scalars, and arrays that are made from plain data and then handed to Reprise."""
+    for value in vars(np).values():
+        if isinstance(value, np.ufunc):
+            rule(value, "read", "a")
+    _rules(np, "arange array asarray dtype eye finfo full identity iinfo linspace ones prod zeros", "read", "v|v")
+    for cls in (np.bool_, np.int32, np.int64, np.float32, np.float64):
+        rule(cls, "pure", "a")
+        _rules(cls, f"{_UNARY} __bool__ __int__ __float__ __index__", "pure", "v")
+    _rules(np.generic, "item", "pure", "v")
+    _rules(np.generic, "dtype ndim shape size", "getter")
+    _rules(np.ndarray, "dtype ndim shape size T", "getter")
+    _rules(np.ndarray, "__len__", "read", "x")
+    _rules(np.dtype, "name", "getter")
+    _rules(np.dtype, "__eq__ __ne__", "pure", "v")
+
+
+def install() -> None:
+    for name, installer in list(globals().items()):
+        if name.startswith("_install_"):
+            installer()

@@ -1,0 +1,71 @@
+"""Who wrote a piece of code, and the code objects that stand in for it in real frames."""
+
+from __future__ import annotations
+
+import opcode
+import os
+import sys
+from types import CodeType
+from typing import Any
+
+_USER, _STANDARD, _REPRISE, _HIDDEN = range(4)  # As `Author` in C++.
+
+_HELPERS = os.path.dirname(__file__)
+_PACKAGE = os.path.dirname(_HELPERS) + os.sep
+_STANDARD_FOLDERS = (os.path.dirname(os.__file__) + os.sep, "<frozen ")
+
+helper_files = frozenset(
+    os.path.join(_HELPERS, f"{name}.py")
+    for name in ("containers", "cursors", "functions", "objects", "operators", "statements", "support")
+)
+
+# The rest of the standard library is about the world outside, so a call into it is one break instead of many.
+_INLINED = frozenset((
+    "_collections_abc", "abc", "bisect", "cmath", "collections", "colorsys", "contextlib", "dataclasses", "difflib",
+    "enum", "fractions", "functools", "graphlib", "heapq", "numbers", "operator", "reprlib", "statistics", "string",
+    "textwrap", "types",
+))  # fmt: skip
+_FOREIGN = frozenset(("jax", "matplotlib", "mpi4py", "numba", "numpy", "pandas", "scipy", "sklearn", "torch", "tqdm"))
+
+
+def author_of(code: CodeType, variables: dict[str, Any]) -> int | str:
+    """An `Author`, or the function's name if it belongs to a library that is only ever called."""
+    file = code.co_filename
+    if file in helper_files:
+        return _HIDDEN
+    if file.startswith(_PACKAGE) and not file.startswith(_PACKAGE + "_demo"):
+        return _REPRISE
+    module = dict.get(variables, "__name__")
+    if type(module) is not str:
+        return _USER
+    package = module.partition(".")[0]
+    is_standard = package in sys.stdlib_module_names and file.startswith(_STANDARD_FOLDERS)
+    if (is_standard and package in _INLINED) or module.startswith("namedtuple_"):
+        return _STANDARD
+    if module == "typing" and code.co_name == "cast":
+        return _STANDARD
+    return f"{module}.{code.co_qualname}" if is_standard or package in _FOREIGN else _USER
+
+
+_TRAMPOLINE = (lambda descend: descend()).__code__
+_BLANK = (lambda: None).__code__
+
+
+def _named_like(model: CodeType, code: CodeType, **changes: Any) -> CodeType:
+    return model.replace(co_filename=code.co_filename, co_name=code.co_name, co_qualname=code.co_qualname, **changes)
+
+
+def trampoline_code(code: CodeType, line: int) -> CodeType:
+    return _named_like(_TRAMPOLINE, code, co_firstlineno=max(line, 1))
+
+
+def traceback_code(code: CodeType) -> CodeType:
+    """It is never run. It is as long as `code`, so that the same offsets find the same lines and columns."""
+    padding = bytes([opcode.opmap["NOP"], 0]) * (len(code.co_code) // 2)
+    return _named_like(
+        _BLANK,
+        code,
+        co_firstlineno=code.co_firstlineno,
+        co_linetable=code.co_linetable,
+        co_code=(_BLANK.co_code + padding)[: max(len(code.co_code), len(_BLANK.co_code))],
+    )

@@ -1,0 +1,120 @@
+"""`jit`, and the ways to steer it and look into it."""
+
+from __future__ import annotations
+
+import functools
+import os
+import sys
+import warnings
+from collections.abc import Callable
+from typing import Any, NamedTuple, overload
+
+from reprise._capture import rules
+from reprise._capture.report import Explanation
+from reprise._core import capture as _native
+from reprise.decorator import _Transform, unwrap
+
+
+class Stats(NamedTuple):
+    """The counters of a jitted function, as they were when asked for."""
+
+    calls: int
+    recordings: int  # Calls that recorded anything.
+    replays: int  # Calls that never entered the interpreter.
+    breaks: int  # Calls of code that capture cannot see into, each time one ran.
+
+
+@functools.cache
+def _warn_of_unknown_python() -> None:
+    version = sys.version.split(" (")[0]
+    message = f"this release of Reprise cannot capture on Python {version}: jitted functions run as plain Python"
+    warnings.warn(message, RuntimeWarning, stacklevel=6)
+
+
+def _can_capture() -> bool:
+    if os.environ.get("REPRISE_DISABLE", "0") not in ("", "0"):
+        return False
+    if not _native.has_decoder:
+        _warn_of_unknown_python()
+    return _native.has_decoder
+
+
+@_native.seal
+class Jitted(_native.Compiled, _Transform):
+    """A function under `jit`."""
+
+    def __init__(self, target: Callable[..., Any], strict: bool = False) -> None:
+        self._strict = bool(strict)
+        _Transform.__init__(self, target, "jit", strict=strict)
+        self._drop_caches()
+
+    @property
+    def stats(self) -> Stats:
+        """How many calls, recordings, replays and breaks there have been."""
+        return Stats(*self._counts())
+
+    def _drop_caches(self) -> None:
+        self._reset(self.__wrapped__, self._strict, _can_capture())
+
+
+rules.rule(Jitted, "outside_state")
+
+
+@overload
+def jit(f: Callable[..., Any], *, strict: bool = False) -> Jitted: ...
+@overload
+def jit(*, strict: bool = False) -> Callable[[Callable[..., Any]], Jitted]: ...
+def jit(f: Any = ..., *, strict: bool = False) -> Any:
+    """Return a function that does exactly what `f` does, by recording a call and replaying it as a fused schedule.
+
+    A call that capture cannot see into, such as `print`, is a break: it really runs each time, between two recorded
+    regions. With `strict=True` a break raises `CaptureError` instead. `.stats` counts what happened, and `explain`
+    tells why.
+    """
+    return functools.partial(jit, strict=strict) if f is ... else Jitted(f, strict)
+
+
+def explain(f: Callable[..., Any]) -> Explanation:
+    """Return what a jitted function has recorded so far: its regions, breaks, re-recordings and fused steps."""
+    layers, target = unwrap(f)
+    jitted = next((layer for layer in layers if isinstance(layer, Jitted)), None)
+    if jitted is None:
+        raise TypeError(f"explain: {f!r} is not jitted. Pass the result of rp.jit, after calling it")
+    name = getattr(jitted, "__qualname__", None) or repr(target)
+    return Explanation.of(name, jitted.stats, getattr(target, "__code__", None), jitted._recorded())
+
+
+class _Opaque(_Transform):
+    def __init__(self, target: Callable[..., Any]) -> None:
+        super().__init__(target, "opaque")
+
+    def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
+        return _native.call_opaque(self.__wrapped__, *args, **kwargs)
+
+
+def opaque(f: Callable[..., Any]) -> Callable[..., Any]:
+    """Return `f`, marked so that `jit` never looks into it. Each call of it is a break, and really runs."""
+    return _Opaque(f)
+
+
+class _StaticCode(_Transform):
+    def __init__(self, target: Callable[..., Any]) -> None:
+        super().__init__(target, "static_code")
+
+    def __call__(self, /, *args: Any, **kwargs: Any) -> None:
+        result = _native.call_static(self.__wrapped__, *args, **kwargs)
+        if result is not None:
+            name = getattr(self, "__qualname__", None) or repr(self.__wrapped__)
+            raise TypeError(
+                f"the static code {name} must return None, not a {type(result).__name__}. "
+                "Write into a tensor in place, or use rp.opaque"
+            )
+
+
+def static_code(f: Callable[..., None]) -> Callable[..., None]:
+    """Return `f`, marked to run once per pass of a jitted function, in order, without being recorded.
+
+    It sees the tensors of that pass and may write into them. It must return None. Unlike a break, it is allowed under
+    `strict=True`.
+    """
+    return _StaticCode(f)

@@ -50,7 +50,8 @@ Ref resume(const Arguments& a) {
 Ref seal(const Arguments& a) {
   PyTypeObject* type = to_type(a[0]);
   type->tp_flags |= Py_TPFLAGS_IMMUTABLETYPE;
-  if (type->tp_call == PyVectorcall_Call && type->tp_vectorcall_offset > 0) type->tp_flags |= Py_TPFLAGS_HAVE_VECTORCALL;
+  if (type->tp_call == PyVectorcall_Call && type->tp_vectorcall_offset > 0)
+    type->tp_flags |= Py_TPFLAGS_HAVE_VECTORCALL;
   return Ref::borrow(a[0]);
 }
 
@@ -77,7 +78,8 @@ void define_callers(PyObject* module) {
   std::size_t next = 0;
   for (const char* name : {"call_static", "call_opaque", "call_unknown", "call_outside", "call_failing"}) {
     callers.at(next++) = {name, reinterpret_cast<PyCFunction>(reinterpret_cast<void (*)()>(call_first)),
-                          METH_FASTCALL | METH_KEYWORDS, "Call the first argument with the others, outside any region."};
+                          METH_FASTCALL | METH_KEYWORDS,
+                          "Call the first argument with the others, outside any region."};
   }
   check(PyModule_AddFunctions(module, callers.data()));
 }

@@ -49,10 +49,10 @@ Ref copy_text(PyObject* text) {
 
 const KnownTypes& types() {
   static const KnownTypes known{
-      type_named("deque"),          type_named("defaultdict"),    type_named("partial"),
-      type_named("SimpleNamespace"), type_named("local"),          type_named("tuple_getter"),
-      type_named("method_wrapper"), type_named("ndarray"),        type_named("numpy_number"),
-      type_named("numpy_floating"), type_named("numpy_integer"),  type_named("numpy_bool"),
+      type_named("deque"),           type_named("defaultdict"),   type_named("partial"),
+      type_named("SimpleNamespace"), type_named("local"),         type_named("tuple_getter"),
+      type_named("method_wrapper"),  type_named("ndarray"),       type_named("numpy_number"),
+      type_named("numpy_floating"),  type_named("numpy_integer"), type_named("numpy_bool"),
   };
   return known;
 }

@@ -88,7 +88,9 @@ def with_index(method: Callable[..., Any]) -> Callable[..., Any]:
 
 def unless_foreign(method: Callable[..., Any], *bases: type) -> Callable[[Any, Any], Any]:
     """A body for an operator method that declines whatever is not an instance of one of `bases`."""
-    return lambda self, other, /: call_unknown(method, self, other) if issubclass(type(other), bases) else NotImplemented
+    return lambda self, other, /: (
+        call_unknown(method, self, other) if issubclass(type(other), bases) else NotImplemented
+    )
 
 
 def _find(base: Any, sequence: Any, wanted: Any, index: int) -> int:

@@ -55,7 +55,11 @@ def _region(index: int, region: Region) -> Iterator[str]:
 
 
 def draw(explanation: Explanation) -> str:
-    lines = ["digraph {", '  graph [fontname="sans", fontsize=11, ranksep=0.35];', '  node [fontname="sans", fontsize=11];']
+    lines = [
+        "digraph {",
+        '  graph [fontname="sans", fontsize=11, ranksep=0.35];',
+        '  node [fontname="sans", fontsize=11];',
+    ]
     for index, region in enumerate(explanation.regions):
         lines += _region(index, region)
     for index, region in enumerate(explanation.regions):

@@ -27,7 +27,10 @@ _BREAKS = {
     "marked_opaque": ("{} is marked with rp.opaque", "remove the mark, or use @rp.static_code if it returns None"),
     "library": ("it calls {}, in a library that capture does not follow", _MOVE_OUT),
     "coroutine": ("{} is a coroutine function", "jit the synchronous part of it"),
-    "introspection": ("the function called here uses {}(), which needs a real frame", "move that into another function"),
+    "introspection": (
+        "the function called here uses {}(), which needs a real frame",
+        "move that into another function",
+    ),
     "instruction": ("the function called here uses syntax that capture lacks ({})", "move that into another function"),
     "finalizer": ("it makes a {}, whose class has __del__", "make the object outside the jitted function"),
 }
@@ -46,8 +49,14 @@ _BOUNDARIES = {
 _EVENTS = {
     "rerecorded": ("{}", "if this keeps happening, pass changing numbers as tensors and keep shapes and types fixed"),
     "refused": ("a recording was given up, because {}", ""),
-    "bounded": ("there are too many recordings from here, so new cases now run as plain Python", "pad inputs to fewer shapes"),
-    "rested": ("the regions hold too little to pay, so most calls now run as plain Python", "remove the breaks in hot loops"),
+    "bounded": (
+        "there are too many recordings from here, so new cases now run as plain Python",
+        "pad inputs to fewer shapes",
+    ),
+    "rested": (
+        "the regions hold too little to pay, so most calls now run as plain Python",
+        "remove the breaks in hot loops",
+    ),
 }
 
 
@@ -112,7 +121,9 @@ def _count(number: int, noun: str) -> str:
     return f"{number} {noun}" + ("" if number == 1 else "s")
 
 
-def _finding(location: tuple[CodeType | None, int], fallback: CodeType | None, reason: str, remedy: str = "") -> Finding:
+def _finding(
+    location: tuple[CodeType | None, int], fallback: CodeType | None, reason: str, remedy: str = ""
+) -> Finding:
     code, line = location
     if code is None and fallback is not None:
         code, line = fallback, fallback.co_firstlineno
@@ -156,7 +167,9 @@ class Explanation(Drawing):
             successors = tuple(index for index, row in enumerate(rows) if row[0] in next_positions)
             begins = _finding(start, code, "the region starts")
             regions.append(Region(begins, "break" if is_break else kind, end, runs, guards, effects, fused, successors))
-        found = [(kind, _finding(at, code, _EVENTS[kind][0].format(text), _EVENTS[kind][1])) for kind, text, at in events]
+        found = [
+            (kind, _finding(at, code, _EVENTS[kind][0].format(text), _EVENTS[kind][1])) for kind, text, at in events
+        ]
         return cls(
             name,
             stats,

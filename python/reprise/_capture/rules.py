@@ -101,7 +101,11 @@ def _install_operators() -> None:
 
 def _install_functions() -> None:
     rule(len, "native_special_method", "__len__", functions.converting(len, "__len__", int))
-    for function, name, wanted in ((int, "__int__", int), (float, "__float__", float), (operator.index, "__index__", int)):
+    for function, name, wanted in (
+        (int, "__int__", int),
+        (float, "__float__", float),
+        (operator.index, "__index__", int),
+    ):
         rule(function, "pure", "nv|v", functions.converting(function, name, wanted))
     for function, name in ((str, "__str__"), (repr, "__repr__"), (format, "__format__")):
         rule(function, "pure", "v|v", functions.converting(function, name, str))
@@ -121,7 +125,12 @@ def _install_functions() -> None:
     rule(sys.exception, "handled_exception")
     rule(sys.exc_info, body=functions.exc_info)
     for module in (math, cmath):
-        _rules(module, " ".join(name for name in dir(module) if callable(vars(module)[name]) and name[0] != "_"), "pure", "n|n")
+        _rules(
+            module,
+            " ".join(name for name in dir(module) if callable(vars(module)[name]) and name[0] != "_"),
+            "pure",
+            "n|n",
+        )
     for name in ("floor", "ceil", "trunc"):
         _rules(math, name, "pure", "n", functions.rounding(getattr(math, name), f"__{name}__"))
     for function in (math.fsum, math.prod):
@@ -191,7 +200,12 @@ def _install_sequences() -> None:
             _rules(cls, name, "" if name == "remove" else "pure", "v", body)
         for name in operators.COMPARISONS:
             _rules(cls, f"__{name}__", "pure", "v", containers.sequence_comparison(cls, name))
-        _rules(cls, "__getitem__", *(("direct", "Ra") if cls is deque else ("sequence_item", "")), containers.with_index(cls.__getitem__))
+        _rules(
+            cls,
+            "__getitem__",
+            *(("direct", "Ra") if cls is deque else ("sequence_item", "")),
+            containers.with_index(cls.__getitem__),
+        )
     for cls in (list, deque):
         rule(cls.extend, "direct", "Ar", containers.one_by_one(cls.append))
         rule(cls.__iadd__, "direct", "Wr", containers.one_by_one(cls.append, returns_self=True))
@@ -297,8 +311,14 @@ def _install_objects() -> None:
         _rules(cls, "__set__", "store", "...")
         _rules(cls, "__delete__", "store", "..")
     _rules(staticmethod, "__call__", body=objects.call_wrapped_function)
-    annotations = "__annotate__" if sys.version_info >= (3, 14) else "__annotations__"  # Later, reading those runs code.
-    _rules(types.FunctionType, f"__name__ __qualname__ __code__ __defaults__ __kwdefaults__ __type_params__ {annotations}", "getter")
+    annotations = (
+        "__annotate__" if sys.version_info >= (3, 14) else "__annotations__"
+    )  # Later, reading those runs code.
+    _rules(
+        types.FunctionType,
+        f"__name__ __qualname__ __code__ __defaults__ __kwdefaults__ __type_params__ {annotations}",
+        "getter",
+    )
     _rules(type, "__name__ __qualname__ __module__ __doc__ __mro__ __bases__", "getter")
     for cls in (types.BuiltinFunctionType, types.MethodType, types.MethodDescriptorType, _native.generator, np.ufunc):
         _rules(cls, "__name__ __qualname__ __doc__", "getter")

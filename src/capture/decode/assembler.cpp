@@ -57,10 +57,10 @@ void Assembler::link(const std::vector<int>& index_at_offset) {
 }
 
 void emit_binary(Assembler& out, int operation) {
-  static constexpr std::array names{"add",    "and_", "floordiv", "lshift",  "matmul", "mul",  "mod",
-                                    "or_",    "pow",  "rshift",   "sub",     "truediv", "xor", "iadd",
-                                    "iand",   "ifloordiv", "ilshift", "imatmul", "imul", "imod", "ior",
-                                    "ipow",   "irshift", "isub", "itruediv", "ixor", "getitem"};
+  static constexpr std::array names{"add",  "and_",      "floordiv", "lshift",   "matmul",  "mul",    "mod",
+                                    "or_",  "pow",       "rshift",   "sub",      "truediv", "xor",    "iadd",
+                                    "iand", "ifloordiv", "ilshift",  "imatmul",  "imul",    "imod",   "ior",
+                                    "ipow", "irshift",   "isub",     "itruediv", "ixor",    "getitem"};
   out.apply(names.at(operation), 2);
 }
 

@@ -14,9 +14,9 @@ class Assembler {
  public:
   explicit Assembler(Code& code) : code_(code) {}
 
-  int argument = 0;                  // Of the bytecode instruction, extensions included.
-  int offset = 0;                    // Where it starts, in bytes.
-  int next_offset = 0;               // Where the next one starts.
+  int argument = 0;                   // Of the bytecode instruction, extensions included.
+  int offset = 0;                     // Where it starts, in bytes.
+  int next_offset = 0;                // Where the next one starts.
   PyObject* call_keywords = nullptr;  // Announced for the next call.
   bool delegating = false;            // The next yield is part of a `yield from`.
 

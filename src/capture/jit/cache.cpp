@@ -32,7 +32,8 @@ void retire_variants_through(Position& position, std::uint64_t site) {
   position.favourite = nullptr;
   for (Variant& variant : position.variants) {
     const std::vector<Origin>& origins = variant.region->origins;
-    variant.retired = variant.retired || std::any_of(origins.begin(), origins.end(), [&](const Origin& o) { return o.site == site; });
+    variant.retired =
+        variant.retired || std::any_of(origins.begin(), origins.end(), [&](const Origin& o) { return o.site == site; });
   }
 }
 
@@ -59,7 +60,8 @@ Position* Cache::entry_for(Py_ssize_t argument_count, PyObject* keywords) {
   }
   if (entries_.size() == max_call_forms) return nullptr;
   auto code = std::make_unique<Code>();
-  code->instructions = {{.op = Op::Call, .a = static_cast<std::int32_t>(argument_count), .object = keywords}, {.op = Op::Return}};
+  code->instructions = {{.op = Op::Call, .a = static_cast<std::int32_t>(argument_count), .object = keywords},
+                        {.op = Op::Return}};
   Position* position = position_of({{.code = code.get()}});
   entries_.push_back({argument_count, Ref::borrow(keywords), std::move(code), position});
   return position;
@@ -95,7 +97,8 @@ void Cache::learn(Position& position, std::span<PyObject* const> entry) {
   if (miss.progress == closest->prelude.size()) return note(Event::Kind::Rerecorded, closest->start, miss.description);
   const Origin& origin = closest->origins[miss.progress];
   note(Event::Kind::Rerecorded, origin.location.code ? origin.location : closest->start, miss.description);
-  if (!origin.pins && closest->prelude[miss.progress].kind == Action::Kind::Equal) return;  // It is a run-time value next.
+  if (!origin.pins && closest->prelude[miss.progress].kind == Action::Kind::Equal)
+    return;  // It is a run-time value next.
   const int misses = ++position.misses[origin.site];
   if (origin.pins) {
     if (misses >= pin_misses_before_step) experience.boundaries[origin.site] = Reason::ChangingValue;
@@ -117,7 +120,8 @@ bool Cache::should_record(Position& position, std::span<PyObject* const> entry) 
     return true;
   }
   position.refusals = max_refusals_per_position;
-  note(Event::Kind::Bounded, position.variants.empty() ? locate(position.frames) : position.variants[0].region->start, {});
+  note(Event::Kind::Bounded, position.variants.empty() ? locate(position.frames) : position.variants[0].region->start,
+       {});
   return false;
 }
 
@@ -127,7 +131,8 @@ void Cache::judge() {
   constexpr std::int64_t great_loss = 5'000'000;
   constexpr std::int64_t longest_rest = std::int64_t{1} << 40;
   if (calls_judged_ < enough_calls && loss_ < great_loss) return;
-  if (std::none_of(events.begin(), events.end(), [](const Event& event) { return event.kind == Event::Kind::Rested; })) {
+  if (std::none_of(events.begin(), events.end(),
+                   [](const Event& event) { return event.kind == Event::Kind::Rested; })) {
     note(Event::Kind::Rested, {}, {});
   }
   rest_left_ = next_rest_;

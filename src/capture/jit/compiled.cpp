@@ -73,9 +73,11 @@ PyObject* call(PyObject* object, PyObject* const* arguments, std::size_t flagged
     struct Leave {
       ~Leave() { Py_LeaveRecursiveCall(); }
     } const leave;
-    if (self.cache && !Recorder::is_active() && (self.strict || !self.cache->is_resting()) && schedule::replay_allowed()) {
+    if (self.cache && !Recorder::is_active() && (self.strict || !self.cache->is_resting()) &&
+        schedule::replay_allowed()) {
       if (keywords != nullptr && PyTuple_GET_SIZE(keywords) == 0) keywords = nullptr;
-      const std::size_t count = PyVectorcall_NARGS(flagged_count) + (keywords != nullptr ? PyTuple_GET_SIZE(keywords) : 0);
+      const std::size_t count =
+          PyVectorcall_NARGS(flagged_count) + (keywords != nullptr ? PyTuple_GET_SIZE(keywords) : 0);
       if (Ref result = call_captured(self, target, {arguments, count}, keywords)) return result;
     }
     return checked(PyObject_Vectorcall(target, arguments, flagged_count, keywords));
@@ -118,8 +120,8 @@ Ref reset(const bridge::Arguments& arguments) {
 
 Ref counts(const bridge::Arguments& arguments) {
   const Stats& stats = self_of(arguments[0]).stats;
-  return checked(PyTuple_Pack(4, integer(stats.calls).get(), integer(stats.recordings).get(), integer(stats.replays).get(),
-                              integer(stats.breaks).get()));
+  return checked(PyTuple_Pack(4, integer(stats.calls).get(), integer(stats.recordings).get(),
+                              integer(stats.replays).get(), integer(stats.breaks).get()));
 }
 
 Ref recorded(const bridge::Arguments& arguments) {
@@ -130,7 +132,8 @@ Ref recorded(const bridge::Arguments& arguments) {
 }  // namespace
 
 void define_compiled_type(PyObject* module) {
-  static std::array<PyMemberDef, 2> members{{{"__vectorcalloffset__", T_PYSSIZET, offsetof(Compiled, vectorcall), READONLY}}};
+  static std::array<PyMemberDef, 2> members{
+      {{"__vectorcalloffset__", T_PYSSIZET, offsetof(Compiled, vectorcall), READONLY}}};
   static constexpr std::array<bridge::Definition, 3> methods{{
       {"_reset(self, target, strict, enabled)", "Start afresh, with no recordings.", reset, bridge::Nature::Foreign},
       {"_counts(self)", "Calls, recordings, replays and breaks.", counts, bridge::Nature::Stateful},
@@ -139,8 +142,8 @@ void define_compiled_type(PyObject* module) {
   using bridge::slot;
   PyTypeObject* type = bridge::define_type(
       module, "reprise.Compiled", sizeof(Compiled),
-      {slot(Py_tp_new, create), slot(Py_tp_dealloc, deallocate), slot(Py_tp_traverse, traverse), slot(Py_tp_clear, clear),
-       slot(Py_tp_call, PyVectorcall_Call), slot(Py_tp_members, members.data())},
+      {slot(Py_tp_new, create), slot(Py_tp_dealloc, deallocate), slot(Py_tp_traverse, traverse),
+       slot(Py_tp_clear, clear), slot(Py_tp_call, PyVectorcall_Call), slot(Py_tp_members, members.data())},
       Py_TPFLAGS_BASETYPE | Py_TPFLAGS_HAVE_GC | Py_TPFLAGS_HAVE_VECTORCALL);
   bridge::define_methods(type, methods);
 }

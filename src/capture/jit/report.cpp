@@ -36,7 +36,8 @@ Ref describe(const Cache& cache, std::size_t position, const Variant& variant) {
   static constexpr std::array exits{"return", "raise", "continue"};
   const Region& region = *variant.region;
   const auto index_of = [&](const Position* successor) {
-    return integer(std::find(cache.positions().begin(), cache.positions().end(), successor) - cache.positions().begin());
+    return integer(std::find(cache.positions().begin(), cache.positions().end(), successor) -
+                   cache.positions().begin());
   };
   const auto guards = std::count_if(region.prelude.begin(), region.prelude.end(),
                                     [](const Action& action) { return action.kind <= Action::Kind::Distinct; });
@@ -62,7 +63,8 @@ Ref describe(const Cache& cache) {
     }
   }
   return tuple(regions, list(std::vector(cache.events), [](const Event& event) {
-                 return tuple(text(kinds.at(static_cast<std::size_t>(event.kind))), text(event.description), describe(event.location));
+                 return tuple(text(kinds.at(static_cast<std::size_t>(event.kind))), text(event.description),
+                              describe(event.location));
                }));
 }
 
@@ -73,7 +75,8 @@ Ref describe_decoding(PyObject* function) {
     const Op op = instruction.op;
     const bool jumps = op == Op::Jump || op == Op::JumpIfIs || op == Op::JumpIfIsNot;
     const bool ends = op == Op::Jump || op == Op::Return || op == Op::Raise || op == Op::Reraise;
-    return tuple(integer(instruction.offset), integer(stack_effect(instruction)), jumps ? integer(instruction.a) : none(), boolean(!ends));
+    return tuple(integer(instruction.offset), integer(stack_effect(instruction)),
+                 jumps ? integer(instruction.a) : none(), boolean(!ends));
   });
 }
 

@@ -49,7 +49,8 @@ Ref Session::run() {
 
 void Session::visit(Position* position) {
   if (position == nullptr) return run_plainly();
-  if (previous_ != nullptr && std::find(previous_->successors.begin(), previous_->successors.end(), position) == previous_->successors.end()) {
+  if (previous_ != nullptr &&
+      std::find(previous_->successors.begin(), previous_->successors.end(), position) == previous_->successors.end()) {
     previous_->successors.push_back(position);
   }
   entry_.clear();
@@ -57,7 +58,8 @@ void Session::visit(Position* position) {
   Ref result;
   std::vector<Value> slots;
   stack_.hide_handled();
-  if (Variant* variant = position->replay(entry_, result, slots)) return follow(*variant, std::move(result), std::move(slots));
+  if (Variant* variant = position->replay(entry_, result, slots))
+    return follow(*variant, std::move(result), std::move(slots));
   const bool may_record = cache_.should_record(*position, entry_);
   stack_.show_handled();
   return may_record ? record(*position) : run_plainly();

@@ -32,7 +32,7 @@ struct Frame {
   const Code* code = nullptr;
   Ref owner;  // Keeps `code` alive.
   std::int32_t base = 0;
-  std::int32_t pc = 0;  // Stays at a call until it returns.
+  std::int32_t pc = 0;     // Stays at a call until it returns.
   std::int32_t depth = 0;  // How many frames up to this one count towards the recursion limit.
   Delivery delivery = Delivery::Result;
   std::uint64_t callers = 0;  // A hash of where all its callers stand.

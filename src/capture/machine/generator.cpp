@@ -25,7 +25,8 @@ Generator& self_of(PyObject* object) { return *as<Generator>(object); }
 PyObject* delegate_to(PyObject* helper_function, PyObject* self, PyObject* arguments) {
   return guarded([&] {
     const Ref method = checked(PyMethod_New(helper_function, self));
-    Ref result = Ref::steal(arguments != nullptr ? PyObject_Call(method, arguments, nullptr) : PyObject_CallNoArgs(method));
+    Ref result =
+        Ref::steal(arguments != nullptr ? PyObject_Call(method, arguments, nullptr) : PyObject_CallNoArgs(method));
     if (result) return result;
     Ref exception = take_exception();
     hide_helper_frames(exception);
@@ -85,7 +86,9 @@ PyObject* is_in_state(PyObject* self, void* /*unused*/) {
   return PyBool_FromLong(self_of(self).state == Wanted ? 1 : 0);
 }
 PyObject* name(PyObject* self, void* /*unused*/) { return Py_NewRef(self_of(self).code->source->co_name); }
-PyObject* qualified_name(PyObject* self, void* /*unused*/) { return Py_NewRef(self_of(self).code->source->co_qualname); }
+PyObject* qualified_name(PyObject* self, void* /*unused*/) {
+  return Py_NewRef(self_of(self).code->source->co_qualname);
+}
 
 }  // namespace
 

@@ -111,7 +111,8 @@ void Execution::jump_if() {
 void Execution::pack_tuple() {
   Ref tuple = checked(PyTuple_New(instruction_.a));
   Py_ssize_t index = 0;
-  for (Value& value : stack_.top_values(instruction_.a)) PyTuple_SET_ITEM(tuple.get(), index++, Py_NewRef(stack_.look(value)));
+  for (Value& value : stack_.top_values(instruction_.a))
+    PyTuple_SET_ITEM(tuple.get(), index++, Py_NewRef(stack_.look(value)));
   stack_.complete(instruction_.a, {std::move(tuple)});
 }
 
@@ -266,7 +267,8 @@ void Execution::run() {
       break;
     case Op::Apply: {
       Call application = gather(a, false);
-      application.callable = Ref::borrow(recorder_ != nullptr ? recorder_->ledger.freeze(instruction_.object) : instruction_.object);
+      application.callable =
+          Ref::borrow(recorder_ != nullptr ? recorder_->ledger.freeze(instruction_.object) : instruction_.object);
       return call(std::move(application));
     }
     case Op::Call: {

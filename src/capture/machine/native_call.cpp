@@ -42,9 +42,10 @@ Ref call_spread_natively(const Stack& stack, const Call& call) {
   PyObject* starred = call.arguments[0].object;
   PyObject* named = call.arguments[1].object;
   return under_frames(stack.frames, stack.slots, [&]() -> PyObject* {
-    const Ref positional = PyTuple_CheckExact(starred)
-                               ? Ref::borrow(starred)
-                               : Ref::steal(PyObject_CallFunctionObjArgs(collect, call.callable.get(), starred, nullptr));
+    const Ref positional =
+        PyTuple_CheckExact(starred)
+            ? Ref::borrow(starred)
+            : Ref::steal(PyObject_CallFunctionObjArgs(collect, call.callable.get(), starred, nullptr));
     return positional ? PyObject_Call(call.callable, positional, named != Py_None ? named : nullptr) : nullptr;
   });
 }

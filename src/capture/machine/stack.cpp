@@ -52,7 +52,9 @@ Value Stack::pop() {
   return value;
 }
 
-PyObject* Stack::look(Value& value) { return recorder != nullptr ? recorder->ledger.observe(value) : value.object.get(); }
+PyObject* Stack::look(Value& value) {
+  return recorder != nullptr ? recorder->ledger.observe(value) : value.object.get();
+}
 
 PyObject* Stack::function_field(std::ptrdiff_t offset) {
   PyObject* function = look(slot(Frame::function_slot));
@@ -159,7 +161,8 @@ void Stack::resume(int consumed, Ref generator_object, Value value, bool throwin
   drop(consumed);
   push_frame(*generator.code, static_cast<std::int32_t>(std::exchange(generator.pc, 0)), delivery);
   generator.state = State::Running;
-  slots.insert(slots.end(), std::make_move_iterator(generator.slots.begin()), std::make_move_iterator(generator.slots.end()));
+  slots.insert(slots.end(), std::make_move_iterator(generator.slots.begin()),
+               std::make_move_iterator(generator.slots.end()));
   generator.slots.clear();
   slot(Frame::generator_slot) = {std::move(generator_object)};
   if (recorder != nullptr) recorder->unwatch(object_of(&generator));
@@ -228,7 +231,8 @@ void Stack::add_traceback(Ref& exception) {
   if (!code.is_visible()) return;
   try {
     PyObject* globals = function_field(offsetof(PyFunctionObject, func_globals));
-    const Ref stand_in = checked(object_of(PyFrame_New(PyThreadState_Get(), code_for_traceback(code), globals, nullptr)));
+    const Ref stand_in =
+        checked(object_of(PyFrame_New(PyThreadState_Get(), code_for_traceback(code), globals, nullptr)));
     const Ref next = Ref::steal(PyException_GetTraceback(exception));
     const Ref entry = invoke(object_of(&PyTraceBack_Type), next ? next : none(), stand_in,
                              integer(frame().instruction().offset), integer(code.line_at(frame().pc)));
@@ -257,7 +261,8 @@ void Stack::unwind(bool fresh) {
     hide_helper_frames(exception);
   } else if (is_accident(exception)) {
     recorder->spoil(std::string("it met a ") + Py_TYPE(exception.get())->tp_name);
-  } else if (frame().code->is_visible() || frame().delivery != Delivery::Item || !is_a(exception, PyExc_StopIteration)) {
+  } else if (frame().code->is_visible() || frame().delivery != Delivery::Item ||
+             !is_a(exception, PyExc_StopIteration)) {
     handled();  // It has become the exception's context.
   }
   for (; !frames.empty(); fresh = true) {

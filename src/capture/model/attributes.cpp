@@ -40,7 +40,8 @@ bool find_generically(Model& model, Call& call) {
   const Ref object = Ref::borrow(model.argument(call, 0));
   PyObject* attribute = model.places.lookup(type_of(object), name);
   if (attribute == nullptr || !is_data_descriptor(model, attribute) || !has_getter(model, attribute)) {
-    if (is_fixed(object) && Py_TYPE(object.get())->tp_dictoffset != 0) throw Interruption{Reason::UnknownAttribute, utf8(name)};
+    if (is_fixed(object) && Py_TYPE(object.get())->tp_dictoffset != 0)
+      throw Interruption{Reason::UnknownAttribute, utf8(name)};
     PyObject* dict = model.places.instance_dict(object);
     if (PyObject* value = dict != nullptr ? model.places.item(dict, name) : nullptr) return model.finish(call, value);
   }
@@ -77,9 +78,11 @@ bool class_get(Model& model, Call& call, const Rule& /*rule*/) {
   PyObject* type = model.argument(call, 0);
   PyObject* of_metaclass = model.places.lookup(type_of(type), name);
   if (of_metaclass == nullptr || !is_data_descriptor(model, of_metaclass) || !has_getter(model, of_metaclass)) {
-    if (PyObject* attribute = model.places.lookup(type, name)) return get_through(model, call, attribute, nullptr, type);
+    if (PyObject* attribute = model.places.lookup(type, name))
+      return get_through(model, call, attribute, nullptr, type);
   }
-  return of_metaclass != nullptr ? get_through(model, call, of_metaclass, type, type_of(type)) : fail_missing(model, call);
+  return of_metaclass != nullptr ? get_through(model, call, of_metaclass, type, type_of(type))
+                                 : fail_missing(model, call);
 }
 
 PyObject* look_up_after(PyObject* type, PyObject* start, PyObject* name) {
@@ -95,11 +98,14 @@ PyObject* look_up_after(PyObject* type, PyObject* start, PyObject* name) {
 bool super_get(Model& model, Call& call, const Rule& rule) {
   PyObject* name = name_in(model, call);
   const Ref proxy = Ref::borrow(model.argument(call, 0));
-  const auto part = [&](int index) { return model.places.field(proxy, static_cast<std::ptrdiff_t>(sizeof(PyObject) + index * sizeof(PyObject*))); };
+  const auto part = [&](int index) {
+    return model.places.field(proxy, static_cast<std::ptrdiff_t>(sizeof(PyObject) + index * sizeof(PyObject*)));
+  };
   PyObject* start = part(0);
   PyObject* self = part(1);
   PyObject* type = part(2);
-  if (type == nullptr || PyUnicode_CompareWithASCIIString(name, "__class__") == 0) return generic_get(model, call, rule);
+  if (type == nullptr || PyUnicode_CompareWithASCIIString(name, "__class__") == 0)
+    return generic_get(model, call, rule);
   const Action action{.kind = Action::Kind::Apply,
                       .a = model.ledger.try_register(type),
                       .b = model.ledger.try_register(start),
@@ -132,7 +138,8 @@ bool generic_set(Model& model, Call& call, const Rule& rule) {
   const Ref object = Ref::borrow(model.argument(call, 0));
   const Ref value = Ref::borrow(call.has(3) ? model.argument(call, 2) : nullptr);
   PyObject* attribute = model.places.lookup(type_of(object), name);
-  if (attribute != nullptr && is_data_descriptor(model, attribute)) return set_through(model, call, attribute, object, value);
+  if (attribute != nullptr && is_data_descriptor(model, attribute))
+    return set_through(model, call, attribute, object, value);
   PyObject* dict = is_fixed(object) ? nullptr : model.places.instance_dict(object);
   if (dict == nullptr || (!value && model.places.item(dict, name) == nullptr)) throw Interruption{Reason::Raises, {}};
   model.places.set_item(dict, name, value);
@@ -164,10 +171,17 @@ bool store(Model& model, Call& call, const Rule& rule) {
 
 std::span<const NamedTreatment> attribute_treatments() {
   static constexpr NamedTreatment treatments[] = {
-      {"get_attribute", get_attribute}, {"generic_get", generic_get}, {"thread_local_get", thread_local_get},
-      {"module_get", module_get},       {"method_get", method_get},   {"class_get", class_get},
-      {"super_get", super_get},         {"change_attribute", change_attribute},
-      {"generic_set", generic_set},     {"bind", bind},               {"store", store},
+      {"get_attribute", get_attribute},
+      {"generic_get", generic_get},
+      {"thread_local_get", thread_local_get},
+      {"module_get", module_get},
+      {"method_get", method_get},
+      {"class_get", class_get},
+      {"super_get", super_get},
+      {"change_attribute", change_attribute},
+      {"generic_set", generic_set},
+      {"bind", bind},
+      {"store", store},
   };
   return treatments;
 }

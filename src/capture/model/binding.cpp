@@ -25,7 +25,9 @@ class Binder {
   Value& local(std::size_t index) { return slots_[Frame::first_local + index]; }
   int named_end() const { return source_.co_argcount + source_.co_kwonlyargcount; }
   bool has_flag(int flag) const { return (source_.co_flags & flag) != 0; }
-  PyObject* field(std::size_t offset) { return model_.places.field(call_.callable, static_cast<std::ptrdiff_t>(offset)); }
+  PyObject* field(std::size_t offset) {
+    return model_.places.field(call_.callable, static_cast<std::ptrdiff_t>(offset));
+  }
 
   void bind_positional() {
     const std::size_t given = call_.positional();

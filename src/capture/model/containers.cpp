@@ -16,7 +16,8 @@ PyObject* key_of(Model& model, Call& call) {
 }
 
 PyObject* has_key(PyObject* container, PyObject* key, PyObject* /*unused*/) {
-  return PyBool_FromLong(check(PyDict_Check(container) ? PyDict_Contains(container, key) : PySet_Contains(container, key)));
+  return PyBool_FromLong(
+      check(PyDict_Check(container) ? PyDict_Contains(container, key) : PySet_Contains(container, key)));
 }
 
 PyObject* slice_of(PyObject* sequence, PyObject* slice, PyObject* /*unused*/) {
@@ -27,7 +28,9 @@ PyObject* slice_of(PyObject* sequence, PyObject* slice, PyObject* /*unused*/) {
 bool dict_item(Model& model, Call& call, const Rule& /*rule*/) {
   if (!call.has(2)) throw Interruption{Reason::Raises, {}};
   PyObject* key = key_of(model, call);
-  if (key == nullptr) throw Interruption{Reason::UnknownOperand, std::string("a key of type ") + Py_TYPE(model.argument(call, 1))->tp_name};
+  if (key == nullptr)
+    throw Interruption{Reason::UnknownOperand,
+                       std::string("a key of type ") + Py_TYPE(model.argument(call, 1))->tp_name};
   PyObject* value = model.places.item(model.argument(call, 0), key);
   return value != nullptr && model.finish(call, value);
 }
@@ -45,7 +48,8 @@ bool contains_key(Model& model, Call& call, const Rule& /*rule*/) {
   if (key == nullptr) return false;
   PyObject* container = model.argument(call, 0);
   const bool can_query = PyTuple_CheckExact(key) || model.ledger.try_register(key) != null_register;
-  if (PyObject* found = can_query ? model.places.try_query(container, has_key, key) : nullptr) return model.finish(call, found);
+  if (PyObject* found = can_query ? model.places.try_query(container, has_key, key) : nullptr)
+    return model.finish(call, found);
   if (PyDict_Check(container)) return model.finish(call, boolean(model.places.item(container, key) != nullptr));
   model.places.absorb(container);
   model.ledger.pin(key);
@@ -135,10 +139,10 @@ bool view_source(Model& model, Call& call, const Rule& /*rule*/) {
 
 std::span<const NamedTreatment> container_treatments() {
   static constexpr NamedTreatment treatments[] = {
-      {"dict_item", dict_item},     {"dict_get", dict_get},       {"contains_key", contains_key},
-      {"dict_store", dict_store},   {"dict_delete", dict_delete}, {"length", length},
-      {"sequence_item", sequence_item}, {"list_store", list_store}, {"list_append", list_append},
-      {"list_pop", list_pop},       {"unpack", unpack},           {"view_source", view_source},
+      {"dict_item", dict_item},         {"dict_get", dict_get},       {"contains_key", contains_key},
+      {"dict_store", dict_store},       {"dict_delete", dict_delete}, {"length", length},
+      {"sequence_item", sequence_item}, {"list_store", list_store},   {"list_append", list_append},
+      {"list_pop", list_pop},           {"unpack", unpack},           {"view_source", view_source},
   };
   return treatments;
 }

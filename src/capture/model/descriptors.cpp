@@ -37,8 +37,9 @@ bool holds_object(const PyMemberDef& member) { return member.type == T_OBJECT ||
 
 [[noreturn]] void unknown(PyObject* descriptor) {
   const bool has_name = Py_IS_TYPE(descriptor, &PyGetSetDescr_Type);
-  throw Interruption{Reason::UnknownAttribute, has_name ? PyDescr_TYPE(descriptor)->tp_name + ("." + utf8(PyDescr_NAME(descriptor)))
-                                                        : std::string("a ") + Py_TYPE(descriptor)->tp_name};
+  throw Interruption{Reason::UnknownAttribute,
+                     has_name ? PyDescr_TYPE(descriptor)->tp_name + ("." + utf8(PyDescr_NAME(descriptor)))
+                              : std::string("a ") + Py_TYPE(descriptor)->tp_name};
 }
 
 // A descriptor of a Python class would keep the class alive, so it is told apart by the word after its common part.
@@ -47,7 +48,8 @@ void guard_native_descriptor(Model& model, PyObject* descriptor, PyObject* insta
   if (const Known* known = model.ledger.find(descriptor)) {
     constexpr auto definition = offsetof(PyMemberDescrObject, d_member);
     static_assert(definition == offsetof(PyGetSetDescrObject, d_getset));
-    model.ledger.guard({.kind = Kind::HasWord, .a = known->where, .number = definition, .word = word_at(descriptor, definition)});
+    model.ledger.guard(
+        {.kind = Kind::HasWord, .a = known->where, .number = definition, .word = word_at(descriptor, definition)});
   }
 }
 
@@ -64,7 +66,8 @@ bool get_purely(Model& model, Call& call, PyObject* descriptor, PyObject* instan
 bool get_member(Model& model, Call& call, PyObject* descriptor, PyObject* instance) {
   guard_native_descriptor(model, descriptor, instance);
   const PyMemberDef& member = *as<PyMemberDescrObject>(descriptor)->d_member;
-  if (!holds_object(member) || is_fixed(instance) || PyType_Check(instance)) return get_purely(model, call, descriptor, instance);
+  if (!holds_object(member) || is_fixed(instance) || PyType_Check(instance))
+    return get_purely(model, call, descriptor, instance);
   PyObject* value = model.places.field(instance, member.offset, PyDescr_NAME(descriptor));
   return model.finish(call, value != nullptr ? Ref::borrow(value) : checked(fetch(descriptor, instance, nullptr)));
 }
@@ -122,7 +125,9 @@ bool set_member(Model& model, Call& call, PyObject* descriptor, PyObject* instan
 
 }  // namespace
 
-bool has_getter(Model& model, PyObject* attribute) { return model.places.lookup(type_of(attribute), names().get) != nullptr; }
+bool has_getter(Model& model, PyObject* attribute) {
+  return model.places.lookup(type_of(attribute), names().get) != nullptr;
+}
 
 bool is_data_descriptor(Model& model, PyObject* attribute) {
   return model.places.lookup(type_of(attribute), names().set) != nullptr ||
@@ -150,7 +155,8 @@ bool get_natively(Model& model, Call& call, PyObject* descriptor, PyObject* inst
       base == &PyClassMethodDescr_Type || base == &PyMethod_Type || base == types().partial) {
     return model.finish(call, checked(base->tp_descr_get(descriptor, instance, owner)));
   }
-  if (base != &PyProperty_Type && base != &PyMemberDescr_Type && base != &PyGetSetDescr_Type && base != types().tuple_getter) {
+  if (base != &PyProperty_Type && base != &PyMemberDescr_Type && base != &PyGetSetDescr_Type &&
+      base != types().tuple_getter) {
     unknown(descriptor);
   }
   if (instance == nullptr) return model.finish(call, descriptor);
@@ -189,9 +195,11 @@ bool set_natively(Model& model, Call& call, PyObject* descriptor, PyObject* inst
   if (base == &PyMemberDescr_Type && holds_object(*as<PyMemberDescrObject>(descriptor)->d_member)) {
     return set_member(model, call, descriptor, instance, value);
   }
-  const bool is_known = base == &PyMemberDescr_Type || find_rule(descriptor) != nullptr || is_named(descriptor, "__dict__");
+  const bool is_known =
+      base == &PyMemberDescr_Type || find_rule(descriptor) != nullptr || is_named(descriptor, "__dict__");
   if (!is_known && bridge::nature_of(descriptor) == bridge::Nature::Foreign) unknown(descriptor);
-  const bool is_stored = base == &PyGetSetDescr_Type ? !is_named(descriptor, "args") : value != nullptr && PyBool_Check(value);
+  const bool is_stored =
+      base == &PyGetSetDescr_Type ? !is_named(descriptor, "args") : value != nullptr && PyBool_Check(value);
   if (!is_known || !is_stored || model.ledger.try_register(instance) != null_register) {
     throw Interruption{Reason::OutsideState, utf8(PyDescr_NAME(descriptor))};
   }

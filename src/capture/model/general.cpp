@@ -52,7 +52,8 @@ bool special_method(Model& model, Call& call, const Rule& rule) {
 bool native_special_method(Model& model, Call& call, const Rule& rule) {
   if (call.positional() == 0 || call.keywords || (rule.roles == "__iter__" && !call.has(1))) return false;
   PyObject* method = model.places.lookup(type_of(model.argument(call, 0)), rule.name);
-  if (method == nullptr || !(Py_IS_TYPE(method, &PyWrapperDescr_Type) || Py_IS_TYPE(method, &PyMethodDescr_Type))) return false;
+  if (method == nullptr || !(Py_IS_TYPE(method, &PyWrapperDescr_Type) || Py_IS_TYPE(method, &PyMethodDescr_Type)))
+    return false;
   return model.redirect(call, method);
 }
 
@@ -69,7 +70,8 @@ bool is_instance(Model& model, Call& call, const Rule& /*rule*/) {
   PyObject* type = model.argument(call, 1);
   if (type_of(object) == type) return model.finish(call, Py_True);
   const bool is_honest = is_atom(object) || bridge::is_tensor(object) || object == Py_None || is_container(object);
-  return Py_IS_TYPE(type, &PyType_Type) && is_immutable(Py_TYPE(object)) && is_honest && model.finish(call, model.run(call));
+  return Py_IS_TYPE(type, &PyType_Type) && is_immutable(Py_TYPE(object)) && is_honest &&
+         model.finish(call, model.run(call));
 }
 
 // `type.__call__`. The body does the work, unless it could only break in a less telling place.

@@ -11,6 +11,7 @@ namespace {
 // The descriptor from which a built-in method was bound, or null.
 PyObject* descriptor_of(PyObject* method) {
   const auto* bound = as<PyCFunctionObject>(method);
+  if (bound->m_self == nullptr || PyModule_Check(bound->m_self)) return nullptr;
   for (PyObject* base : items_of(Py_TYPE(bound->m_self)->tp_mro)) {
     PyObject* found = PyDict_GetItemString(own_attributes(as<PyTypeObject>(base)), bound->m_ml->ml_name);
     if (found != nullptr && Py_IS_TYPE(found, &PyMethodDescr_Type) &&
@@ -117,11 +118,12 @@ bool Model::unbind(Call& call) {
     call.prepend(places.field(bound, offsets::wrapper_self));
     return redirect(call, places.field(bound, offsets::wrapper_descriptor));
   }
-  PyObject* descriptor = PyCFunction_Check(bound) && !is_fixed(bound) ? descriptor_of(bound) : nullptr;
+  PyObject* descriptor = PyCFunction_Check(bound) ? descriptor_of(bound) : nullptr;
   if (descriptor == nullptr) return false;
   if (const Known* known = ledger.find(bound)) {
     constexpr auto definition = offsetof(PyCFunctionObject, m_ml);
-    ledger.guard({.kind = Action::Kind::HasWord, .a = known->where, .number = definition, .word = word_at(bound, definition)});
+    ledger.guard(
+        {.kind = Action::Kind::HasWord, .a = known->where, .number = definition, .word = word_at(bound, definition)});
   }
   call.prepend(places.field(bound, offsetof(PyCFunctionObject, m_self)));
   return redirect(call, descriptor);
@@ -170,7 +172,8 @@ void Model::advance(PyObject* iterator) {
   static PyObject* const next_name = intern("__next__");
   if (is_generator(iterator)) return stack.resume(0, Ref::borrow(iterator), {none()}, false, Delivery::Item);
   PyObject* method = places.lookup(type_of(iterator), next_name);
-  if (method == nullptr || !PyFunction_Check(method)) throw Interruption{Reason::UnknownIterator, Py_TYPE(iterator)->tp_name};
+  if (method == nullptr || !PyFunction_Check(method))
+    throw Interruption{Reason::UnknownIterator, Py_TYPE(iterator)->tp_name};
   Call call{.delivery = Delivery::Item};
   redirect(call, method, {iterator});
 }

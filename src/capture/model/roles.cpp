@@ -95,7 +95,8 @@ class Preparation : public Survey {
   }
 
   bool open(PyObject* iterable) {
-    if (PyUnicode_CheckExact(iterable) || PyRange_Check(iterable) || PyBytes_CheckExact(iterable)) return visit(iterable);
+    if (PyUnicode_CheckExact(iterable) || PyRange_Check(iterable) || PyBytes_CheckExact(iterable))
+      return visit(iterable);
     return is_tame(iterable) && absorbed(iterable);
   }
 
@@ -134,7 +135,8 @@ bool write(Model& model, Call& call, const Rule& rule) {
   try {
     result = model.run(call);
   } catch (const PythonError&) {
-    if (rule.roles[0] == 'V' && PyErr_ExceptionMatches(PyExc_IndexError) == 0) model.recorder.spoil("a write failed part of the way");
+    if (rule.roles[0] == 'V' && PyErr_ExceptionMatches(PyExc_IndexError) == 0)
+      model.recorder.spoil("a write failed part of the way");
     throw;
   }
   model.places.note_call(call.callable, std::move(arguments), call.keywords);

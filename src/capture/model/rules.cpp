@@ -25,8 +25,8 @@ std::pair<PyMethodDef*, PyObject*> definition_of(PyObject* function) {
 
 Treatment treatment_named(std::string_view name) {
   if (name.empty()) return nullptr;
-  for (const auto family : {general_treatments(), role_treatments(), attribute_treatments(), container_treatments(),
-                            tensor_treatments()}) {
+  for (const auto family :
+       {general_treatments(), role_treatments(), attribute_treatments(), container_treatments(), tensor_treatments()}) {
     for (const NamedTreatment& entry : family) {
       if (entry.name == name) return entry.treatment;
     }
@@ -59,7 +59,8 @@ void add_rule(PyObject* callable, std::string_view treatment, std::string_view r
 
 const Rule* find_rule(PyObject* callable) {
   const Table& rules = table();
-  if (const auto found = rules.by_object.find(canonical(callable)); found != rules.by_object.end()) return &found->second;
+  if (const auto found = rules.by_object.find(canonical(callable)); found != rules.by_object.end())
+    return &found->second;
   if (!PyCFunction_Check(callable)) return nullptr;
   const auto found = rules.by_class_method.find(definition_of(callable));
   return found != rules.by_class_method.end() ? found->second : nullptr;

@@ -82,7 +82,8 @@ bool apply_operator(Model& model, Call& call, const Rule& rule) {
   if (call_purely(model, call, on_atoms)) return true;
   const auto is_foreign = [](PyObject* object) { return is_ndarray(object) || PyByteArray_Check(object); };
   if ((is_foreign(left) || is_foreign(right)) && is_immutable(Py_TYPE(left)) && is_immutable(Py_TYPE(right))) {
-    throw Interruption{Reason::UnknownOperand, std::string("an operator on a ") + Py_TYPE(is_foreign(left) ? left : right)->tp_name};
+    throw Interruption{Reason::UnknownOperand,
+                       std::string("an operator on a ") + Py_TYPE(is_foreign(left) ? left : right)->tp_name};
   }
   return false;
 }
@@ -118,7 +119,8 @@ bool tensor_item(Model& model, Call& call, const Rule& rule) {
   PyObject* key = model.argument(call, 1);
   const Known* known = model.ledger.find(tensor);
   bool changes = false;
-  const int integers = known != nullptr && !bridge::tensor_of(tensor).is_tracked() ? count_integers(model, key, changes) : -1;
+  const int integers =
+      known != nullptr && !bridge::tensor_of(tensor).is_tracked() ? count_integers(model, key, changes) : -1;
   if (integers < 0 || !changes) return call_operation(model, call, rule);
   const bool is_read = call.has(2);
   const bool is_copy = integers == bridge::tensor_of(tensor).ndim();
@@ -165,7 +167,7 @@ bool read_value(Model& model, Call& call, const Rule& /*rule*/) {
 
 std::span<const NamedTreatment> tensor_treatments() {
   static constexpr NamedTreatment treatments[] = {
-      {"operator", apply_operator},  {"operation", call_operation}, {"tensor_operator", tensor_operator},
+      {"operator", apply_operator}, {"operation", call_operation}, {"tensor_operator", tensor_operator},
       {"tensor_item", tensor_item}, {"read_value", read_value},
   };
   return treatments;

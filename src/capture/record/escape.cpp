@@ -181,7 +181,8 @@ Register Escape::make_immutable(PyObject* object) {
                  of_field(object, offsetof(PySliceObject, stop)), of_field(object, offsetof(PySliceObject, step)));
   }
   if (PyCFunction_Check(object)) {
-    return apply(bind_like, ledger_.constant(unbound_example(object)), of_field(object, offsetof(PyCFunctionObject, m_self)));
+    return apply(bind_like, ledger_.constant(unbound_example(object)),
+                 of_field(object, offsetof(PyCFunctionObject, m_self)));
   }
   if (type == types().method_wrapper) {
     return apply(bind, of_field(object, offsets::wrapper_descriptor), of_field(object, offsets::wrapper_self));
@@ -248,7 +249,8 @@ Register Escape::make(PyObject* object) {
 
 void Escape::fill_field(PyObject* object, Register where, std::ptrdiff_t offset, bool even_if_null) {
   if (field_at(object, offset) == nullptr && !even_if_null) return;
-  emit({.kind = Kind::SetField, .a = where, .b = of_field(object, offset), .number = static_cast<std::int32_t>(offset)});
+  emit(
+      {.kind = Kind::SetField, .a = where, .b = of_field(object, offset), .number = static_cast<std::int32_t>(offset)});
 }
 
 void Escape::fill_items(PyObject* object, Register where) {
@@ -291,7 +293,8 @@ void Escape::fill_members(PyObject* object, Register where) {
 Action Escape::generator_state(Generator& generator, Register where) {
   std::vector<Register> slots;
   for (Value& slot : generator.slots) slots.push_back(of_slot(slot));
-  Action action{.kind = Kind::SetGenerator, .a = where, .number = static_cast<int>(generator.state), .word = generator.pc};
+  Action action{
+      .kind = Kind::SetGenerator, .a = where, .number = static_cast<int>(generator.state), .word = generator.pc};
   ledger_.set_operands(action, slots);
   return action;
 }

@@ -206,7 +206,9 @@ void Ledger::set_route(Register where, const Route& route) {
   entry.computed = route.computed;
 }
 
-PyObject* Ledger::value_in(Register where) const { return where >= 0 ? values_[where] : region_.constants[~where].get(); }
+PyObject* Ledger::value_in(Register where) const {
+  return where >= 0 ? values_[where] : region_.constants[~where].get();
+}
 
 PyObject* Ledger::subject_of(Register where) const { return where >= 0 ? entries_[where].subject.get() : nullptr; }
 

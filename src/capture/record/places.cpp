@@ -77,7 +77,8 @@ void restore_atoms(Ledger& ledger, PyObject* container) {
     }
     return;
   }
-  const Ref contents = PyTuple_Check(container) || PyList_Check(container) ? Ref::borrow(container) : contents_of(container);
+  const Ref contents =
+      PyTuple_Check(container) || PyList_Check(container) ? Ref::borrow(container) : contents_of(container);
   for (Py_ssize_t i = 0; i < Py_SIZE(contents.get()); ++i) {
     PyObject* item = items_of(contents)[i];
     if (PyObject* original = ledger.original_of(item); original != item) replace_element(container, i, original);
@@ -315,7 +316,8 @@ void Places::absorb_dict(Holder& holder, PyObject* dict) {
   std::vector<Ref> before;
   for (Py_ssize_t i = 0; i < Py_SIZE(contents.get()); i += 2) {
     PyObject* key = items_of(contents)[i];
-    if (!is_simple_key(key)) throw Interruption{Reason::UnknownOperand, std::string("a key of type ") + Py_TYPE(key)->tp_name};
+    if (!is_simple_key(key))
+      throw Interruption{Reason::UnknownOperand, std::string("a key of type ") + Py_TYPE(key)->tp_name};
     const Place* place = find_place(holder, key);
     if (place != nullptr && place->added) continue;
     before.push_back(Ref::borrow(key));

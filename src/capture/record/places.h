@@ -82,7 +82,7 @@ class Places {
     std::vector<Effect*> appended;
     Ref length;
     bool absorbed = false;
-    bool written = false;        // Its items.
+    bool written = false;  // Its items.
     bool fields_written = false;
     bool shrunk = false;
     bool clouded = false;  // Written in a way that later reads cannot follow.

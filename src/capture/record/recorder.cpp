@@ -41,7 +41,8 @@ void Recorder::count_instruction(const Frame& frame) {
 
 bool Recorder::exceeds(std::size_t multiple) const {
   return instructions_ > multiple * max_region_instructions ||
-         std::max({tensors.node_count(), region_->prelude.size(), places.effects().size()}) > multiple * max_region_size;
+         std::max({tensors.node_count(), region_->prelude.size(), places.effects().size()}) >
+             multiple * max_region_size;
 }
 
 void Recorder::note_scope() {
@@ -58,12 +59,14 @@ bool Recorder::keep_scopes_outside() {
 void Recorder::watch(PyObject* generator) { watched_.push_back(Ref::borrow(generator)); }
 
 void Recorder::unwatch(PyObject* generator) {
-  const auto found = std::find_if(watched_.rbegin(), watched_.rend(), [&](const Ref& held) { return held.get() == generator; });
+  const auto found =
+      std::find_if(watched_.rbegin(), watched_.rend(), [&](const Ref& held) { return held.get() == generator; });
   if (found != watched_.rend()) watched_.erase(std::next(found).base());
 }
 
 void Recorder::note_dropped(PyObject* object) {
-  dropped_generator_ = dropped_generator_ || (object != nullptr && is_generator(object) && as<Generator>(object)->needs_cleanup() && ledger.is_entry(object));
+  dropped_generator_ = dropped_generator_ || (object != nullptr && is_generator(object) &&
+                                              as<Generator>(object)->needs_cleanup() && ledger.is_entry(object));
 }
 
 bool Recorder::has_abandoned_generator() const {
@@ -90,7 +93,8 @@ void Recorder::estimate_loss() {
   region_->loss = cost - tensors.eager_cost() - per_instruction * visible_instructions_;
 }
 
-Recorder::Outcome Recorder::finish(Region::Exit exit, std::span<Value> state, std::optional<Interruption> interruption) {
+Recorder::Outcome Recorder::finish(Region::Exit exit, std::span<Value> state,
+                                   std::optional<Interruption> interruption) {
   Region& region = *region_;
   Escape escape(ledger, tensors, region);
   for (Value& slot : state) region.state.push_back(escape.of_slot(slot));

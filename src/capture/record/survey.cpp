@@ -62,8 +62,10 @@ Register snapshot(Ledger& ledger, PyObject* object, int depth) {
   }
   std::vector<Register> parts;
   if (is_slice) {
-    for (const std::ptrdiff_t offset : slice_fields) parts.push_back(snapshot(ledger, field_at(object, offset), depth + 1));
-    return ledger.emit({.kind = Kind::Apply, .a = parts[0], .b = parts[1], .c = parts[2], .primitive = PySlice_New}, {});
+    for (const std::ptrdiff_t offset : slice_fields)
+      parts.push_back(snapshot(ledger, field_at(object, offset), depth + 1));
+    return ledger.emit({.kind = Kind::Apply, .a = parts[0], .b = parts[1], .c = parts[2], .primitive = PySlice_New},
+                       {});
   }
   const Ref contents = contents_of(object);
   for (PyObject* item : items_of(contents)) parts.push_back(snapshot(ledger, item, depth + 1));

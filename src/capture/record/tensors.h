@@ -24,7 +24,8 @@ class TensorTrack final : private bridge::ScalarSource {
 
   // Calls an Operation. `changing` lists each occurrence of a changing atom in the arguments; those that the engine
   // does not take as run-time scalars get pinned.
-  Ref call(PyObject* operation, std::span<PyObject* const> arguments, PyObject* keywords, std::vector<PyObject*> changing);
+  Ref call(PyObject* operation, std::span<PyObject* const> arguments, PyObject* keywords,
+           std::vector<PyObject*> changing);
 
   // True if the prelude, which runs before the schedule, would see this tensor's present values.
   bool is_settled(PyObject* tensor);

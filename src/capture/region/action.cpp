@@ -83,7 +83,8 @@ PyObject* sequence(const Action& action, const Registers& registers) {
 // A set's order depends on the history of its table, so the table itself is copied. `word` is CPython's marker of a
 // deleted entry. Keys that hash by address cannot keep their slots, and have no repeatable order to keep.
 PyObject* set(const Action& action, const Registers& registers) {
-  Ref result = checked(registers[action.b] == object_of(&PyFrozenSet_Type) ? PyFrozenSet_New(nullptr) : PySet_New(nullptr));
+  Ref result =
+      checked(registers[action.b] == object_of(&PyFrozenSet_Type) ? PyFrozenSet_New(nullptr) : PySet_New(nullptr));
   const std::span<const Register> keys = operands_of(action, registers);
   const std::span<PyObject*> hashes = items_of(registers[action.a]);
   const auto keeps_slot = [&](std::size_t slot) {
@@ -108,7 +109,8 @@ PyObject* set(const Action& action, const Registers& registers) {
     const Py_hash_t hash = PyLong_AsSsize_t(hashes[slot]);
     if (keys[slot] == null_register && hash != -1) continue;
     // NOLINTNEXTLINE(performance-no-int-to-ptr)
-    target->table[slot] = {hash == -1 ? reinterpret_cast<PyObject*>(action.word) : Py_NewRef(registers[keys[slot]]), hash};
+    target->table[slot] = {hash == -1 ? reinterpret_cast<PyObject*>(action.word) : Py_NewRef(registers[keys[slot]]),
+                           hash};
     target->fill += 1;
     target->used += hash == -1 ? 0 : 1;
   }

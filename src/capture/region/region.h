@@ -18,8 +18,8 @@ namespace rp::capture {
 struct Origin {
   std::uint64_t site = 0;
   Location location;
-  Ref subject;               // The name or key under which the guarded value was read.
-  bool pins = false;         // It holds fixed what the instruction could not take as a run-time value.
+  Ref subject;        // The name or key under which the guarded value was read.
+  bool pins = false;  // It holds fixed what the instruction could not take as a run-time value.
   bool in_transform = false;
 };
 

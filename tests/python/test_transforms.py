@@ -163,7 +163,7 @@ LAYERS = {
     "grad": lambda f: rp.grad(lambda x: f(x).sum()),
     "jvp": lambda f: lambda x: rp.jvp(f, (x,), (rp.ones_like(x),))[1],
     "vmap": rp.vmap,
-    "jit": lambda f: rp.jit(f),
+    "jit": rp.jit,
     "checkpoint": rp.checkpoint,
 }
 

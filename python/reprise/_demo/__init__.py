@@ -6,7 +6,7 @@ import statistics
 import textwrap
 import time
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 from tqdm import tqdm
@@ -17,10 +17,10 @@ from reprise._demo.corpus import Corpus, DemoError, python_documentation, read_t
 
 __all__ = ["DemoError", "run"]
 
-MAX_STEPS = 20_000
+MAX_STEPS = 30_000
 MIN_STEPS = 100
-EPOCHS = 3  # More would overfit a short text.
-EAGER_STEPS = 50
+EPOCHS = 4  # More would overfit a short text.
+EAGER_INTERVAL = 50  # One step in so many runs without jit, so that both ways are timed under the same conditions.
 SAMPLE_LENGTH = 400
 
 
@@ -43,7 +43,7 @@ def _train(step: Callable[[], None], jitted: Any, steps: int, losses: list[rp.Te
     timings = _Timings()
     with tqdm(range(steps), desc="Training", unit="step") as bar:
         for index in bar:
-            if index < min(EAGER_STEPS, steps // 4):
+            if index % EAGER_INTERVAL == EAGER_INTERVAL - 1:
                 timings.eager.append(_seconds(step))
             else:
                 replays = jitted.stats.replays
@@ -68,6 +68,18 @@ def _printable(text: str) -> str:
     return "".join(character if character.isprintable() or character in "\n\t" else " " for character in text)
 
 
+def _draw(jitted: Any, path: str) -> None:
+    explanation = rp.explain(jitted)
+    if not any(region.successors for region in explanation.regions):
+        # Each region is a whole step. The last one was recorded once the learning rate was known to change.
+        explanation = replace(explanation, regions=explanation.regions[-1:])
+    try:
+        explanation.save(path)
+    except (OSError, RuntimeError) as error:
+        raise DemoError(f"cannot draw the step: {error}") from None
+    print(f"Drew the step in {path}")
+
+
 def run(path: str | None, steps: int | None, graph_path: str | None) -> None:
     text = python_documentation() if path is None else read_text(path)
     corpus = Corpus.of(text)
@@ -90,8 +102,4 @@ def run(path: str | None, steps: int | None, graph_path: str | None) -> None:
     _report_speed(timings, jitted.stats)
 
     if graph_path is not None:
-        try:
-            rp.explain(jitted).save(graph_path)
-        except (OSError, RuntimeError) as error:
-            raise DemoError(f"cannot draw the step: {error}") from None
-        print(f"Drew the step in {graph_path}")
+        _draw(jitted, graph_path)

@@ -19,11 +19,11 @@ class DemoError(Exception):
 
 
 def python_documentation() -> str:
-    """The text of `help`'s topics, without the tables, whose padding would fill the sample."""
+    """The text of `help`'s topics, without the tables and indentation, whose padding would fill the sample."""
     from pydoc_data.topics import topics
 
-    lines = [line for name in sorted(topics) for line in topics[name].splitlines()]
-    return "\n".join(line for line in lines if not line.lstrip().startswith(("|", "+-", "+=")))
+    lines = [" ".join(line.split()) for name in sorted(topics) for line in topics[name].splitlines()]
+    return "\n".join(line for line in lines if not line.startswith(("|", "+-", "+=")))
 
 
 def read_text(path: str) -> str:

@@ -10,9 +10,9 @@ import reprise as rp
 
 CONTEXT = 8
 EMBEDDING = 16
-HIDDEN = 192
-BATCH = 64
-PEAK_RATE = 0.006
+HIDDEN = 128
+BATCH = 32
+PEAK_RATE = 0.004
 WEIGHT_DECAY = 0.05
 
 Parameters = dict[str, rp.Tensor]
@@ -34,7 +34,8 @@ def initial_parameters(key: rp.Tensor, alphabet_size: int) -> Parameters:
 
 def log_probabilities(parameters: Parameters, contexts: rp.Tensor) -> rp.Tensor:
     x = parameters["embedding"][contexts].reshape(len(contexts), -1)
-    x = rp.maximum(x @ parameters["hidden"] + parameters["hidden_bias"], 0)
+    x = x @ parameters["hidden"] + parameters["hidden_bias"]
+    x = rp.maximum(x, 0.01 * x)  # The leak keeps unused units' moments from decaying into slow subnormal numbers.
     logits = x @ parameters["output"] + parameters["output_bias"]
     logits = logits - rp.stop_gradient(logits.max(axis=1, keepdims=True))
     return logits - rp.log(rp.exp(logits).sum(axis=1, keepdims=True))

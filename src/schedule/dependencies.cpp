@@ -158,20 +158,20 @@ class EdgeFinder {
     return {length <= limit && path == found_.paths[write.path], length};
   }
 
-  void add_edge(int earlier, const Access& later, bool carries_value, Bond bond) {
-    if (earlier >= 0 && earlier != later.node) found_.edges.push_back({earlier, carries_value, bond});
+  void add_edge(int earlier, const Access& later, Bond bond) {
+    if (earlier >= 0 && earlier != later.node) found_.edges.push_back({earlier, bond});
   }
 
   void read(const Access& access) {
     History* past = history(access.view->buffer);
     if (past == nullptr) {
       const int writer = usage_[access.view->buffer].last_write;
-      if (writer >= 0 && writer < access.node) add_edge(writer, access, true, bond_of_read(output_of(writer), access));
+      if (writer >= 0 && writer < access.node) add_edge(writer, access, bond_of_read(output_of(writer), access));
       return;
     }
-    add_edge(past->fence, access, true, {});
+    add_edge(past->fence, access, {});
     for (const Access& write : past->writes) {
-      if (may_overlap(write, access)) add_edge(write.node, access, true, bond_of_read(write, access));
+      if (may_overlap(write, access)) add_edge(write.node, access, bond_of_read(write, access));
     }
     past->reads.push_back(access);
   }
@@ -180,12 +180,12 @@ class EdgeFinder {
     History* past = history(access.view->buffer);
     if (past == nullptr) return;
     const bool fence = past->writes.size() + past->reads.size() > max_tracked_accesses;
-    add_edge(past->fence, access, false, {!fence});
+    add_edge(past->fence, access, {!fence});
     for (std::vector<Access>* accesses : {&past->writes, &past->reads}) {
       // Whatever clashes with a forgotten access will clash with this write too.
       std::erase_if(*accesses, [&](const Access& earlier) {
         if (earlier.node == access.node || (!fence && !may_overlap(earlier, access))) return false;
-        add_edge(earlier.node, access, false, {!fence && in_step(earlier, access)});
+        add_edge(earlier.node, access, {!fence && in_step(earlier, access)});
         return fence || in_step(earlier, access) || *earlier.view == *access.view;
       });
     }

@@ -52,7 +52,6 @@ struct Bond {
 
 struct Edge {
   int earlier;
-  bool carries_value;  // Otherwise it only orders a write.
   Bond bond;
 };
 

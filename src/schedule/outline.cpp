@@ -34,7 +34,7 @@ std::vector<StepOutline> draw_outline(const graph::Graph& graph, const Dependenc
       step_of[node] = index;
       step.kernels.push_back(graph.nodes[node].kernel);
       for (const Edge& edge : dependencies.edges_into(node)) {
-        if (edge.carries_value && step_of[edge.earlier] != index) step.after.push_back(step_of[edge.earlier]);
+        if (step_of[edge.earlier] != index) step.after.push_back(step_of[edge.earlier]);
       }
     }
     std::ranges::sort(step.after);

@@ -17,7 +17,7 @@ struct StepSummary {
   std::string kind;                  // "tile program", "matrix product", ...
   Shape shape;                       // What the step loops over.
   std::vector<std::string> kernels;  // The kernels fused into it, in order.
-  std::vector<int> after;            // The earlier steps whose values it reads.
+  std::vector<int> after;            // The earlier steps that it depends on.
 };
 
 class Schedule {

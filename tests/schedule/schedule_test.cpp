@@ -137,6 +137,14 @@ TEST_F(Schedules, FailOnAnUnusedBadIndexAndUndoEarlierWrites) {
   EXPECT_EQ(memory[indices.buffer], before);
 }
 
+TEST_F(Schedules, SayThatAScatterFollowsTheFillOfItsTarget) {
+  const View totals = map(Copy, {constant(0, {4})});
+  write(ScatterAdd, {input({3}), input({3}, DType::Int64)}, totals);
+  keep(totals);
+  EXPECT_EQ(steps(), (Names{"copy", "scatter_add"}));
+  EXPECT_EQ(schedule::Schedule(graph()).summary()[1].after, std::vector{0});
+}
+
 TEST_F(Schedules, CheckBeforeTheyWrite) {
   const View x = input({5000});
   write(Negative, {x}, x);

@@ -16,10 +16,10 @@ class Shape {
   Shape() = default;
   Shape(std::initializer_list<std::int64_t> values) { assign(values.begin(), values.size()); }
   explicit Shape(std::span<const std::int64_t> values) { assign(values.data(), values.size()); }
-  Shape(const Shape& other) { assign(other.data(), other.size_); }
+  Shape(const Shape& other) { copy(other); }
   Shape(Shape&& other) noexcept { take(other); }
   Shape& operator=(const Shape& other) {
-    if (this != &other) assign(other.data(), other.size_);
+    if (this != &other) copy(other);
     return *this;
   }
   Shape& operator=(Shape&& other) noexcept {
@@ -84,8 +84,17 @@ class Shape {
     other.size_ = 0;
     other.capacity_ = local_capacity;
   }
+  void copy(const Shape& other) {
+    if (on_heap() || other.on_heap()) [[unlikely]] {
+      return assign(other.data(), other.size_);
+    }
+    storage_ = other.storage_;
+    size_ = other.size_;
+  }
   void reserve(int wanted) {
-    if (wanted <= capacity_) return;
+    if (wanted > capacity_) grow(wanted);
+  }
+  [[gnu::noinline]] void grow(int wanted) {
     auto* grown = new std::int64_t[2 * static_cast<std::size_t>(wanted)];
     std::copy(begin(), end(), grown);
     release();

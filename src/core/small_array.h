@@ -8,14 +8,14 @@
 
 namespace rp {
 
-// Elements are value-initialised and never move.
+// Elements never move. Like those of a built-in array, plain ones start with no value.
 template <class T, std::size_t InlineCount>
 class SmallArray {
  public:
   explicit SmallArray(std::size_t count)
       : data_(static_cast<T*>(count <= InlineCount ? static_cast<void*>(local_) : pool::allocate(count * sizeof(T)))),
         size_(count) {
-    for (std::size_t i = 0; i < count; ++i) new (data_ + i) T();
+    std::uninitialized_default_construct_n(data_, count);
   }
   SmallArray(const SmallArray&) = delete;
   SmallArray& operator=(const SmallArray&) = delete;

@@ -32,7 +32,7 @@ std::int64_t range_length(const Tensor& start, const Tensor& stop, const Tensor&
   };
   const long double quotient = exact ? (value(stop) - value(start)) / value(step)
                                      : (stop.item<double>() - start.item<double>()) / step.item<double>();
-  if (!(quotient < 0x1p59L)) {
+  if (!(quotient < most_elements)) {
     fail<ValueError>("arange: cannot count the steps from ", start.item<double>(), " to ", stop.item<double>());
   }
   return static_cast<std::int64_t>(std::ceil(std::max(quotient, 0.0L)));

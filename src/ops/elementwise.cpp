@@ -87,7 +87,8 @@ Tensor cast(const Tensor& x, DType dtype) {
 }
 
 Tensor promoted(const Tensor& x, DType dtype) {
-  if (x.dtype() == dtype || x.handle().literal) return cast(x, dtype);
+  if (x.dtype() == dtype) return x;
+  if (x.handle().literal) return literal_as(x, dtype);
   const Override unobserved(this_thread.observer, nullptr);
   Tensor result = x.handle().weak ? cast(x, dtype) : convert_with(promote_op, x, dtype);
   notes_of(result).promoted = x;
@@ -99,7 +100,7 @@ Tensor constant_copy(const Tensor& x) { return convert_with(stop_gradient_op, x,
 Shape broadcast_shape(const Primitive& self, Operands operands, const Shape& /*parameters*/) {
   Shape shape = operands[0]->shape();
   for (const Tensor* operand : operands.subspan(1)) {
-    if (broadcast_into(shape, operand->shape())) continue;
+    if (operand->ndim() == 0 || operand->shape() == shape || broadcast_into(shape, operand->shape())) continue;
     std::string shapes;
     for (const Tensor* each : operands) shapes += concat_text(" ", each->shape());
     fail<ValueError>(self.name, ": operands could not be broadcast together with shapes", shapes);

@@ -135,7 +135,6 @@ void check_shape(std::string_view operation, const Shape& shape) {
   if (shape.size() > max_rank) {
     fail<ValueError>(operation, ": a tensor has at most ", max_rank, " dimensions, not ", shape.size());
   }
-  constexpr std::int64_t most_elements = std::int64_t{1} << 59;
   std::int64_t count = 1;
   for (const std::int64_t extent : shape) {
     if (extent < 0) fail<ValueError>(operation, ": negative dimensions are not allowed, as in shape ", shape);

@@ -20,6 +20,8 @@ namespace rp::ops {
 
 using detail::Layout;
 
+inline constexpr std::int64_t most_elements = std::int64_t{1} << 59;
+
 inline const Layout& layout_of(const Tensor& x) { return x.handle().layout; }
 inline Layout dense_layout(const Shape& shape) { return {shape, dense_strides(shape), 0}; }
 

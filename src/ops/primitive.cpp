@@ -10,9 +10,24 @@
 namespace rp::ops {
 namespace {
 
-cpu::Array array_of(const Window& window) {
+[[gnu::always_inline]] inline cpu::Array array_of(const Window& window) {
   return {address_of(*window.tensor), window.tensor->dtype(), window.shape->size(), window.shape->data(),
           window.strides->data()};
+}
+
+// The short way for an elementwise kernel whose inputs have the output's shape or no axes. False if some do not.
+bool run_aligned(cpu::Kernel kernel, Operands inputs, const Tensor& output) {
+  static constexpr std::array<std::int64_t, max_rank> no_strides{};
+  const cpu::Array target = array_of(output);
+  std::array<cpu::Array, 3> arrays;
+  for (std::size_t i = 0; i < inputs.size(); ++i) {
+    const Tensor& input = *inputs[i];
+    if (input.ndim() != 0 && input.shape() != output.shape()) return false;
+    arrays[i] = {address_of(input), input.dtype(), target.rank, target.shape,
+                 input.ndim() == 0 ? no_strides.data() : input.strides().data()};
+  }
+  if (output.size() != 0) cpu::run(kernel, {arrays.data(), inputs.size()}, target);
+  return true;
 }
 
 void peel(OperandList& inner, Operands operands, const Level& level) {
@@ -109,6 +124,7 @@ void launch(cpu::Kernel kernel, std::span<const Window> inputs, const Window& ou
 }
 
 void launch_broadcast(cpu::Kernel kernel, Operands inputs, const Tensor& output) {
+  if (this_thread.recorder == nullptr && run_aligned(kernel, inputs, output)) return;
   std::array<Window, 3> windows;
   std::array<Strides, 3> strides;
   for (std::size_t i = 0; i < inputs.size(); ++i) {

@@ -150,11 +150,18 @@ Tensor allocate(const Layout& layout, DType dtype, std::int64_t count) {
 }
 
 Tensor empty(const Shape& shape, DType dtype) {
-  if (shape.size() > 1) check_shape("allocate", shape);
-  Tensor result(new_memory(dtype, element_count(shape)));
+  std::int64_t count = 1;
+  bool overflows = false;
+  for (const std::int64_t extent : shape) overflows |= __builtin_mul_overflow(count, extent, &count);
+  if (overflows || count > most_elements || shape.size() > max_rank) check_shape("allocate", shape);
+  Tensor result(new_memory(dtype, count));
   Layout& layout = result.handle().layout;
-  layout.shape = shape;
-  layout.strides = dense_strides(shape);
+  layout.shape = layout.strides = shape;
+  std::int64_t step = 1;
+  for (int axis = shape.size() - 1; axis >= 0; --axis) {
+    const std::int64_t extent = std::exchange(layout.strides[axis], step);
+    step *= std::max<std::int64_t>(extent, 1);
+  }
   if (Recorder* recorder = this_thread.recorder) recorder->add_temporary(result);
   return result;
 }

@@ -19,7 +19,7 @@ Needs need_of(std::size_t operand) {
 
 bool can_recompute(const Edge& edge, const Tensor& value, std::uint64_t checkpoint) {
   const ops::Memory& memory = ops::memory_of(value);
-  return edge.node != nullptr && edge.node->checkpoint == checkpoint && !memory.written && !memory.exposed;
+  return edge.node != nullptr && edge.node->checkpoint == checkpoint && !memory.written && !memory.is_exposed();
 }
 
 }  // namespace

@@ -99,7 +99,7 @@ void write(const Write& kind, Operands operands) {
   }
   Saved::before_change(target);
   // Other exposed memory may be the same bytes.
-  if (this_thread.recorder != nullptr && memory_of(target).exposed) this_thread.recorder->make_deferred_copies();
+  if (this_thread.recorder != nullptr && memory_of(target).is_exposed()) this_thread.recorder->make_deferred_copies();
   Transform* level = top_level(operands);
   if (level == nullptr) return evaluate_write(kind, operands);
   OperandList inner(operands);

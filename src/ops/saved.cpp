@@ -1,5 +1,6 @@
 #include "ops/saved.h"
 
+#include <cstring>
 #include <thread>
 
 #include "ops/recorder.h"
@@ -40,6 +41,36 @@ Tensor compact_copy(const Tensor& x) {
   return alias(copied, {x.shape(), broadcast_strides(layout_of(copied), x.shape()), 0});
 }
 
+// Large enough that it pays to share one copy, and with no gaps, so that its bytes can be copied as they lie.
+bool is_solid_block(const Tensor& x) {
+  constexpr std::int64_t least_elements = 256;
+  if (x.size() < least_elements || trace_of(x) != nullptr) return false;
+  const Span span = span_of(layout_of(x));
+  return span.high - span.low == x.size() && !may_overlap_itself(layout_of(x));
+}
+
+// A recurrence saves its weights at every step, and must not keep a copy for each.
+Tensor shared_copy(const Tensor& x, Snapshots& snapshots) {
+  const std::int64_t first = span_of(layout_of(x)).low;
+  const Tensor block = alias(x, {{x.size()}, {1}, first});
+  const auto bytes = static_cast<std::size_t>(x.size() * item_size(x.dtype()));
+  std::shared_ptr<const Tensor> snapshot;
+  {
+    const ListLock lock(memory_of(x));
+    snapshot = snapshots[first].lock();
+  }
+  if (snapshot == nullptr || snapshot->size() != x.size() ||
+      std::memcmp(address_of(*snapshot), address_of(block), bytes) != 0) {
+    snapshot = std::make_shared<const Tensor>(copy(block));
+    const ListLock lock(memory_of(x));
+    snapshots[first] = snapshot;
+  }
+  Tensor result = alias(*snapshot, {x.shape(), x.strides(), layout_of(x).offset - first});
+  result.handle().writable = false;
+  notes_of(result).snapshot = std::move(snapshot);
+  return result;
+}
+
 }  // namespace
 
 void Saved::keep(const Tensor& x) {
@@ -47,9 +78,9 @@ void Saved::keep(const Tensor& x) {
   tensor_ = x;
   copies_ = true;
   recording_ = recording_id();
-  if (memory_of(x).exposed) {
+  if (memory_of(x).is_exposed()) {
     // No other code runs during a recording, so the copy can wait for its end.
-    if (recording_ == 0) return detach();
+    if (recording_ == 0) return detach(memory_of(x).exposure->snapshots);
     this_thread.recorder->defer_copy(x);
   }
   link();
@@ -64,7 +95,9 @@ void Saved::keep_while_unchanged(const Tensor& x) {
 
 void Saved::before_change(const Tensor& x) {
   const Memory& memory = memory_of(x);
-  while (memory.savers != nullptr) memory.savers->detach();
+  if (memory.savers == nullptr) return;
+  Snapshots snapshots;
+  while (memory.savers != nullptr) memory.savers->detach(snapshots);
 }
 
 void Saved::link() {
@@ -84,7 +117,7 @@ void Saved::unlink() {
   memory_ = nullptr;
 }
 
-void Saved::detach() {
+void Saved::detach(Snapshots& snapshots) {
   if (memory_ != nullptr) unlink();
   if (!copies_) {
     const Tensor dropped = std::move(tensor_);  // Letting go may free this object's owner.
@@ -97,7 +130,8 @@ void Saved::detach() {
   const Override unobserved(state.observer, nullptr);
   const Override stored(state.checkpoint, 0);
   const Override recorder(state.recorder, recording_ == recording_id() ? state.recorder : nullptr);
-  tensor_ = compact_copy(tensor_);
+  const bool can_share = state.recorder == nullptr && is_solid_block(tensor_);
+  tensor_ = can_share ? shared_copy(tensor_, snapshots) : compact_copy(tensor_);
 }
 
 }  // namespace rp::ops

@@ -31,7 +31,7 @@ class Saved {
  private:
   void link();
   void unlink();
-  void detach();
+  void detach(Snapshots& snapshots);
 
   Tensor tensor_;
   Memory* memory_ = nullptr;  // Set while it is on that memory's list.

@@ -22,7 +22,7 @@ Storage* retained(Storage* storage) {
 
 void free_memory(Memory* memory) noexcept {
   if (memory == nullptr) return;
-  if (memory->release != nullptr && *memory->release) (*memory->release)();
+  if (memory->is_exposed() && memory->exposure->release) memory->exposure->release();
   const std::size_t bytes = memory->block_bytes;
   memory->~Memory();
   pool::release(memory, bytes);
@@ -290,7 +290,7 @@ Layout base_of(const Tensor& x) {
 bool is_sole_owner(const Tensor& x) {
   if (!x.writable() || !is_unshared(x.handle().references)) return false;
   for (const Storage* storage = x.handle().storage; is_unshared(storage->references); storage = storage->trace->inner) {
-    if (storage->trace == nullptr) return !storage->memory->exposed;
+    if (storage->trace == nullptr) return !storage->memory->is_exposed();
   }
   return false;
 }

@@ -9,6 +9,7 @@
 #include <cstddef>
 #include <cstdint>
 #include <functional>
+#include <map>
 #include <memory>
 #include <optional>
 #include <string>
@@ -23,18 +24,28 @@ namespace rp::ops {
 
 class Saved;
 
+// The copies that tapes hold of one Memory, by their first element's offset. Each serves while the bytes are the same.
+using Snapshots = std::map<std::int64_t, std::weak_ptr<const Tensor>>;
+
+// What is known of memory that may change behind the library's back.
+struct Exposure {
+  std::function<void()> release;
+  Snapshots snapshots;
+};
+
 // The header of a block whose elements follow it, unless they are someone else's.
 struct Memory {
   std::byte* data;
   std::int64_t count;  // Elements.
   std::size_t block_bytes;
-  std::unique_ptr<std::function<void()>> release;
-  Saved* savers = nullptr;  // Those that must copy it before it changes.
-  detail::Tag tag;          // The recording that made it.
+  std::unique_ptr<Exposure> exposure;  // Null if only the library can reach it.
+  Saved* savers = nullptr;             // Those that must copy it before it changes.
+  detail::Tag tag;                     // The recording that made it.
   std::atomic_flag savers_lock;
-  bool exposed = false;   // It may change behind the library's back.
   bool written = false;   // It no longer holds what made it.
   bool constant = false;  // A number's: it never changes.
+
+  bool is_exposed() const { return exposure != nullptr; }
 };
 
 struct Trace : pool::Pooled {
@@ -72,7 +83,8 @@ struct Storage : pool::Pooled {
 struct Notes {
   std::optional<std::string> name;
   std::shared_ptr<Tensor> grad;
-  Tensor promoted;  // The operand that it was converted from, which is the one to show.
+  std::shared_ptr<const Tensor> snapshot;  // The one that it is a view of.
+  Tensor promoted;                         // The operand that it was converted from, which is the one to show.
   // A view that a tape tracks knows what it was taken from, and how, for `creator`.
   Tensor viewed;
   std::string_view view_operation;

@@ -53,8 +53,8 @@ Tensor Tensor::borrow(void* first, const Shape& shape, const Strides& strides, D
   ops::Memory& memory = ops::memory_of(result);
   memory.data = static_cast<std::byte*>(first) + span.low * item_size(dtype);
   memory.count = span.high - span.low;
-  memory.exposed = true;
-  memory.release = std::make_unique<std::function<void()>>(std::move(release));
+  memory.exposure = std::make_unique<ops::Exposure>();
+  memory.exposure->release = std::move(release);
   return result;
 }
 
@@ -88,7 +88,7 @@ std::byte* Tensor::expose() const {
   ops::spoil_recording("it hands a tensor's memory to other code");
   ops::Saved::before_change(*this);
   ops::Memory& memory = ops::memory_of(*this);
-  memory.exposed = !memory.constant;
+  if (!memory.constant && !memory.is_exposed()) memory.exposure = std::make_unique<ops::Exposure>();
   return ops::address_of(*this);
 }
 

@@ -42,6 +42,28 @@ TEST(Tape, BorrowedMemoryMayChangeBehindItsBack) {
   EXPECT_EQ(values(x.grad()), (Values{3, 4}));
 }
 
+TEST(Tape, KeepsOneCopyOfBorrowedMemoryWhileItStaysTheSame) {
+  struct Keep : Function {
+    std::string label() const override { return "Keep"; }
+    Tensors forward(FunctionCall& call, const Tensors& inputs) const override {
+      call.save(inputs);
+      kept.push_back(call.saved()[0]);
+      return {};
+    }
+    mutable Tensors kept;
+  };
+  Values memory(400, 1);
+  const Tensor weights = Tensor::borrow(memory.data(), {20, 20}, {20, 1}, DType::Float64, true, {});
+  const auto keep = std::make_shared<Keep>();
+  call(keep, {weights});
+  call(keep, {transpose(weights)});
+  memory.back() = 2;
+  call(keep, {weights});
+  EXPECT_EQ(keep->kept[0].expose(), keep->kept[1].expose());
+  EXPECT_EQ(values(keep->kept[1]).back(), 1);
+  EXPECT_EQ(values(keep->kept[2]).back(), 2);
+}
+
 TEST(Tape, EarlierViewsFollowAWriteOfATrackedValue) {
   const auto f = [](const Tensor& x) {
     const Tensor buffer = zeros({4});

@@ -199,7 +199,7 @@ void put_failures_first(const Graph& graph, const Dependencies& dependencies, st
       for (const Edge& edge : dependencies.edges_into(node)) early[edge.earlier] = true;
     }
   }
-  std::ranges::stable_partition(groups, [&](const Group& group) { return early[group.nodes[0]]; });
+  std::stable_partition(groups.begin(), groups.end(), [&](const Group& group) { return early[group.nodes[0]]; });
 }
 
 }  // namespace

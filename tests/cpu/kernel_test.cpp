@@ -141,7 +141,7 @@ TEST(Reduction, LongFloat32SumsAreAccurateAndTheSameOnAnyNumberOfThreads) {
       run(Kernel::Sum, {x.view()}, total.view());
       totals.push_back(total.data[0]);
     }
-    EXPECT_NEAR(totals[0] / (0.1 * static_cast<double>(x.data.size() / columns)), 1, 1e-6);
+    EXPECT_NEAR(totals[0] / (0.1 * static_cast<double>(x.data.size())) * columns, 1, 1e-6);
     EXPECT_EQ(totals[0], totals[1]);
   }
   set_num_threads(threads);

@@ -1,0 +1,134 @@
+"""Runs generated programs with and without `jit`, changing the state around them, and compares all that they do."""
+
+import argparse
+import contextlib
+import dataclasses
+import gc
+import io
+import sys
+import warnings
+from pathlib import Path
+
+from observe import describe
+from programs import Writer
+
+import reprise as rp
+
+CALLS = 12
+WORLD = compile(Path(__file__).with_name("world.py").read_text(), "<world>", "exec")
+STATE = "G0, G1, GS, GT, GL, GD, GSET, GQ, GO, GDD, GC, LOG, BOX, CELL, BUMP, Base.shared, set_free, x, items, table, box"
+CALL = compile("g(x, n, items, table, box, k, flag=flag, mode=mode)", "<call>", "eval")
+SURVEY = compile(STATE, "<state>", "eval")
+
+
+def _call(world):
+    try:
+        return eval(CALL, world)
+    except Exception as error:
+        return error
+
+
+def run(source, changes, wrap):
+    """Return a description of the world after each call, and the function that was called."""
+    world = {"__name__": __name__}
+    exec(WORLD, world)
+    exec(compile(source, "<program>", "exec"), world)
+    world["g"] = wrap(world["f"])
+    history, results = [], []
+    for change in changes:
+        with contextlib.suppress(LookupError):
+            exec(change, world)
+        with contextlib.redirect_stdout(io.StringIO()) as printed:
+            results.append(_call(world))
+        # When an abandoned generator is closed depends on when it is freed, which `jit` may change.
+        world["LOG"][:] = [entry for entry in world["LOG"] if type(entry) is not str or entry != "closed"]
+        history.append(describe((results[-2:], eval(SURVEY, world), printed.getvalue())))
+        results.append(world["LOG"][:])
+        world["LOG"].clear()
+    return history, world["g"]
+
+
+def compare(source, changes):
+    """Return the first difference or None, and the jitted function's stats."""
+    wanted, _ = run(source, changes, lambda f: f)
+    seen, jitted = run(source, changes, rp.jit)
+    for call, (want, got) in enumerate(zip(wanted, seen, strict=True)):
+        for want_row, got_row in zip(want, got, strict=False):
+            if want_row != got_row:
+                return f"call {call}: wanted {want_row}, got {got_row}", jitted.stats
+    return None, jitted.stats
+
+
+def shrink(source, changes):
+    """Drop lines and changes for as long as a difference remains."""
+
+    def differs(lines, steps):
+        try:
+            return compare("\n".join(lines), steps)[0] is not None
+        except Exception:
+            return False
+
+    lines = source.split("\n")
+    for size in (4, 3, 2, 1, 2, 1):
+        for index in reversed(range(len(lines))):
+            if lines[index : index + 1] and lines[index].startswith(" " * 8):
+                shorter = lines[:index] + lines[index + size :]
+                lines = shorter if differs(shorter, changes) else lines
+    for index in reversed(range(len(changes))):
+        fewer = changes[:index] + changes[index + 1 :]
+        changes = fewer if differs(lines, fewer) else changes
+    return "\n".join(lines), changes
+
+
+@dataclasses.dataclass
+class Tally:
+    repeated_calls: int = 0
+    replays: int = 0
+    differences: list = dataclasses.field(default_factory=list)
+
+
+def fuzz(seeds, on_difference=None):
+    tally = Tally()
+    collecting, hook = gc.isenabled(), sys.unraisablehook
+    gc.disable()  # So that abandoned generators in cycles are closed between programs.
+    sys.unraisablehook = lambda unraisable: None
+    try:
+        for seed in seeds:
+            writer = Writer(seed)
+            with warnings.catch_warnings(action="ignore"), contextlib.redirect_stdout(io.StringIO()):
+                source, changes = writer.program(), writer.changes(CALLS)
+                difference, stats = compare(source, changes)
+                if difference and on_difference:
+                    source, changes = shrink(source, changes)
+                    difference = compare(source, changes)[0]
+                gc.collect(0 if seed % 64 else 2)
+            tally.repeated_calls += stats.calls - 1
+            tally.replays += stats.replays
+            if difference:
+                tally.differences.append((seed, difference))
+                if on_difference:
+                    on_difference(seed, difference, source, changes)
+    finally:
+        sys.unraisablehook = hook
+        if collecting:
+            gc.enable()
+    return tally
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--programs", type=int, default=1000)
+    parser.add_argument("--seed", type=int, default=0, help="the first program's seed; the others follow it")
+    args = parser.parse_args()
+
+    def show(seed, difference, source, changes):
+        print(f"seed {seed}, {difference}", source, *changes, sep="\n", flush=True)
+
+    tally = fuzz(range(args.seed, args.seed + args.programs), show)
+    share = tally.replays / tally.repeated_calls
+    print(f"{args.programs} programs, {len(tally.differences)} differ; {share:.0%} of repeated calls were replays")
+    return 1 if tally.differences or share <= 0.5 else 0
+
+
+if __name__ == "__main__":
+    sys.exit(main())

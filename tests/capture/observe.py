@@ -1,0 +1,79 @@
+"""Describes all that a program can tell about some objects: their values, types and sharing."""
+
+import collections
+import enum
+import functools
+import traceback
+import types
+
+import numpy as np
+
+import reprise as rp
+
+
+class Description:
+    def __init__(self):
+        self.rows = []
+        self._numbers = {}
+        self._held = []
+        self._arrays = []
+
+    def add(self, value, path):
+        kind = type(value).__name__
+        if value is None or isinstance(value, (int, float, complex, str, bytes, range, enum.Enum, np.generic)):
+            return self.rows.append((path, kind, repr(value) if type(value) is not int else hex(value)))
+        if isinstance(value, (type, types.ModuleType, types.BuiltinFunctionType)):
+            return self.rows.append((path, kind, value.__name__))
+        if not isinstance(value, (tuple, frozenset, types.MethodType)):
+            if id(value) in self._numbers:
+                return self.rows.append((path, "the same as", self._numbers[id(value)]))
+            self._numbers[id(value)] = path
+            self._held.append(value)
+        if isinstance(value, (rp.Tensor, np.ndarray)):
+            return self._add_array(np.asarray(value), path, kind)
+        parts = _parts(value)
+        self.rows.append((path, kind, list(parts)))
+        for key, part in parts.items():
+            self.add(part, f"{path}.{key}")
+
+    def _add_array(self, array, path, kind):
+        overlaps = [other for other, memory in self._arrays if np.shares_memory(array, memory)]
+        self._arrays.append((path, array))
+        self.rows.append((path, kind, (str(array.dtype), array.shape, overlaps, [f"{v:.9g}" for v in array.flat])))
+
+
+def _cell(cell):
+    try:
+        return {"contents": cell.cell_contents}
+    except ValueError:
+        return {}
+
+
+def _parts(value):
+    if isinstance(value, types.CellType):
+        return _cell(value)
+    if isinstance(value, types.FunctionType):
+        return {"name": value.__qualname__, "defaults": value.__defaults__, "cells": value.__closure__, **vars(value)}
+    if isinstance(value, types.MethodType):
+        return {"function": value.__func__, "self": value.__self__}
+    if isinstance(value, functools.partial):
+        return {"function": value.func, "args": value.args, "keywords": value.keywords}
+    if isinstance(value, rp.decorator.Decorator):
+        return {}
+    parts = dict(getattr(value, "__dict__", {}))
+    parts |= {name: getattr(value, name) for name in getattr(value, "__slots__", ()) if hasattr(value, name)}
+    if isinstance(value, BaseException):
+        frames = [(frame.name, frame.lineno, frame.colno) for frame in traceback.extract_tb(value.__traceback__)]
+        links = {"cause": value.__cause__, "context": value.__context__, "suppress": value.__suppress_context__}
+        parts |= {"args": value.args, "frames": str(frames), **links}
+    elif isinstance(value, dict):
+        parts |= {repr(key): item for key, item in value.items()}
+    elif isinstance(value, (list, tuple, set, frozenset, collections.deque)):
+        parts |= dict(enumerate(value))
+    return parts
+
+
+def describe(value):
+    description = Description()
+    description.add(value, "value")
+    return description.rows

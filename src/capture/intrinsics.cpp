@@ -3,6 +3,7 @@
 #include <array>
 
 #include "bridge/call.h"
+#include "bridge/ndarray.h"
 #include "capture/helpers.h"
 #include "capture/jit/compiled.h"
 #include "capture/jit/report.h"
@@ -42,6 +43,10 @@ Ref view_source(const Arguments& a) {
   return Ref::borrow(field_at(require(a[0], is_dict_view(a[0]), "a dict view"), offsets::view_source));
 }
 
+Ref deque_state(const Arguments& a) {
+  return integer(word_at(require(a[0], PyObject_TypeCheck(a[0], types().deque), "a deque"), offsets::deque_state));
+}
+
 Ref resume(const Arguments& a) {
   if (a.flag(2)) require(a[1], PyExceptionInstance_Check(a[1]), "an exception");
   return run_generator(require(a[0], is_generator(a[0]), "a generator"), a[1], a.flag(2));
@@ -72,12 +77,19 @@ PyObject* call_first(PyObject* /*module*/, PyObject* const* arguments, Py_ssize_
   return PyObject_Vectorcall(arguments[0], arguments + 1, count - 1, keywords);
 }
 
-// They differ only in the rule that each is given.
+// Static code only looks on, so it may hand the tensors of a transform to NumPy.
+PyObject* call_as_onlooker(PyObject* module, PyObject* const* arguments, Py_ssize_t count, PyObject* keywords) {
+  const bridge::Onlooker onlooker;
+  return call_first(module, arguments, count, keywords);
+}
+
+// They differ mainly in the rule that each is given.
 void define_callers(PyObject* module) {
   static std::array<PyMethodDef, 6> callers{};
   std::size_t next = 0;
   for (const char* name : {"call_static", "call_opaque", "call_unknown", "call_outside", "call_failing"}) {
-    callers.at(next++) = {name, reinterpret_cast<PyCFunction>(reinterpret_cast<void (*)()>(call_first)),
+    const auto function = next == 0 ? call_as_onlooker : call_first;
+    callers.at(next++) = {name, reinterpret_cast<PyCFunction>(reinterpret_cast<void (*)()>(function)),
                           METH_FASTCALL | METH_KEYWORDS,
                           "Call the first argument with the others, outside any region."};
   }
@@ -95,6 +107,7 @@ void define_intrinsics(PyObject* module) {
       {"has_flag(cls, flag)", "Whether a bit of `cls.__flags__` is set.", has_flag, foreign},
       {"type_name(cls)", "The name that CPython's messages give a class.", type_name, foreign},
       {"view_source(view)", "The dict behind a view.", view_source, foreign},
+      {"deque_state(deque)", "A number that changes whenever its iterators become invalid.", deque_state, foreign},
       {"resume(generator, value, throwing)", "Send or throw into a generator.", resume, foreign},
       {"seal(cls)", "Make a class immutable, so that looking into it needs no guard.", seal, foreign},
       {"install_helpers(by_name)", "Hand over the Python half of capture.", install_helpers, foreign},

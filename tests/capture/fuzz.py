@@ -16,7 +16,9 @@ import reprise as rp
 
 CALLS = 12
 WORLD = compile(Path(__file__).with_name("world.py").read_text(), "<world>", "exec")
-STATE = "G0, G1, GS, GT, GL, GD, GSET, GQ, GO, GDD, GC, LOG, BOX, CELL, BUMP, Base.shared, set_free, x, items, table, box"
+STATE = (
+    "G0, G1, GS, GT, GL, GD, GSET, GQ, GO, GDD, GC, LOG, BOX, CELL, BUMP, Base.shared, set_free, x, items, table, box"
+)
 CALL = compile("g(x, n, items, table, box, k, flag=flag, mode=mode)", "<call>", "eval")
 SURVEY = compile(STATE, "<state>", "eval")
 

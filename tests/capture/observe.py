@@ -63,7 +63,7 @@ def _parts(value):
     parts = dict(getattr(value, "__dict__", {}))
     parts |= {name: getattr(value, name) for name in getattr(value, "__slots__", ()) if hasattr(value, name)}
     if isinstance(value, BaseException):
-        frames = [(frame.name, frame.lineno, frame.colno) for frame in traceback.extract_tb(value.__traceback__)]
+        frames = [(frame.name, frame.lineno) for frame in traceback.extract_tb(value.__traceback__)]
         links = {"cause": value.__cause__, "context": value.__context__, "suppress": value.__suppress_context__}
         parts |= {"args": value.args, "frames": str(frames), **links}
     elif isinstance(value, dict):

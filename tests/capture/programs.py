@@ -86,9 +86,10 @@ STATEMENTS = """
     <dict>[<key>] = <num> | <dict>.update(<dict>) | del <dict>[<key>] | <set>.add(<small>) | <set>.discard(<small>)
     <set>.update(<iter>) | GQ.append(<num>) | GQ.rotate(1) | m = GQ.popleft() | GO.move_to_end(<key>) | GC.update('ab')
     GO[<key>] = <num> | LOG.append(<any>) | kept.append(<any>) | box.other = <any> | Base.shared = <num> | print(<num>, <str>)
-    NOTE(<ten>, <num>) | source = running(<num>) | source.close() | m = source.send(<num>) | m = source.throw(Failure(1))
+    NOTE(<ten>, <num>) | source = running(<num>) | source.close() | m = next(source, 0) and source.send(<num>)
+    m = next(source, 0) and source.throw(Failure(1))
     assert <bool>, <str> | del box.noted | kept.append(kept) | point.tags = <list> | from math import pi as m
-""" 
+"""
 RARE = "raise Failure(<num>) | raise KeyError(<key>) from None | return <any> | del m | del free | raise"
 # BODY is a block, LOOP a block that may break, and each line of a template is a line of the program.
 BLOCKS = [

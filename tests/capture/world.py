@@ -47,6 +47,9 @@ class Noted:
         LOG.append("set " + self.name)
         setattr(instance, self.name, value)
 
+    def __delete__(self, instance):
+        instance.__dict__.pop(self.name, None)
+
 
 class Base:
     shared = 1

@@ -93,6 +93,10 @@ def unless_foreign(method: Callable[..., Any], *bases: type) -> Callable[[Any, A
     )
 
 
+def concatenation(base: Any) -> Callable[[Any, Any], Any]:
+    return lambda a, b, /: (call_unknown if is_subtype(type(b), base) else call_failing)(base.__add__, a, b)
+
+
 def _find(base: Any, sequence: Any, wanted: Any, index: int) -> int:
     while index < base.__len__(sequence):
         if same_or_equal(base.__getitem__(sequence, index), wanted):

@@ -21,6 +21,7 @@ from reprise._capture.support import (
 )
 from reprise._core import capture as _native
 
+deque_state = _native.deque_state
 view_source = _native.view_source
 KEYS, VALUES, ITEMS = range(3)
 
@@ -73,7 +74,7 @@ class RangeCursor(Cursor):
 
 @seal
 class SnapshotCursor(Cursor):
-    """Walks the keys that a dict, or the items that a set or deque, had at first. Its size must not change."""
+    """Walks the keys that a dict or the items that a set had at first. Its size must not change."""
 
     __slots__ = ("base", "container", "index", "keys", "part")
 
@@ -105,9 +106,30 @@ class SnapshotCursor(Cursor):
 
 
 def _changed_size(base: type) -> str:
-    if base is deque or base is OrderedDict:
-        return f"{base.__name__} mutated during iteration"
+    if base is OrderedDict:
+        return "OrderedDict mutated during iteration"
     return "dictionary changed size during iteration" if base is dict else "Set changed size during iteration"
+
+
+@seal
+class DequeCursor(Cursor):
+    __slots__ = ("index", "items", "state", "step")
+
+    def __init__(self, items: Any, step: int) -> None:
+        self.items = items
+        self.state = deque_state(items)
+        self.index = 0 if step > 0 else deque.__len__(items) - 1
+        self.step = step
+
+    def __next__(self) -> Any:
+        items, index = self.items, self.index
+        if items is not None and (index >= 0 or self.step > 0) and deque_state(items) != self.state:
+            raise RuntimeError("deque mutated during iteration")
+        if items is None or not 0 <= index < deque.__len__(items):
+            self.items = None
+            raise StopIteration
+        self.index = index + self.step
+        return deque.__getitem__(items, index)
 
 
 @seal
@@ -247,6 +269,10 @@ def snapshot(base: Any, part: int = KEYS, reverse: bool = False, of_view: bool =
 def keys_of(base: Any, container: Any) -> tuple[Any, ...]:
     """What the built-in class would iterate over, whatever a subclass does. It has a rule, and is not inlined."""
     return tuple(base.__iter__(container))
+
+
+def along_deque(step: int) -> Callable[[Any], Cursor]:
+    return lambda items, /: DequeCursor(items, step)
 
 
 def range_forwards(numbers: range, /) -> Cursor:

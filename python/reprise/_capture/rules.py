@@ -52,6 +52,7 @@ def _install_intrinsics() -> None:
     for name in ("call_static", "call_opaque", "call_unknown", "call_outside", "call_failing", "look_up", "bind"):
         rule(getattr(_native, name), name)
     _rules(_native, "is_subtype has_flag type_name", "read_unless_fixed", "x")
+    rule(_native.deque_state, "deque_state")
     rule(_native.view_source, "view_source")
     rule(_native.resume, "resume", "...")
     rule(_native.Compiled.__call__, body=objects.call_wrapped)
@@ -171,7 +172,9 @@ def _install_iteration() -> None:
         _rules(cls, "__reversed__", body=cursors.backwards(cls))
     rule(range.__iter__, body=cursors.range_forwards)
     rule(range.__reversed__, body=cursors.range_backwards)
-    for cls in (dict, OrderedDict, set, frozenset, deque):
+    rule(deque.__iter__, body=cursors.along_deque(1))
+    rule(deque.__reversed__, body=cursors.along_deque(-1))
+    for cls in (dict, OrderedDict, set, frozenset):
         _rules(cls, "__iter__", body=cursors.snapshot(cls))
         _rules(cls, "__reversed__", body=cursors.snapshot(cls, reverse=True))
     for cls in (dict, OrderedDict):
@@ -190,7 +193,7 @@ def _install_sequences() -> None:
     rule(tuple.__new__, "allocate", ".r", containers.from_items(tuple.__new__, 1))
     for cls in (list, tuple, deque):
         _rules(cls, "__len__", "length")
-        _rules(cls, "__add__", "direct", "Rr")
+        _rules(cls, "__add__", "direct", "Rr", containers.concatenation(cls))
         _rules(cls, "__mul__ __rmul__", "direct", "Ra")
         _rules(cls, "copy __copy__", "direct", "R")
         _rules(cls, "clear reverse", "direct", "W")

@@ -54,6 +54,10 @@ class Cache {
 
   // Called when no variant applies. Learns from that, and says whether to record another.
   bool should_record(Position& position, std::span<PyObject* const> entry);
+  void forget_attempt(Position& position) {
+    --position.attempts;
+    --attempts_;
+  }
   void note(Event::Kind kind, Location location, std::string description);
 
   // Keeps an estimate of the time that capture loses against CPython, and rests from it when that adds up.

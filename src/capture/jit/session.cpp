@@ -118,6 +118,7 @@ void Session::record(Position& position) {
     stack_.recorder = &recorder;
     interruption = interpret(recorder);
     stack_.recorder = nullptr;
+    if (is_forbidden(interruption) && recorder.ledger.in_transform) recorder.spoil({});
     if (interruption) {
       outcome = recorder.finish(Region::Exit::Continue, stack_.slots, interruption);
     } else {
@@ -128,6 +129,8 @@ void Session::record(Position& position) {
   if (outcome.region) {
     outcome.region->start = start_;
     previous_ = &position.variants.emplace_back(Variant{std::move(outcome.region), 1});
+  } else if (is_forbidden(interruption)) {  // Every call is to meet it again, so it counts towards no bound.
+    cache_.forget_attempt(position);
   } else {
     position.refusals += outcome.learnt ? 0 : 1;
     cache_.note(Event::Kind::Refused, interruption ? locate(stack_.frames) : start_, outcome.refusal);
@@ -142,7 +145,7 @@ void Session::pass(const Interruption& interruption) {
     return;
   }
   stats_.breaks += is_break(interruption.reason) ? 1 : 0;
-  if (strict_ && is_break(interruption.reason) && !strict_error_) {
+  if (is_forbidden(interruption)) {
     static PyObject* const make_error = helper("capture_error");
     strict_error_ = invoke(make_error, describe(interruption, locate(stack_.frames)));
     PyErr_SetObject(type_of(strict_error_), strict_error_);

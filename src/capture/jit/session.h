@@ -35,6 +35,9 @@ class Session {
   std::optional<Interruption> interpret(Recorder& recorder);
   void pass(const Interruption& interruption);
   void run_plainly();
+  bool is_forbidden(const std::optional<Interruption>& interruption) const {
+    return strict_ && !strict_error_ && interruption && is_break(interruption->reason);
+  }
 
   Cache& cache_;
   Stats& stats_;

@@ -257,12 +257,12 @@ bool Stack::catch_here(Ref& exception) {
 
 void Stack::unwind(bool fresh) {
   Ref exception = take_exception();
-  if (recorder == nullptr) {
-    hide_helper_frames(exception);
-  } else if (is_accident(exception)) {
+  hide_helper_frames(exception);
+  const bool ends_cursor = !frames.empty() && !frame().code->is_visible() && frame().delivery == Delivery::Item &&
+                           is_a(exception, PyExc_StopIteration);
+  if (recorder != nullptr && is_accident(exception)) {
     recorder->spoil(std::string("it met a ") + Py_TYPE(exception.get())->tp_name);
-  } else if (frame().code->is_visible() || frame().delivery != Delivery::Item ||
-             !is_a(exception, PyExc_StopIteration)) {
+  } else if (recorder != nullptr && !ends_cursor) {
     handled();  // It has become the exception's context.
   }
   for (; !frames.empty(); fresh = true) {

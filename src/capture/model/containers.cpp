@@ -131,6 +131,14 @@ bool unpack(Model& model, Call& call, const Rule& /*rule*/) {
   return model.finish(call, checked(PySequence_Tuple(sequence)));
 }
 
+// A rebuilt deque has another count of mutations, so only one from outside, and unchanged, is asked for it.
+bool deque_state(Model& model, Call& call, const Rule& /*rule*/) {
+  PyObject* deque = model.argument(call, 0);
+  if (model.ledger.find(deque) == nullptr || model.places.is_written(deque))
+    throw Interruption{Reason::ReadAfterWrite, {}};
+  return model.finish_in_prelude(call, true);
+}
+
 bool view_source(Model& model, Call& call, const Rule& /*rule*/) {
   return model.finish(call, model.places.field(model.argument(call, 0), offsets::view_source));
 }
@@ -143,6 +151,7 @@ std::span<const NamedTreatment> container_treatments() {
       {"dict_store", dict_store},       {"dict_delete", dict_delete}, {"length", length},
       {"sequence_item", sequence_item}, {"list_store", list_store},   {"list_append", list_append},
       {"list_pop", list_pop},           {"unpack", unpack},           {"view_source", view_source},
+      {"deque_state", deque_state},
   };
   return treatments;
 }

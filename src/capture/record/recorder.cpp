@@ -120,7 +120,7 @@ Recorder::Outcome Recorder::finish(Region::Exit exit, std::span<Value> state,
   region.effect_count = effects.size();
   places.finish();
 
-  if (!spoiled_.empty()) return {nullptr, spoiled_};
+  if (spoiled_) return {nullptr, *spoiled_};
   if (escape.met_scope()) {
     const bool is_accident = interruption && interruption->reason == Reason::Raises;
     return {nullptr, "it ended inside a transform", !is_accident && keep_scopes_outside()};

@@ -60,7 +60,7 @@ class Recorder {
   Experience& experience_;
   std::vector<Ref> watched_;
   std::vector<std::uint64_t> scope_sites_;
-  std::string spoiled_;
+  std::optional<std::string> spoiled_;
   std::size_t instructions_ = 0;
   std::int64_t visible_instructions_ = 0;
   bool dropped_generator_ = false;

@@ -1,0 +1,64 @@
+"""Runs a scenario with and without `jit`, and holds the two to each other."""
+
+import contextlib
+import io
+
+from observe import describe
+
+import reprise as rp
+
+
+def vector(*values):
+    return rp.asarray([float(value) for value in values or (1, -2, 0.5)])
+
+
+def outcome(function, *args, **kwargs):
+    """What a call returns or raises."""
+    try:
+        return function(*args, **kwargs)
+    except Exception as error:
+        return error
+
+
+def _observe(scenario, jit):
+    with contextlib.redirect_stdout(io.StringIO()) as printed:
+        result = scenario(jit)
+    return describe((result, printed.getvalue()))
+
+
+def same_as_python(scenario, strict=True):
+    """`scenario(jit)` returns all that it can observe. Return the functions that it jitted."""
+    jitted = []
+
+    def jit(function):
+        jitted.append(rp.jit(function, strict=strict))
+        return jitted[-1]
+
+    wanted = _observe(scenario, lambda function: function)
+    seen = _observe(scenario, jit)
+    assert seen == wanted, next(rows for rows in zip(wanted, seen) if rows[0] != rows[1])
+    return jitted
+
+
+def captured(scenario):
+    """Turn a scenario into a test that it matches Python, with no break, and is replayed."""
+
+    def test():
+        jitted = same_as_python(scenario)
+        assert all(function.stats.replays > 0 for function in jitted), [rp.explain(function) for function in jitted]
+
+    return test
+
+
+def with_breaks(scenario):
+    """The same, for one that has to break."""
+
+    def test():
+        (function,) = same_as_python(scenario, strict=False)
+        assert function.stats.breaks > 0 and function.stats.replays > 0, rp.explain(function)
+
+    return test
+
+
+def repeat(function, *args, **kwargs):
+    return [outcome(function, *args, **kwargs) for _ in range(4)]

@@ -1,0 +1,103 @@
+"""`rp.explain`, `CaptureError` and `rp.opaque`."""
+
+import json
+import subprocess
+
+import pytest
+from harness import repeat, vector
+
+import reprise as rp
+
+
+def noisy(x):
+    print("inside")
+    return x
+
+
+def step(x, scale):
+    y = noisy(rp.tanh(x) * scale)
+    return (y * y).sum()
+
+
+PRINT_LINE = noisy.__code__.co_firstlineno + 1
+
+
+def test_it_lists_regions_breaks_rerecordings_and_steps():
+    f = rp.jit(step)
+    repeat(f, vector(), 2.0)
+    f(vector(), 3.0)
+    f(vector(1, 2), 3.0)
+    explanation = rp.explain(f)
+    (found,) = explanation.breaks
+    assert (found.file, found.line, found.function) == (__file__, PRINT_LINE, "noisy")
+    assert "print" in found.reason and "static_code" in found.remedy
+    first = explanation.regions[0]
+    assert (first.exit, first.runs, first.steps[0].operations) == ("break", 4, ("tanh", "multiply"))
+    assert explanation.regions[first.successors[0]].exit == "return"
+    changes = [(change.line, change.reason) for change in explanation.rerecordings]
+    assert changes[0] == (step.__code__.co_firstlineno + 1, "argument 2 changed from 2.0 to 3.0")
+    assert "(3,) to (2,)" in changes[1][1]
+    text = str(explanation)
+    assert "6 calls, 3 recordings, 3 replays, 6 breaks" in text and 'print("inside")' in text and "Remedy" in text
+
+
+def test_it_sees_through_other_decorators_and_refuses_plain_functions():
+    f = rp.grad(rp.jit(step))
+    assert "not been called" in str(rp.explain(f))
+    with pytest.raises(TypeError, match="not jitted"):
+        rp.explain(step)
+
+
+def test_strict_raises_at_the_first_break_on_every_call(capsys):
+    f = rp.jit(step, strict=True)
+    for _ in range(3):
+        with pytest.raises(
+            rp.CaptureError, match=rf"(?s)test_explain.py:{PRINT_LINE} in noisy: it calls print.*Remedy"
+        ):
+            f(vector(), 2.0)
+    assert capsys.readouterr().out == ""
+
+
+def test_strict_cannot_be_silenced_and_lets_cleanup_run():
+    log = []
+
+    @rp.jit(strict=True)
+    def f():
+        try:
+            print()
+        except Exception:
+            log.append("caught")
+
+    with pytest.raises(rp.CaptureError):
+        f()
+    assert log == ["caught"]
+
+
+def test_an_opaque_function_really_runs():
+    calls = []
+
+    @rp.opaque
+    def hidden(x):
+        calls.append(x)
+        return x * 2
+
+    f = rp.jit(lambda x: hidden(x) + 1)
+    assert repeat(f, 1) == [3] * 4 and calls == [1] * 4 and f.stats == (4, 1, 3, 4)
+    assert "hidden is marked with rp.opaque" in rp.explain(f).breaks[0].reason
+
+
+def test_the_picture_has_a_cluster_per_step_and_marks_the_break(tmp_path):
+    scope = {}
+    exec(compile("def f(x): return print(x * 2) or x.sum()", 'a "b"\\é.py', "exec"), scope)
+    f = rp.jit(scope["f"])
+    repeat(f, vector())
+    explanation = rp.explain(f)
+    graph = json.loads(
+        subprocess.run(["dot", "-Tjson"], input=explanation.to_dot().encode(), capture_output=True).stdout
+    )
+    clusters = [item["name"] for item in graph["objects"] if item["name"].startswith("cluster")]
+    assert len(clusters) == 2 + sum(len(region.steps) for region in explanation.regions) == 4
+    (marked,) = [item for item in graph["objects"] if item.get("shape") == "octagon"]
+    assert marked["label"].startswith('break at a "b"')
+    explanation.save(tmp_path / "schedule.svg")
+    assert "multiply" in (tmp_path / "schedule.svg").read_text()

@@ -81,7 +81,7 @@ class Nest {
     }
     const DType dtype = dtype_.value_or(found_.value_or(DType::Float64));
     if (parts_.empty()) return pack(numbers_, shape_, dtype);
-    if (shape_.empty()) return astype(parts_[0].tensor, dtype);
+    if (shape_.empty()) return parts_[0].tensor;
     return reshape(join(dtype), shape_);
   }
 
@@ -128,8 +128,10 @@ class Nest {
 
   void add_number(PyObject* number) {
     meet_dtype(default_dtype(number));
-    if (std::optional<Tensor> scalar = stand_in(number)) {
-      parts_.push_back({numbers_.size(), *std::move(scalar)});
+    // Whether a float fits an integer dtype has to be checked here, on its value.
+    const bool is_truncated = PyFloat_Check(number) && dtype_ && info(*dtype_).kind == DTypeKind::Signed;
+    if (std::optional<Tensor> scalar = is_truncated ? std::nullopt : stand_in(number)) {
+      parts_.push_back({numbers_.size(), full({}, *scalar, dtype_)});  // Unlike astype, it refuses to overflow.
     } else {
       numbers_.push_back(Ref::borrow(number));
     }
@@ -153,7 +155,7 @@ class Nest {
     };
     for (const auto& [numbers_before, tensor] : parts_) {
       add_numbers_up_to(numbers_before);
-      pieces.push_back(ravel(tensor.dtype() == dtype && tensor.ndim() > 0 ? tensor : astype(tensor, dtype)));
+      pieces.push_back(ravel(tensor.dtype() == dtype ? tensor : astype(tensor, dtype)));
     }
     add_numbers_up_to(numbers_.size());
     return concatenate(pieces);

@@ -7,6 +7,7 @@
 #include "bridge/box.h"
 #include "bridge/convert.h"
 #include "bridge/ndarray.h"
+#include "ops/recorder.h"
 
 namespace rp::bridge {
 namespace {
@@ -14,7 +15,9 @@ namespace {
 // Lives while the engine runs Python code. Capture cannot see that code, so a recording that is on must not be kept.
 class Callback {
  public:
-  Callback() : source_(std::exchange(scalar_source, nullptr)) { Tensor::of({false}).expose(); }
+  Callback() : source_(std::exchange(scalar_source, nullptr)) {
+    ops::spoil_recording("native code calls a Python rule or hook");
+  }
   Callback(const Callback&) = delete;
   Callback& operator=(const Callback&) = delete;
   ~Callback() { scalar_source = source_; }

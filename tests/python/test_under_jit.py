@@ -91,3 +91,25 @@ def test_a_hook_sees_the_operations_of_a_recorded_function():
     with rp.TimerHook() as timer:
         f(x)
     assert (list(timer.summary()), f.stats.replays) == (["exp", "multiply"], 1)
+
+
+@pytest.mark.parametrize(
+    ("good", "bad", "kind"), [(1, 2**31, OverflowError), (1.5, 3e9, OverflowError), (1.5, rp.nan, ValueError)]
+)
+@pytest.mark.parametrize(
+    "convert",
+    [
+        lambda k: rp.asarray(k, rp.int32),
+        lambda k: rp.asarray([1, k], rp.int32),
+        lambda k: rp.zeros(1, rp.int32).__setitem__(0, k),
+    ],
+    ids=["number", "list", "element"],
+)
+def test_a_changing_number_must_still_fit_its_dtype(convert, good, bad, kind):
+    jitted = rp.jit(convert)
+    for step in (0, 1, 2, 2):
+        assert repr(jitted(good + step)) == repr(convert(good + step))
+    assert jitted.stats.replays >= 1
+    for f in (convert, jitted):
+        with pytest.raises(kind):
+            f(bad)

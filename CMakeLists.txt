@@ -33,7 +33,7 @@ endfunction()
 layer_sources(engine_sources core cpu graph ops autograd schedule nn)
 add_library(reprise STATIC ${engine_sources})
 target_include_directories(reprise PUBLIC include PRIVATE src)
-target_include_directories(reprise SYSTEM PRIVATE ${XBYAK_INCLUDE_DIR})
+target_include_directories(reprise SYSTEM PRIVATE ${XBYAK_INCLUDE_DIR} ${JSON_INCLUDE_DIR})
 target_link_libraries(reprise PRIVATE hwy::hwy Threads::Threads)
 
 if(REPRISE_PYTHON)

@@ -2,7 +2,7 @@
 
 from math import e, inf, nan, pi
 
-from reprise import _core, decorator, random, tree
+from reprise import _core, decorator, distributed, nn, optim, random, tree
 from reprise._capture.report import CaptureError
 from reprise._checking import check_grads
 from reprise._core import *  # noqa: F403
@@ -11,6 +11,7 @@ from reprise._graph import Graph, graph
 from reprise._hooks import FunctionHook, PrintHook, TimerHook
 from reprise._jit import explain, jit, opaque, static_code
 from reprise._reverse import checkpoint, grad, no_grad, stop_gradient, value_and_grad, vjp
+from reprise._saving import load, save
 from reprise._transforms import hessian, jacobian, jvp, vmap
 
 __version__ = "0.1.0"
@@ -27,6 +28,7 @@ __all__ = [
     "check_grads",
     "checkpoint",
     "decorator",
+    "distributed",
     "e",
     "explain",
     "grad",
@@ -36,12 +38,16 @@ __all__ = [
     "jacobian",
     "jit",
     "jvp",
+    "load",
     "nan",
     "newaxis",
+    "nn",
     "no_grad",
     "opaque",
+    "optim",
     "pi",
     "random",
+    "save",
     "static_code",
     "stop_gradient",
     "tree",

@@ -15,6 +15,8 @@ void bind_maths(PyObject* module);
 void bind_arrange(PyObject* module);
 void bind_tensor(PyObject* module);  // Needs the functions of the three above.
 void bind_random(PyObject* module);
+void bind_nn(PyObject* module);
+void bind_training(PyObject* module);
 void bind_scopes(PyObject* module);
 void bind_function(PyObject* module);
 

@@ -44,6 +44,15 @@ void publish(PyObject* module) {
   check(PyModule_AddObjectRef(module, "__all__", names));
 }
 
+// Makes the module `reprise.<name>`, which can be imported once the extension has been.
+void add_submodule(PyObject* module, const std::string& name, void (*bind)(PyObject*)) {
+  PyObject* submodule = PyImport_AddModule(("reprise." + name).c_str());
+  if (submodule == nullptr) throw PythonError{};
+  bind(submodule);
+  publish(submodule);
+  check(PyModule_AddObjectRef(module, name.c_str(), submodule));
+}
+
 void bind_engine(PyObject* module) {
   import_numpy();
   for (const DTypeInfo& row : dtype_table) {
@@ -57,11 +66,9 @@ void bind_engine(PyObject* module) {
   define_functions(module, thread_functions);
   publish(module);
 
-  PyObject* random = PyImport_AddModule("reprise.random");
-  if (random == nullptr) throw PythonError{};
-  bind_random(random);
-  publish(random);
-  check(PyModule_AddObjectRef(module, "random", random));
+  add_submodule(module, "random", bind_random);
+  add_submodule(module, "_layers", bind_nn);
+  add_submodule(module, "_training", bind_training);
 
   bind_scopes(module);
   bind_function(module);

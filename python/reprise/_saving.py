@@ -1,0 +1,210 @@
+"""Checkpoints: trees in safetensors files. docs/checkpoints.md specifies the format, which must stay readable."""
+
+from __future__ import annotations
+
+import json
+import os
+from collections import OrderedDict, defaultdict
+from collections.abc import Callable
+from types import NoneType
+from typing import Any
+
+import numpy as np
+
+from reprise import _core, _training, tree
+from reprise._core import Tensor
+from reprise.tree._nodes import keys_of, open_node
+from reprise.tree._structure import Keys, Structure, leaf_keys
+
+Path = str | os.PathLike[str]
+
+VERSION = 1
+_VERSION_KEY = "reprise.version"
+_TREE_KEY = "reprise.tree"
+
+_DTYPES = (_core.bool, _core.int32, _core.int64, _core.float32, _core.float64)
+_SEQUENCES: dict[str, type] = {"list": list, "tuple": tuple}
+_MAPPINGS: dict[str, type] = {"dict": dict, "ordered_dict": OrderedDict}
+_STORED_LEAVES: dict[str, Callable[[Tensor], Any]] = {
+    "tensor": lambda tensor: tensor,
+    "ndarray": np.array,
+    "numpy_scalar": lambda tensor: np.array(tensor)[()],
+    "number": lambda tensor: tensor.item(),
+}
+
+
+def _names(structure: Structure) -> dict[Keys, str]:
+    """Each leaf's name in a file: its path, with a tilde added for as long as that is taken."""
+    names, taken = {}, {"__metadata__"}
+    for keys in leaf_keys(structure):
+        name = "/".join([str(key) for key in keys]).encode("utf-8", "backslashreplace").decode()
+        while name in taken:
+            name += "~"
+        names[keys] = name
+        taken.add(name)
+    return names
+
+
+def _kind_of(leaf: Any) -> str | None:
+    if isinstance(leaf, Tensor):
+        return "tensor"
+    if type(leaf) is np.ndarray or isinstance(leaf, np.generic):
+        return None if leaf.dtype not in _DTYPES else "ndarray" if type(leaf) is np.ndarray else "numpy_scalar"
+    if type(leaf) in (bool, float) or (type(leaf) is int and -(2**63) <= leaf < 2**63):
+        return "number"
+    return "value" if type(leaf) in (int, str) else None
+
+
+def _encode_key(key: Any) -> Any:
+    if type(key) is tuple:
+        return [_encode_key(part) for part in key]
+    return key if type(key) in (str, int, bool, NoneType) or (type(key) is float and np.isfinite(key)) else str(key)
+
+
+def _decode_key(key: Any) -> Any:
+    return tuple([_decode_key(part) for part in key]) if type(key) is list else key
+
+
+def _encode(root: Any) -> tuple[list[list[Any]], dict[str, Tensor]]:
+    """A record for each node, parents first, and the tensors that the records name."""
+    names = _names(tree.structure(root))
+    records: list[list[Any]] = []
+    tensors = {}
+    waiting: list[tuple[Keys, Any]] = [((), root)]
+    while waiting:
+        keys, node = waiting.pop()
+        opened = open_node(node)
+        if opened is None:
+            kind = _kind_of(node)
+            if kind is None:
+                found = f"{type(node).__name__} of {node.dtype}" if hasattr(node, "dtype") else type(node).__name__
+                raise TypeError(
+                    f"save: the leaf at {names[keys]!r} is a {found}. A leaf must be a tensor, a NumPy array of a "
+                    "tensor's dtype, a number or a string"
+                )
+            records.append([kind, names[keys], node] if kind == "value" else [kind, names[keys]])
+            if kind != "value":
+                tensors[names[keys]] = _core.asarray(node)
+            continue
+        outline, _, values = opened
+        children = node if type(node) in (dict, defaultdict) else dict(zip(keys_of(outline), values, strict=True))
+        if node is None:
+            records.append(["none"])
+        elif isinstance(outline[1], int):
+            records.append(["tuple" if type(node) is tuple else "list", len(children)])
+        else:
+            records.append(["ordered_dict" if type(node) is OrderedDict else "dict", list(map(_encode_key, children))])
+        waiting.extend([((*keys, key), child) for key, child in reversed(children.items())])
+    return records, tensors
+
+
+def _decode(records: Any, tensors: dict[str, Tensor]) -> tuple[Any, dict[str, Any]]:
+    """The tree, and its leaves by name. The records are read backwards, so children are ready before their parent."""
+    built: list[Any] = []
+    leaves: dict[str, Any] = {}
+
+    def take(count: int) -> list[Any]:
+        if not 0 <= count <= len(built):
+            raise ValueError(f"a node claims {count} children")
+        return [built.pop() for _ in range(count)]
+
+    for record in reversed(records):
+        node: Any
+        match record:
+            case ["none"]:
+                node = None
+            case [str(kind), int(count)] if kind in _SEQUENCES:
+                node = _SEQUENCES[kind](take(count))
+            case [str(kind), list(keys)] if kind in _MAPPINGS:
+                node = _MAPPINGS[kind](zip(map(_decode_key, keys), take(len(keys)), strict=True))
+                if len(node) != len(keys):
+                    raise ValueError("a dict repeats a key")
+            case [str(kind), str(name)] if kind in _STORED_LEAVES and name in tensors and name not in leaves:
+                node = leaves[name] = _STORED_LEAVES[kind](tensors[name])
+            case ["value", str(name), int() | str() as value] if name not in tensors and name not in leaves:
+                node = leaves[name] = value
+            case _:
+                raise ValueError(f"it cannot use the record {str(record)[:100]}")
+        built.append(node)
+    if len(built) != 1:
+        raise ValueError(f"it has {len(built)} roots")
+    if unplaced := sorted(tensors.keys() - leaves.keys()):
+        raise ValueError(f"it has no place for the tensor {unplaced[0]!r}")
+    return built[0], leaves
+
+
+def _read(path: Path) -> tuple[Any, dict[str, Any]]:
+    tensors, metadata = _training.read_safetensors(path)
+    version = metadata.get(_VERSION_KEY)
+    if version is None:
+        return tensors, tensors
+    if version != str(VERSION):
+        raise ValueError(
+            f"cannot load {os.fspath(path)!r}: its format has version {version!r}, and this release of Reprise reads "
+            f"up to version {VERSION}. Upgrade Reprise"
+        )
+    try:
+        return _decode(json.loads(metadata.get(_TREE_KEY, "[]")), tensors)
+    except (ValueError, TypeError, RecursionError) as error:
+        raise ValueError(f"cannot load {os.fspath(path)!r}: its tree is malformed: {error}") from None
+
+
+def _form(leaf: Any) -> tuple[tuple[int, ...], np.dtype[Any]] | None:
+    if _kind_of(leaf) == "number":
+        leaf = np.asarray(leaf)
+    return (tuple(leaf.shape), np.dtype(leaf.dtype)) if hasattr(leaf, "shape") and hasattr(leaf, "dtype") else None
+
+
+def _describe(leaf: Any) -> str:
+    form = _form(leaf)
+    return f"a {type(leaf).__name__}" if form is None else f"shape {form[0]}, {form[1]}"
+
+
+def _converted(stored: Any, model: Any) -> Any:
+    """`stored` as the same kind of leaf as `model`, or None if it does not fit."""
+    if type(stored) is type(model) and type(model) in (int, str):
+        return stored
+    have, want = _form(stored), _form(model)
+    if have is None or want is None or have[0] != want[0] or want[1] not in _DTYPES or have[1].kind != want[1].kind:
+        return None
+    if want[1].kind != "f" and not np.can_cast(have[1], want[1]):
+        return None
+    return _STORED_LEAVES[_kind_of(model) or "tensor"](_core.asarray(stored, want[1]))
+
+
+def _rebuilt(path: Path, stored: dict[str, Any], like: Any) -> Any:
+    models, structure = tree.flatten(like)
+    names = list(_names(structure).values())
+    leaves, problems = [], []
+    for name, model in zip(names, models, strict=True):
+        leaves.append(_converted(stored[name], model) if name in stored else None)
+        if name not in stored:
+            problems.append(f"missing from the file: {name!r}")
+        elif leaves[-1] is None:
+            problems.append(f"misshapen: {name!r} has {_describe(stored[name])}, but `like` has {_describe(model)}")
+    problems += [f"extra in the file: {name!r}" for name in sorted(stored.keys() - set(names))]
+    if problems:
+        raise ValueError("\n  ".join([f"{os.fspath(path)!r} does not match `like`:", *problems]))
+    return tree.unflatten(structure, leaves)
+
+
+def save(path: Path, tree: Any) -> None:
+    """Write a tree to a safetensors file, with each leaf under its path.
+
+    Leaves may be tensors, NumPy arrays, numbers and strings. Whatever happens, the file at `path` is either the old one
+    or the whole new one.
+    """
+    records, tensors = _encode(tree)
+    metadata = {_VERSION_KEY: str(VERSION), _TREE_KEY: json.dumps(records, separators=(",", ":"))}
+    _training.write_safetensors(path, tensors, metadata)
+
+
+def load(path: Path, like: Any = None) -> Any:
+    """Read a tree from a safetensors file. No code from the file runs.
+
+    Lists, tuples and dicts come back as they were, other nodes as dicts or lists, and another program's file as one
+    flat dict. With `like`, the result has that tree's structure and dtypes, and a ValueError names every path that is
+    missing, extra or misshapen. A leaf of `like` needs only a shape and a dtype.
+    """
+    root, leaves = _read(path)
+    return root if like is None else _rebuilt(path, leaves, like)

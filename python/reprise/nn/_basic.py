@@ -1,0 +1,172 @@
+"""The layers that treat each position on its own, and `Sequential`."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+from numpy.typing import DTypeLike
+
+from reprise import _core, _layers
+from reprise._core import Tensor
+from reprise._reverse import stop_gradient
+from reprise.nn import initializers
+from reprise.nn._config import REQUIRED
+from reprise.nn._module import Initializer, Module, ParameterSpec
+
+
+class Layer(Module):
+    """A module with parameters of one dtype."""
+
+    class Config(Module.Config):
+        dtype: DTypeLike = "float32"
+
+    def _spec(self, *shape: int, initializer: Initializer | None = None) -> ParameterSpec:
+        return ParameterSpec(shape, self._config.dtype, initializer)
+
+    def _parameter(self, name: str) -> Tensor:
+        state = self.state
+        if state is None or name not in state:
+            raise ValueError(f"the state of {self.path()} has no {name!r}. Pass the whole tree from the root's init")
+        return state[name]
+
+
+class Affine(Layer):
+    """A layer with a weight whose last axis is its outputs, and perhaps a bias."""
+
+    class Config(Layer.Config):
+        input_dim: int = REQUIRED
+        output_dim: int = REQUIRED
+        bias: bool = True
+        initializer: Initializer | None = None
+
+    def _weight_and_bias_specs(self, *leading: int) -> dict[str, ParameterSpec]:
+        cfg = self._config
+        specs = {"weight": self._spec(*leading, cfg.output_dim, initializer=cfg.initializer)}
+        return specs | {"bias": self._spec(cfg.output_dim)} if cfg.bias else specs
+
+    def _weight_and_bias(self) -> tuple[Tensor, Tensor | None]:
+        return self._parameter("weight"), self._parameter("bias") if self._config.bias else None
+
+
+class Linear(Affine):
+    """`x @ weight + bias`, from `input_dim` features to `output_dim`."""
+
+    def param_specs(self) -> dict[str, ParameterSpec]:
+        return self._weight_and_bias_specs(self._config.input_dim)
+
+    def forward(self, x: Tensor) -> Tensor:
+        return _layers.linear(x, *self._weight_and_bias())
+
+
+class Embedding(Layer):
+    """A vector of `dim` features for each id below `num_embeddings`. They start with a length near 1."""
+
+    class Config(Layer.Config):
+        num_embeddings: int = REQUIRED
+        dim: int = REQUIRED
+        initializer: Initializer | None = None
+
+    def param_specs(self) -> dict[str, ParameterSpec]:
+        cfg = self._config
+        initializer = cfg.initializer or initializers.normal(cfg.dim**-0.5)
+        return {"weight": self._spec(cfg.num_embeddings, cfg.dim, initializer=initializer)}
+
+    def forward(self, ids: Tensor) -> Tensor:
+        return _layers.embed(ids, self._parameter("weight"))
+
+    def attend(self, x: Tensor) -> Tensor:
+        """Return the product of `x` with every vector: the logits of a model whose output shares this table."""
+        return _layers.linear(x, _core.transpose(self._parameter("weight")))
+
+
+class Dropout(Module):
+    """In training, zeroes each element with probability `rate` and scales the others to keep the mean."""
+
+    class Config(Module.Config):
+        rate: float = REQUIRED
+
+    def forward(self, x: Tensor) -> Tensor:
+        return _layers.dropout(self.prng_key, x, self._config.rate) if self.is_training else x
+
+
+class RMSNorm(Layer):
+    """Divides the last axis by its root mean square, then scales it."""
+
+    class Config(Layer.Config):
+        input_dim: int = REQUIRED
+        eps: float = 1e-6
+
+    def param_specs(self) -> dict[str, ParameterSpec]:
+        return {"scale": self._spec(self._config.input_dim, initializer=initializers.ones)}
+
+    def forward(self, x: Tensor) -> Tensor:
+        return _layers.rms_norm(x, self._parameter("scale"), self._config.eps)
+
+
+class LayerNorm(Layer):
+    """Standardises the last axis, then scales and shifts it."""
+
+    class Config(Layer.Config):
+        input_dim: int = REQUIRED
+        eps: float = 1e-5
+
+    def param_specs(self) -> dict[str, ParameterSpec]:
+        size = self._config.input_dim
+        return {"scale": self._spec(size, initializer=initializers.ones), "bias": self._spec(size)}
+
+    def forward(self, x: Tensor) -> Tensor:
+        return _layers.layer_norm(x, self._parameter("scale"), self._parameter("bias"), self._config.eps)
+
+
+class BatchNorm(Layer):
+    """Standardises each feature over all other axes, then scales and shifts it.
+
+    Training uses the batch's statistics, and adds state updates for their moving averages, which evaluation uses.
+    """
+
+    class Config(Layer.Config):
+        input_dim: int = REQUIRED
+        decay: float = 0.9
+        eps: float = 1e-5
+
+    def param_specs(self) -> dict[str, ParameterSpec]:
+        zeros = self._spec(self._config.input_dim)
+        ones = self._spec(self._config.input_dim, initializer=initializers.ones)
+        return {"scale": ones, "bias": zeros, "moving_mean": zeros, "moving_variance": ones}
+
+    def forward(self, x: Tensor) -> Tensor:
+        cfg = self._config
+        averages = self._parameter("moving_mean"), self._parameter("moving_variance")
+        mean, variance = _layers.batch_statistics(x) if self.is_training else stop_gradient(averages)
+        y = _layers.batch_norm(x, mean, variance, self._parameter("scale"), self._parameter("bias"), cfg.eps)
+        if self.is_training:
+            self.add_state_update("moving_mean", _layers.moving_average(averages[0], mean, cfg.decay))
+            self.add_state_update("moving_variance", _layers.moving_average(averages[1], variance, cfg.decay))
+        return y
+
+
+class Sequential(Module):
+    """Passes its input through `layers`, each a module's config or a plain function.
+
+    A module is named by its config, or else `layer<position>`.
+    """
+
+    class Config(Module.Config):
+        layers: Sequence[Module.Config | Callable[[Any], Any]] = REQUIRED
+
+    def __init__(self, cfg: Config, *, parent: Module | None) -> None:
+        super().__init__(cfg, parent=parent)
+        self._steps = [self._step(position, layer) for position, layer in enumerate(cfg.layers)]
+
+    def _step(self, position: int, layer: Any) -> Callable[[Any], Any]:
+        if isinstance(layer, Module.Config):
+            return self.add_child(layer.name or f"layer{position}", layer)
+        if not callable(layer) or isinstance(layer, type):
+            raise TypeError(f"{self.path()}: layer {position} must be a module's config or a function, not {layer!r}")
+        return layer
+
+    def forward(self, x: Any) -> Any:
+        for step in self._steps:
+            x = step(x)
+        return x

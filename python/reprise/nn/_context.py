@@ -1,0 +1,239 @@
+"""Invocation contexts: each thread's stack of them, and the pure calls that run in one."""
+
+from __future__ import annotations
+
+import threading
+from collections.abc import Callable, Mapping, Sequence
+from typing import TYPE_CHECKING, Any
+
+from reprise import _layers, tree
+from reprise._core import Tensor
+from reprise.nn import _outputs
+from reprise.nn._outputs import OutputCollection, OutputConflictError
+
+if TYPE_CHECKING:
+    from reprise.nn._module import Module
+
+_OVERRIDABLE = ("module", "state", "is_training", "prng_key", "output_collection")
+
+
+class _Stack(threading.local):
+    """Only the top is here. Whoever enters a context remembers the one below."""
+
+    top: InvocationContext | None = None
+
+
+_stack = _Stack()
+
+
+def current_context() -> InvocationContext | None:
+    """Return the innermost context of this thread, or None."""
+    return _stack.top
+
+
+def required_context(user: str) -> InvocationContext:
+    context = _stack.top
+    if context is None:
+        raise ValueError(
+            f"{user} needs an invocation context, and there is none. Call the module through rp.nn.functional, or "
+            "mark a method that needs no state with @rp.nn.nowrap"
+        )
+    return context
+
+
+def run_in(context: InvocationContext, function: Callable[..., Any], args: Sequence[Any], kwargs: Any) -> Any:
+    below = _stack.top
+    _stack.top = context
+    try:
+        return function(*args, **kwargs)
+    finally:
+        _stack.top = below
+
+
+def substate(state: Any, route: list[Module]) -> Any:
+    """The part of a state that belongs to the last module of a route. One without parameters need not have any."""
+    for module in route:
+        if state is None:
+            break
+        state = state.get(module._name, {})
+    return state
+
+
+class InvocationContext(tree.Node):
+    """All that one call of a module reads and writes, besides its arguments and its result."""
+
+    name: str = tree.field(static=True)
+    parent: InvocationContext | None = tree.field(repr=False)
+    module: Module = tree.field(static=True, repr=False)
+    state: Any
+    is_training: bool = tree.field(static=True)
+    prng_key: Tensor | None
+    output_collection: OutputCollection
+
+    def add_summary(self, name: str, value: Any) -> None:
+        """Record a value for logging, in place of any earlier one of that name."""
+        self._require_no_child(name)
+        self.output_collection.summaries[name] = value
+
+    def add_state_update(self, name: str, value: Any) -> None:
+        """Ask the caller to replace a part of the state. The state of this call does not change."""
+        self._require_no_child(name)
+        self.output_collection.state_updates[name] = value
+
+    def add_module_output(self, name: str, value: Any) -> None:
+        """Record a value for the modules above. Each name can be used once."""
+        self._require_no_child(name)
+        if name in self.output_collection.module_outputs:
+            raise OutputConflictError(f"{self.module.path()} already has a module output called {name!r}")
+        self.output_collection.module_outputs[name] = value
+
+    def functional(
+        self, method: Callable[..., Any], require_parent: bool = False, copy_args_tree: bool = True
+    ) -> Callable[..., tuple[Any, OutputCollection]]:
+        """Return a pure callable that runs `method` in a copy of this context and gives `(result, outputs)`.
+
+        It is a tree node whose only child is this context. With `require_parent`, this context's parent must be the
+        current one at each call. With `copy_args_tree`, `method` gets copies of the arguments' containers.
+        """
+        return _PureCall(self, method, require_parent, copy_args_tree)
+
+    def _require_no_child(self, name: str) -> None:
+        if name in self.module._children or _outputs.has_child(self.output_collection, name):
+            raise OutputConflictError(f"{self.module.path()} cannot call an output {name!r}: a child has that name")
+
+    def _child(self, name: str, module: Module, state: Any) -> InvocationContext:
+        collection = _outputs.add_child(self.output_collection, name)
+        return InvocationContext(name, self, module, state, self.is_training, self._key_for(name), collection)
+
+    def _key_for(self, name: str) -> Tensor | None:
+        return None if self.prng_key is None else _layers.derive_key(self.prng_key, name)
+
+    def _shares(self) -> list[tuple[str, Module, Any]]:
+        """The name, module and state of all that this context and those above it share, the nearest first."""
+        found = []
+        context: InvocationContext | None = self
+        while context is not None:
+            for name, route in context.module._shared_routes.items():
+                found.append((name, route[-1] if route else context.module, substate(context.state, route)))
+            context = context.parent
+        return found
+
+    def _share_of(self, module: Module) -> tuple[str, Module, Any]:
+        for share in self._shares():
+            if share[1] is module:
+                return share
+        raise ValueError(
+            f"{self.module.path()} cannot call {module.path()}, which is neither its descendant nor shared with it. "
+            "An ancestor of both can offer it with self.share(module, name)"
+        )
+
+    def _reach(self, module: Module) -> InvocationContext:
+        """The context in which a call of `module` from here runs."""
+        route = self.module._route_to(module)
+        if route is None:
+            return self._child(*self._share_of(module))
+        context = self
+        for step in route:
+            context = context._child(step._name, step, substate(context.state, [step]))
+        return context
+
+
+class child_context:
+    """Enters a context below the current one, as `with child_context(name, **overrides) as context:`.
+
+    By default its `module` is the child of that name, its `state` is that module's, `is_training` stays, `prng_key` is
+    derived from the current key and `name`, and its `output_collection` is nested under `name`.
+    """
+
+    def __init__(self, name: str, **overrides: Any) -> None:
+        if "parent" in overrides:
+            raise ValueError("child_context: parent cannot be overridden. It is always the current context")
+        for field in overrides:
+            if field not in _OVERRIDABLE:
+                raise TypeError(f"child_context: cannot override {field!r}, only {', '.join(_OVERRIDABLE)}")
+        self._name = name
+        self._overrides = overrides
+
+    def __enter__(self) -> InvocationContext:
+        self._parent = parent = required_context("child_context")
+        name, fields = self._name, dict(self._overrides)
+        if "module" not in fields:
+            if name not in parent.module._children:
+                raise ValueError(f"child_context: {parent.module.path()} has no child {name!r}. Pass module=...")
+            fields["module"] = parent.module._children[name]
+        if "state" not in fields:
+            route = parent.module._route_to(fields["module"])
+            fields["state"] = parent._share_of(fields["module"])[2] if route is None else substate(parent.state, route)
+        if "prng_key" not in fields:
+            fields["prng_key"] = parent._key_for(name)
+        if "output_collection" not in fields:
+            fields["output_collection"] = _outputs.add_child(parent.output_collection, name)
+        fields.setdefault("is_training", parent.is_training)
+        _stack.top = context = InvocationContext(name=name, parent=parent, **fields)
+        return context
+
+    def __exit__(self, kind: object, error: object, traceback: object) -> None:
+        _stack.top = self._parent
+
+
+def _with_new_containers(value: Any) -> Any:
+    leaves, structure = tree.flatten(value)
+    return tree.unflatten(structure, leaves)
+
+
+class _PureCall(tree.Node):
+    context: InvocationContext
+    method: Callable[..., Any] = tree.field(static=True)
+    require_parent: bool = tree.field(static=True)
+    copy_args_tree: bool = tree.field(static=True)
+
+    def __call__(self, /, *args: Any, **kwargs: Any) -> tuple[Any, OutputCollection]:
+        original = self.context
+        tree.raise_for_cycles({"context": original, "args": args, "kwargs": kwargs})
+        if self.require_parent and original.parent is not _stack.top:
+            current = "none" if _stack.top is None else f"that of {_stack.top.module.path()}"
+            raise ValueError(
+                f"the parent of the context {original.name!r} is not the current context, which is {current}. "
+                "rp.nn.functional cannot nest: inside a module, use child_context or context.functional"
+            )
+        if self.copy_args_tree:
+            args, kwargs = _with_new_containers((args, kwargs))
+        state, outputs = _with_new_containers((original.state, original.output_collection))
+        context = InvocationContext(
+            original.name, original.parent, original.module, state, original.is_training, original.prng_key, outputs
+        )
+        return run_in(context, self.method, args, kwargs), outputs
+
+
+def functional(
+    module: Module,
+    prng_key: Tensor | None,
+    state: Any,
+    inputs: Sequence[Any] | Mapping[str, Any],
+    *,
+    method: str = "forward",
+    is_training: bool,
+    drop_output_collections: Sequence[str] = ("module_outputs",),
+    copy_args_tree: bool = True,
+) -> tuple[Any, OutputCollection]:
+    """Call a module's method as a pure function of its key, state and inputs. Return `(result, outputs)`.
+
+    `inputs` are keywords if they are a dict, and otherwise positional. Dropped collections come back as `{}`.
+    """
+    for name in drop_output_collections:
+        if name not in OutputCollection._fields:
+            raise ValueError(f"functional: cannot drop {name!r}, only {', '.join(OutputCollection._fields)}")
+    context = InvocationContext("root", None, module, state, is_training, prng_key, OutputCollection({}, {}, {}))
+    call = context.functional(getattr(module, method), True, copy_args_tree)
+    if isinstance(inputs, (tuple, list)):
+        result, outputs = call(*inputs)
+    elif isinstance(inputs, (dict, Mapping)):
+        result, outputs = call(**inputs)
+    else:
+        raise TypeError(
+            f"functional: inputs must be a tuple, list or dict of arguments, not a {type(inputs).__name__}. "
+            "Pass a single argument as (x,)"
+        )
+    for name in drop_output_collections:
+        getattr(outputs, name).clear()
+    return result, outputs

@@ -1,0 +1,248 @@
+"""`Module`: a named part of a model, which holds its config and its children but no tensors."""
+
+from __future__ import annotations
+
+import dataclasses
+import inspect
+import math
+from collections.abc import Callable, Sequence
+from types import FunctionType
+from typing import Any, NamedTuple, TypeVar
+
+from numpy.typing import DTypeLike
+
+from reprise import _core, _layers, decorator, tree
+from reprise._core import Tensor
+from reprise.nn import _config
+from reprise.nn._config import REQUIRED
+from reprise.nn._context import InvocationContext, current_context, required_context, run_in
+
+Initializer = Callable[[Tensor, Any, Any], Any]
+
+_Method = TypeVar("_Method", bound=Callable[..., Any])
+_LETTERS = "abcdefghijklmnopqrstuvwxyz"
+_LEFT_ALONE = "__reprise_nowrap__"
+
+
+@dataclasses.dataclass(frozen=True)
+class ParameterSpec:
+    """One tensor of a module's state. `initializer(key, shape, dtype)` makes it.
+
+    The default is Glorot uniform, or zeros for fewer than two axes.
+    """
+
+    shape: Sequence[int]
+    dtype: DTypeLike = "float32"
+    initializer: Initializer | None = None
+
+
+class SharedModule(NamedTuple):
+    module: Module
+    state: Any
+
+
+def nowrap(method: _Method) -> _Method:
+    """Mark a public method of a module as one that runs as it is, with or without a context."""
+    setattr(method, _LEFT_ALONE, True)
+    return method
+
+
+def _in_context(method: Callable[..., Any], name: str) -> Callable[..., Any]:
+    def wrapper(self: Module, /, *args: Any, **kwargs: Any) -> Any:
+        context = current_context() or required_context(f"{self.path()}.{name}")
+        if context.module is self:
+            return wrapper.__wrapped__(self, *args, **kwargs)  # type: ignore[attr-defined]
+        return run_in(context._reach(self), wrapper.__wrapped__, (self, *args), kwargs)  # type: ignore[attr-defined]
+
+    return nowrap(decorator.make_decorator(method, wrapper, "in_context"))
+
+
+def _initial_value(spec: ParameterSpec, key: Tensor, where: str) -> Tensor:
+    shape = tuple(spec.shape)
+    if spec.initializer is None:
+        return _layers.glorot_uniform(key, shape, spec.dtype) if len(shape) >= 2 else _core.zeros(shape, spec.dtype)
+    value = _core.asarray(spec.initializer(key, spec.shape, spec.dtype), spec.dtype)
+    if value.shape != shape:
+        raise ValueError(f"the initializer of {where} gave shape {value.shape}, not {shape}")
+    return value
+
+
+class Module:
+    """The base of all layers and models. Build one with `default_config().set(...).instantiate()`.
+
+    Calling a module calls its `forward`. That method, like every public one that a subclass adds, runs in an invocation
+    context, from which it reads `state`, `is_training` and `prng_key`.
+    """
+
+    class Config(_config.Config):
+        name: str = REQUIRED
+
+    forward: Callable[..., Any]
+
+    def __init_subclass__(cls, **options: Any) -> None:
+        super().__init_subclass__(**options)
+        for name in dir(cls):
+            if name.startswith("_") or hasattr(Module, name):
+                continue
+            method = inspect.getattr_static(cls, name, None)
+            if isinstance(method, (FunctionType, decorator.Decorator)) and not hasattr(method, _LEFT_ALONE):
+                setattr(cls, name, _in_context(method, name))
+
+    @classmethod
+    def default_config(cls) -> Any:
+        """Return a fresh config for this class."""
+        cfg = cls.Config()
+        object.__setattr__(cfg, "_target", cls)
+        return cfg
+
+    def __init__(self, cfg: Any, *, parent: Module | None) -> None:
+        cfg._require_complete()
+        self._config = cfg.clone()
+        self._name: str = cfg.name
+        self._parent = parent
+        self._children: dict[str, Module] = {}
+        self._shared_routes: dict[str, list[Module]] = {}
+
+    def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
+        return self.forward(*args, **kwargs)
+
+    @property
+    def config(self) -> Any:
+        """A copy of the config that this module was built from."""
+        return self._config.clone()
+
+    @property
+    def name(self) -> str:
+        return self._name
+
+    @property
+    def parent(self) -> Module | None:
+        return self._parent
+
+    @property
+    def children(self) -> dict[str, Module]:
+        """The children by name, in the order in which they were added."""
+        return dict(self._children)
+
+    def path(self) -> str:
+        """Return the names from the root to this module, joined by dots."""
+        return self._name if self._parent is None else f"{self._parent.path()}.{self._name}"
+
+    def add_child(self, name: str, cfg: _config.Config) -> Any:
+        """Build a child from a config. It becomes `self.<name>`, and is returned."""
+        if not isinstance(name, str) or not name or name[0] not in _LETTERS or name.strip(_LETTERS + "0123456789_"):
+            raise ValueError(f"{self.path()}: the child name {name!r} does not match [a-z][a-z0-9_]*")
+        if name in self._children:
+            raise ValueError(f"{self.path()} already has a child called {name!r}")
+        if hasattr(type(self), name) or hasattr(self, name):
+            raise ValueError(f"{self.path()}: the child name {name!r} is already that of an attribute")
+        if not isinstance(cfg, Module.Config):
+            raise TypeError(f"{self.path()}: the child {name!r} needs a module's config, not a {type(cfg).__name__}")
+        child = self._children[name] = cfg.clone(name=name).instantiate(parent=self)
+        setattr(self, name, child)
+        return child
+
+    def share(self, descendant: Module, name: str) -> None:
+        """Let every module below this one call `descendant`, and find it with `shared(name)`."""
+        route = self._route_to(descendant)
+        if route is None:
+            raise ValueError(f"{self.path()} cannot share {descendant.path()}, which is not its descendant")
+        if name in self._shared_routes:
+            raise ValueError(f"{self.path()} already shares a module as {name!r}")
+        self._shared_routes[name] = route
+
+    def shared(self, name: str) -> SharedModule:
+        """Return `(module, state)` for what the nearest sharing ancestor offers under this name."""
+        for offered, module, state in self._own_context("shared")._shares():
+            if offered == name:
+                return SharedModule(module, state)
+        raise ValueError(f"no ancestor of {self.path()} shares a module as {name!r}")
+
+    def param_specs(self) -> dict[str, ParameterSpec]:
+        """Return this module's own parameters. Subclasses override it."""
+        return {}
+
+    def state_specs(self) -> dict[str, Any]:
+        """Return this module's parameters, with its children's nested under their names."""
+        return self._own_specs() | {name: child.state_specs() for name, child in self._children.items()}
+
+    def init(self, key: Tensor) -> dict[str, Any]:
+        """Return fresh tensors for `state_specs()`. Each depends only on `key` and on its own path."""
+        state: dict[str, Any] = {}
+        for name, spec in self._own_specs().items():
+            state[name] = _initial_value(spec, _layers.derive_key(key, name), f"{self.path()}.{name}")
+        for name, child in self._children.items():
+            state[name] = child.init(_layers.derive_key(key, name))
+        return state
+
+    @property
+    def state(self) -> Any:
+        """This module's part of the state of the current call."""
+        return self._own_context("state").state
+
+    @property
+    def is_training(self) -> bool:
+        return self._own_context("is_training").is_training
+
+    @property
+    def prng_key(self) -> Any:
+        return self._own_context("prng_key").prng_key
+
+    def add_summary(self, name: str, value: Any) -> None:
+        """Record a value for logging, in place of any earlier one of that name."""
+        self._own_context("add_summary").add_summary(name, value)
+
+    def add_state_update(self, name: str, value: Any) -> None:
+        """Ask the caller to replace a part of this module's state. `self.state` does not change."""
+        self._own_context("add_state_update").add_state_update(name, value)
+
+    def add_module_output(self, name: str, value: Any) -> None:
+        """Record a value for the modules above. Each name can be used once."""
+        self._own_context("add_module_output").add_module_output(name, value)
+
+    def _own_context(self, attribute: str) -> InvocationContext:
+        context = current_context() or required_context(f"{self.path()}.{attribute}")
+        if context.module is not self:
+            raise ValueError(
+                f"{self.path()}.{attribute} was used in the context of {context.module.path()}. "
+                "Use it inside one of the module's own methods"
+            )
+        return context
+
+    def _own_specs(self) -> dict[str, Any]:
+        specs = dict(self.param_specs())
+        for name in specs:
+            if name in self._children:
+                raise ValueError(f"{self.path()} has both a parameter and a child called {name!r}")
+        return specs
+
+    def _route_to(self, descendant: Module) -> list[Module] | None:
+        """The modules below this one on the way to `descendant`, which is the last. None if it is not below."""
+        route = []
+        module: Module | None = descendant
+        while module is not self:
+            if module is None:
+                return None
+            route.append(module)
+            module = module._parent
+        return route[::-1]
+
+    def __repr__(self) -> str:
+        return f"<{type(self).__name__} {self.path()}>" if hasattr(self, "_parent") else super().__repr__()
+
+    def __str__(self) -> str:
+        rows = self._rows("")
+        width = max([len(label) for label, _ in rows])
+        digits = len(f"{rows[0][1]:,}")
+        return "\n".join([f"{label:<{width}}  {count:>{digits},}" for label, count in rows])
+
+    def _rows(self, indent: str) -> list[tuple[str, int]]:
+        """A label and a parameter count for this module, and for each parameter and module below it."""
+        total = sum([math.prod(spec.shape) for spec in tree.leaves(self.state_specs())])
+        rows = [(f"{indent}{self._name}: {type(self).__name__}", total)]
+        for name, spec in self._own_specs().items():
+            dtype = _core.result_type(spec.dtype).name
+            rows.append((f"{indent}  {name}: {tuple(spec.shape)}, {dtype}", math.prod(spec.shape)))
+        for child in self._children.values():
+            rows += child._rows(indent + "  ")
+        return rows

@@ -1,0 +1,74 @@
+"""Masks, which choose the parameters that an optimiser acts on."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+
+from reprise import _core, _training, tree
+from reprise.optim._optimizer import Optimizer
+from reprise.tree._structure import leaves_like, spread_prefix
+
+Mask = Any  # A tree of bools, each for a leaf or a whole subtree; or a function from the parameters to such a tree.
+
+
+def path_mask(params: Any, *patterns: str, invert: bool = False) -> Any:
+    """Return a tree of bools like `params`, true where the path fits a shell pattern such as "*/bias".
+
+    `*` also crosses slashes. A pattern that fits no path is a ValueError. `invert` chooses the other leaves.
+    """
+    paths, structure = tree.flatten(tree.paths(params))
+    for pattern in patterns:
+        if not isinstance(pattern, str):
+            raise TypeError(f"path_mask: each pattern must be a string, not a {type(pattern).__name__}")
+        if not any([_training.matches_path(pattern, path) for path in paths]):
+            raise ValueError(f"path_mask: {pattern!r} fits no path. The first paths are: {', '.join(paths[:8])}")
+    fits = [any([_training.matches_path(pattern, path) for pattern in patterns]) for path in paths]
+    return tree.unflatten(structure, [fit != bool(invert) for fit in fits])
+
+
+def flags_of(mask: Mask, params: Any) -> list[bool]:
+    """One bool for each leaf of `params`."""
+    choices = mask(params) if callable(mask) else mask
+    flags = spread_prefix(choices, tree.structure(params), "the mask and the parameters")
+    for flag in flags:
+        if not isinstance(flag, (bool, np.bool_)):
+            raise TypeError(f"a mask holds bools, not {flag!r}. Make one from patterns with optim.path_mask")
+    return flags
+
+
+_FROZEN = Optimizer(lambda params: (), lambda grads, state, params: (tree.map(_core.zeros_like, params), state))
+
+
+def masked(optimizer: Optimizer, mask: Mask, otherwise: Optimizer | None = None) -> Optimizer:
+    """Use `optimizer` for the parameters that `mask` chooses, and `otherwise` for the rest.
+
+    By default the rest stay fixed. Each of the two optimisers sees None in place of the other's leaves.
+    """
+    others = _FROZEN if otherwise is None else otherwise
+
+    def divide(values: Any, params: Any, flags: list[bool]) -> list[Any]:
+        structure = tree.structure(params)
+        pairs = list(
+            zip(leaves_like(structure, values, "masked: the parameters and their gradients"), flags, strict=True)
+        )
+        return [
+            tree.unflatten(structure, [leaf if flag == side else None for leaf, flag in pairs])
+            for side in (True, False)
+        ]
+
+    def init(params: Any) -> tuple[Any, Any]:
+        chosen, rest = divide(params, params, flags_of(mask, params))
+        return optimizer.init(chosen), others.init(rest)
+
+    def update(grads: Any, state: tuple[Any, Any], params: Any) -> tuple[Any, tuple[Any, Any]]:
+        flags = flags_of(mask, params)
+        gradients, parameters = divide(grads, params, flags), divide(params, params, flags)
+        chosen, chosen_state = optimizer.update(gradients[0], state[0], parameters[0])
+        rest, rest_state = others.update(gradients[1], state[1], parameters[1])
+        sources = {True: iter(tree.leaves(chosen)), False: iter(tree.leaves(rest))}
+        updates = [next(sources[bool(flag)]) for flag in flags]
+        return tree.unflatten(tree.structure(params), updates), (chosen_state, rest_state)
+
+    return Optimizer(init, update)

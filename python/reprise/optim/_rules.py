@@ -1,0 +1,105 @@
+"""The built-in optimisers. Their maths is native: these only take trees apart and put them together."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import Any
+
+from reprise import _core, _training, tree
+from reprise._core import Tensor
+from reprise.optim._masks import Mask, flags_of
+from reprise.optim._optimizer import Optimizer
+from reprise.optim._schedules import Rate, rate_at, require_positive
+from reprise.tree._structure import leaves_like
+
+
+def _require_fraction(operation: str, name: str, value: Any) -> None:
+    if isinstance(value, (int, float)) and not 0 <= value < 1:
+        raise ValueError(f"{operation}: {name} must be at least 0 and below 1, not {value}")
+
+
+def _initial_state(params: Any, *slots: str) -> dict[str, Any]:
+    for path, leaf in tree.items(params):
+        if not _core.is_float(leaf):
+            raise TypeError(f"only floats can be trained, and {path!r} holds none. Leave it out with optim.masked")
+    return {"count": _core.zeros((), _core.int64)} | {slot: tree.map(_core.zeros_like, params) for slot in slots}
+
+
+def sgd(learning_rate: Rate, momentum: float = 0.0, nesterov: bool = False) -> Optimizer:
+    """Gradient descent. With momentum it follows `velocity = momentum * velocity + gradient`."""
+    _require_fraction("sgd", "momentum", momentum)
+    slots = () if isinstance(momentum, (int, float)) and momentum == 0 else ("velocity",)
+
+    def update(grads: Any, state: dict[str, Any], params: Any = None) -> tuple[Any, dict[str, Any]]:
+        gradients, structure = tree.flatten(grads)
+        velocities = leaves_like(structure, state["velocity"], "sgd: the gradients and the state") if slots else []
+        rate = rate_at(learning_rate, state["count"])
+        updates, velocities = _training.sgd(gradients, velocities, rate, momentum, nesterov)
+        kept = {slot: tree.unflatten(structure, velocities) for slot in slots}
+        return tree.unflatten(structure, updates), {"count": state["count"] + 1} | kept
+
+    return Optimizer(lambda params: _initial_state(params, *slots), update)
+
+
+def adam(learning_rate: Rate, b1: float = 0.9, b2: float = 0.999, eps: float = 1e-8) -> Optimizer:
+    """Adam, as Kingma and Ba give it."""
+    _require_fraction("adam", "b1", b1)
+    _require_fraction("adam", "b2", b2)
+
+    def update(grads: Any, state: dict[str, Any], params: Any = None) -> tuple[Any, dict[str, Any]]:
+        gradients, structure = tree.flatten(grads)
+        means = leaves_like(structure, state["mean"], "adam: the gradients and the state")
+        variances = leaves_like(structure, state["variance"], "adam: the gradients and the state")
+        count = state["count"]
+        results = _training.adam(gradients, means, variances, count, rate_at(learning_rate, count), b1, b2, eps)
+        updates, mean, variance = [tree.unflatten(structure, leaves) for leaves in results]
+        return updates, {"count": count + 1, "mean": mean, "variance": variance}
+
+    return Optimizer(lambda params: _initial_state(params, "mean", "variance"), update)
+
+
+def adamw(
+    learning_rate: Rate,
+    b1: float = 0.9,
+    b2: float = 0.999,
+    eps: float = 1e-8,
+    weight_decay: float = 0.01,
+    mask: Mask = True,
+) -> Optimizer:
+    """Adam that also shrinks the parameters which `mask` chooses, by `learning_rate * weight_decay` of themselves."""
+    plain = adam(learning_rate, b1, b2, eps)
+
+    def update(grads: Any, state: dict[str, Any], params: Any) -> tuple[Any, dict[str, Any]]:
+        amount = rate_at(learning_rate, state["count"]) * weight_decay
+        updates, state = plain.update(grads, state, params)
+        leaves, structure = tree.flatten(params)
+        chosen = [leaf if flag else None for leaf, flag in zip(leaves, flags_of(mask, params), strict=True)]
+        changes = leaves_like(structure, updates, "adamw: the parameters and their gradients")
+        return tree.unflatten(structure, _training.decay_weights(changes, chosen, amount)), state
+
+    return Optimizer(plain.init, update)
+
+
+def global_norm(grads: Any) -> Tensor:
+    """Return the length of all of a tree's leaves as one vector, in float64."""
+    return _training.global_norm(tree.leaves(grads))
+
+
+def _stateless(transform: Callable[[list[Any]], list[Tensor]]) -> Optimizer:
+    def update(grads: Any, state: tuple[()], params: Any = None) -> tuple[Any, tuple[()]]:
+        gradients, structure = tree.flatten(grads)
+        return tree.unflatten(structure, transform(gradients)), state
+
+    return Optimizer(lambda params: (), update)
+
+
+def clip_by_global_norm(max_norm: float) -> Optimizer:
+    """Scale all gradients down together, to a `global_norm` of at most `max_norm`. It goes first in a `chain`."""
+    require_positive("clip_by_global_norm", "max_norm", max_norm)
+    return _stateless(lambda gradients: _training.clip_by_global_norm(gradients, max_norm))
+
+
+def clip(limit: float) -> Optimizer:
+    """Limit each element of the gradients to the range from `-limit` to `limit`. It goes first in a `chain`."""
+    require_positive("clip", "limit", limit)
+    return _stateless(lambda gradients: [_core.clip(gradient, -limit, limit) for gradient in gradients])

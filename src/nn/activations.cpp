@@ -1,0 +1,85 @@
+// Activation functions.
+#include <cmath>
+#include <numbers>
+
+#include "nn/checks.h"
+#include "ops/helpers.h"
+#include "reprise/arrange.h"
+#include "reprise/nn.h"
+#include "reprise/scopes.h"
+
+namespace rp::nn {
+namespace {
+
+// exp(-|x|), which cannot overflow. Unlike `abs`, the choice keeps a one-sided derivative at zero.
+Tensor decaying(const Tensor& x, const Tensor& is_negative) { return exp(where(is_negative, x, -x)); }
+
+Tensor less_its_peak(std::string_view operation, const Tensor& x, std::int64_t axis) {
+  const Tensor values = as_floats(x);
+  const int along = ops::checked_axis(operation, axis, x.ndim());
+  return x.size() == 0 ? values : values - stop_gradient(max(values, along, true));
+}
+
+constexpr Operation<UnaryFunction> table[] = {
+    {"relu", "", relu, "Return x where it is positive, and 0 elsewhere."},
+    {"elu", "", elu, "Return x where it is positive, and exp(x) - 1 elsewhere."},
+    {"sigmoid", "", sigmoid, "Return 1 / (1 + exp(-x))."},
+    {"log_sigmoid", "", log_sigmoid, "Return log(sigmoid(x))."},
+    {"softplus", "", softplus, "Return log(1 + exp(x))."},
+    {"silu", "", silu, "Return x * sigmoid(x)."},
+    {"gelu", "", gelu, "Return x times the standard normal distribution function of x."},
+    {"gelu_tanh", "", gelu_tanh, "Return the approximation of gelu that GPT-2 uses."},
+};
+
+}  // namespace
+
+std::span<const Operation<UnaryFunction>> activations() { return table; }
+
+Tensor relu(const Tensor& x) { return where(x <= 0, 0, x); }
+
+Tensor leaky_relu(const Tensor& x, const Tensor& slope) { return where(x < 0, slope * x, x); }
+
+Tensor elu(const Tensor& x) {
+  const Tensor is_positive = x > 0;
+  return where(is_positive, x, expm1(where(is_positive, 0, x)));
+}
+
+Tensor sigmoid(const Tensor& x) {
+  const Tensor is_negative = x < 0;
+  const Tensor small = decaying(as_floats(x), is_negative);
+  return where(is_negative, small, 1) / (1 + small);
+}
+
+Tensor softplus(const Tensor& x) {
+  const Tensor is_negative = x < 0;
+  return where(is_negative, 0, x) + log1p(decaying(as_floats(x), is_negative));
+}
+
+Tensor log_sigmoid(const Tensor& x) { return -softplus(-as_floats(x)); }
+
+Tensor silu(const Tensor& x) { return x * sigmoid(x); }
+
+Tensor gelu(const Tensor& x) { return x * (0.5 + 0.5 * erf(x * (1 / std::numbers::sqrt2))); }
+
+Tensor gelu_tanh(const Tensor& x) {
+  const double scale = std::sqrt(2 / std::numbers::pi);
+  return x * (0.5 + 0.5 * tanh(x * (scale + 0.044715 * scale * x * x)));
+}
+
+Tensor softmax(const Tensor& x, std::int64_t axis) {
+  const Tensor weights = exp(less_its_peak("softmax", x, axis));
+  return weights / sum(weights, axis, true);
+}
+
+Tensor log_softmax(const Tensor& x, std::int64_t axis) {
+  const Tensor shifted = less_its_peak("log_softmax", x, axis);
+  return shifted - log(sum(exp(shifted), axis, true));
+}
+
+Tensor one_hot(const Tensor& labels, std::int64_t classes, DType dtype) {
+  ops::check_shape("one_hot", {classes});
+  require_ids("one_hot", "labels", labels, classes);
+  return astype(expand_dims(labels, -1) == ops::iota({classes}), dtype);
+}
+
+}  // namespace rp::nn

@@ -1,0 +1,79 @@
+// Attention and its cache of keys and values.
+#include <cmath>
+#include <limits>
+
+#include "core/fail.h"
+#include "nn/checks.h"
+#include "ops/helpers.h"
+#include "reprise/arrange.h"
+#include "reprise/indexing.h"
+#include "reprise/nn.h"
+#include "reprise/scopes.h"
+
+namespace rp::nn {
+namespace {
+
+using namespace ops;
+
+std::int64_t from_end(const Tensor& x, int axis) { return x.shape()[x.ndim() + axis]; }
+
+Tensor heads_first(const Tensor& x) { return swapaxes(x, -3, -2); }
+
+// A softmax over the visible scores, and zeros in a row that has none.
+Tensor masked_softmax(const Tensor& scores, const Tensor& visible) {
+  constexpr double hidden = -std::numeric_limits<double>::infinity();
+  const Tensor kept = where(visible, scores, hidden);
+  const Tensor peak = stop_gradient(max(kept, -1, true));
+  const Tensor is_blind = peak == hidden;
+  const Tensor weights = exp(kept - where(is_blind, 0, peak));
+  return weights / where(is_blind, 1, sum(weights, -1, true));
+}
+
+}  // namespace
+
+Tensor attention(const Tensor& queries, const Tensor& keys, const Tensor& values, const AttentionOptions& options) {
+  require_rank("attention", "queries", queries, 3);
+  require_rank("attention", "keys", keys, 3);
+  require_rank("attention", "values", values, 3);
+  if (from_end(queries, -1) != from_end(keys, -1) || from_end(queries, -2) != from_end(keys, -2) ||
+      from_end(keys, -2) != from_end(values, -2) || from_end(keys, -3) != from_end(values, -3) ||
+      from_end(keys, -3) == 0) {
+    fail<ValueError>("attention: queries ", queries.shape(), ", keys ", keys.shape(), " and values ", values.shape(),
+                     " do not fit. Each is (..., positions, heads, features), with at least one key");
+  }
+  const double scale = 1 / std::sqrt(static_cast<double>(from_end(queries, -1)));
+  const Tensor scores = matmul(heads_first(queries * scale), matrix_transpose(heads_first(keys)));
+  require_mask("attention", options.mask, scores.shape());
+
+  Tensor visible = options.mask;
+  if (options.first_position.defined()) {
+    require_shape("attention", "first position", options.first_position, {});
+    const Tensor causal = iota({from_end(keys, -3)}) <= iota({from_end(queries, -3), 1}) + options.first_position;
+    visible = visible.defined() ? visible & causal : causal;
+  }
+  const Tensor weights = visible.defined() ? masked_softmax(scores, visible) : softmax(scores);
+  return heads_first(matmul(dropout(options.dropout_key, weights, options.dropout_rate), heads_first(values)));
+}
+
+Tensor extend_cache(const Tensor& cache, const Tensor& entries, const Tensor& start) {
+  require_rank("extend_cache", "cache", cache, 3);
+  require_rank("extend_cache", "entries", entries, 3);
+  const std::int64_t capacity = from_end(cache, -3);
+  const std::int64_t count = from_end(entries, -3);
+  Shape expected = cache.shape();
+  expected[cache.ndim() - 3] = count;
+  require_shape("extend_cache", "entries", entries, expected);
+  require_shape("extend_cache", "start", start, {});
+  if (!holds((start >= 0) & (start <= capacity - count))) {
+    fail<ValueError>("extend_cache: a cache for ", capacity, " positions has no room for ", count,
+                     " more. Make it with a larger capacity");
+  }
+  // Choosing, unlike writing, works whichever of the three arguments a vmap maps over.
+  const Tensor sources = iota({capacity}) - start;
+  const Tensor is_new = reshape((sources >= 0) & (sources < count), {capacity, 1, 1});
+  const Tensor fresh = cast(entries, cache.dtype());
+  if (count == 0) return copy(cache);
+  return where(is_new, count == 1 ? fresh : take(fresh, clip(sources, 0, count - 1), -3), cache);
+}
+
+}  // namespace rp::nn

@@ -1,0 +1,260 @@
+// A file is the header's length as 8 bytes, the header in JSON, then the tensors' bytes with no gaps.
+#include "reprise/safetensors.h"
+
+#include <algorithm>
+#include <bit>
+#include <cmath>
+#include <cstring>
+#include <limits>
+#include <nlohmann/json.hpp>
+#include <utility>
+#include <vector>
+
+#include "core/fail.h"
+#include "core/file.h"
+
+namespace rp::safetensors {
+namespace {
+
+static_assert(std::endian::native == std::endian::little, "the format is little-endian");
+
+using Json = nlohmann::json;
+using Bytes = std::vector<std::byte>;
+
+constexpr const char* metadata_key = "__metadata__";
+constexpr std::uint64_t max_header_size = 100'000'000;  // The format's own limit.
+constexpr std::uint64_t max_bytes = std::uint64_t{1} << 60;
+
+float from_half(std::uint16_t bits) {
+  const int exponent = (bits >> 10) & 31;
+  const int fraction = bits & 1023;
+  float size = std::ldexp(static_cast<float>(exponent == 0 ? fraction : fraction + 1024), std::max(exponent, 1) - 25);
+  if (exponent == 31) size = fraction == 0 ? std::numeric_limits<float>::infinity() : std::nanf("");
+  return (bits >> 15) != 0 ? -size : size;
+}
+
+float from_bfloat(std::uint16_t bits) { return std::bit_cast<float>(std::uint32_t{bits} << 16); }
+
+std::int64_t from_unsigned(std::uint64_t value) {
+  if (!std::in_range<std::int64_t>(value)) fail<ValueError>("the U64 value ", value, " does not fit int64");
+  return static_cast<std::int64_t>(value);
+}
+
+template <class From, class To>
+To same_value(From value) {
+  return static_cast<To>(value);
+}
+
+template <class From, class To, To (*convert)(From) = same_value<From, To>>
+Bytes converted(const Bytes& stored) {
+  const std::size_t count = stored.size() / sizeof(From);
+  Bytes result(count * sizeof(To));
+  for (std::size_t i = 0; i < count; ++i) {
+    From element;
+    std::memcpy(&element, &stored[i * sizeof(From)], sizeof(From));
+    const To value = convert(element);
+    std::memcpy(&result[i * sizeof(To)], &value, sizeof(To));
+  }
+  return result;
+}
+
+struct Encoding {
+  std::string_view name;
+  std::uint64_t size;
+  DType dtype;
+  Bytes (*decode)(const Bytes&) = nullptr;
+};
+
+// A dtype is written in the first encoding that has it.
+constexpr Encoding encodings[] = {
+    {"F64", 8, DType::Float64},
+    {"F32", 4, DType::Float32},
+    {"I64", 8, DType::Int64},
+    {"I32", 4, DType::Int32},
+    {"BOOL", 1, DType::Bool, converted<std::uint8_t, bool>},
+    {"F16", 2, DType::Float32, converted<std::uint16_t, float, from_half>},
+    {"BF16", 2, DType::Float32, converted<std::uint16_t, float, from_bfloat>},
+    {"I16", 2, DType::Int32, converted<std::int16_t, std::int32_t>},
+    {"I8", 1, DType::Int32, converted<std::int8_t, std::int32_t>},
+    {"U64", 8, DType::Int64, converted<std::uint64_t, std::int64_t, from_unsigned>},
+    {"U32", 4, DType::Int64, converted<std::uint32_t, std::int64_t>},
+    {"U16", 2, DType::Int32, converted<std::uint16_t, std::int32_t>},
+    {"U8", 1, DType::Int32, converted<std::uint8_t, std::int32_t>},
+};
+
+struct Entry {
+  std::string name;
+  const Encoding* encoding = nullptr;
+  Shape shape;
+  std::uint64_t begin = 0;
+  std::uint64_t end = 0;
+};
+
+Shape counts_of(const std::string& name, const Json& description, const char* field) {
+  const auto is_count = [](const Json& item) {
+    return item.is_number_unsigned() && item.get<std::uint64_t>() <= max_bytes;
+  };
+  const auto list = description.find(field);
+  if (list == description.end() || !list->is_array() || list->size() > max_rank ||
+      !std::all_of(list->begin(), list->end(), is_count)) {
+    fail<ValueError>("the tensor '", name, "' has no valid ", field);
+  }
+  Shape counts;
+  for (const Json& item : *list) counts.push_back(item.get<std::int64_t>());
+  return counts;
+}
+
+const Encoding& encoding_of(const std::string& name, const Json& description) {
+  const auto field = description.find("dtype");
+  if (field == description.end() || !field->is_string()) fail<ValueError>("the tensor '", name, "' has no valid dtype");
+  const auto& dtype = field->get_ref<const std::string&>();
+  const auto* found = std::ranges::find(encodings, dtype, &Encoding::name);
+  if (found == std::end(encodings)) fail<ValueError>("the tensor '", name, "' has the unsupported dtype '", dtype, "'");
+  return *found;
+}
+
+Entry parse_entry(const std::string& name, const Json& description) {
+  Entry entry{name, &encoding_of(name, description), counts_of(name, description, "shape")};
+  const Shape offsets = counts_of(name, description, "data_offsets");
+  if (offsets.size() != 2 || offsets[0] > offsets[1])
+    fail<ValueError>("the tensor '", name, "' has no valid data_offsets");
+  entry.begin = offsets[0];
+  entry.end = offsets[1];
+  std::uint64_t span = entry.encoding->size;
+  for (const std::int64_t extent : entry.shape) {
+    const auto length = static_cast<std::uint64_t>(std::max<std::int64_t>(extent, 1));
+    if (length > max_bytes / span) fail<ValueError>("the tensor '", name, "' has the impossible shape ", entry.shape);
+    span *= length;
+  }
+  const std::uint64_t needed = entry.encoding->size * element_count(entry.shape);
+  if (needed != entry.end - entry.begin) {
+    fail<ValueError>("the tensor '", name, "' of shape ", entry.shape, " needs ", needed,
+                     " bytes, but its offsets span ", entry.end - entry.begin);
+  }
+  return entry;
+}
+
+std::map<std::string, std::string> parse_metadata(const Json& metadata) {
+  if (metadata.is_null()) return {};
+  const auto is_text = [](const Json& value) { return value.is_string(); };
+  if (!metadata.is_object() || !std::all_of(metadata.begin(), metadata.end(), is_text)) {
+    fail<ValueError>("its metadata does not map strings to strings");
+  }
+  return metadata.get<std::map<std::string, std::string>>();
+}
+
+// Returns the header, and how many bytes follow it.
+std::pair<Json, std::uint64_t> read_header(InputFile& file) {
+  std::uint64_t length = 0;
+  if (!file.read(&length, sizeof length)) fail<ValueError>("it is cut short: it has only ", file.size(), " bytes");
+  if (length > max_header_size) fail<ValueError>("it is not a safetensors file: its header claims ", length, " bytes");
+  std::string text(std::min(length, file.size()), ' ');
+  if (length + sizeof length > file.size() || !file.read(text.data(), text.size())) {
+    fail<ValueError>("it is cut short inside its header of ", length, " bytes");
+  }
+  Json header = Json::parse(text, nullptr, false);
+  if (!header.is_object()) fail<ValueError>("its header is not a JSON object");
+  return {std::move(header), file.size() - sizeof length - length};
+}
+
+// Sorts the entries into the file's order. They must cover its data exactly.
+void lay_out(std::vector<Entry>& entries, std::uint64_t available) {
+  std::ranges::sort(entries, {}, [](const Entry& entry) { return std::pair(entry.begin, entry.end); });
+  std::uint64_t end = 0;
+  for (const Entry& entry : entries) {
+    if (entry.begin != end) {
+      fail<ValueError>("the tensor '", entry.name, entry.begin < end ? "' overlaps another" : "' follows a gap");
+    }
+    end = entry.end;
+  }
+  if (end > available) fail<ValueError>("it is cut short: its tensors need ", end, " bytes, but it holds ", available);
+  if (end < available) fail<ValueError>("it has ", available - end, " stray bytes after its last tensor");
+}
+
+Contents read_contents(InputFile& file) {
+  const auto [header, available] = read_header(file);
+  Contents contents;
+  std::vector<Entry> entries;
+  for (auto item = header.begin(); item != header.end(); ++item) {
+    if (item.key() == metadata_key) {
+      contents.metadata = parse_metadata(item.value());
+    } else {
+      entries.push_back(parse_entry(item.key(), item.value()));
+    }
+  }
+  lay_out(entries, available);
+  Bytes bytes;
+  for (const Entry& entry : entries) {
+    bytes.resize(entry.end - entry.begin);
+    if (!file.read(bytes.data(), bytes.size()))
+      fail<ValueError>("it is cut short inside the tensor '", entry.name, "'");
+    if (entry.encoding->decode != nullptr) bytes = entry.encoding->decode(bytes);
+    contents.tensors.emplace(entry.name, Tensor::from_bytes(bytes.data(), entry.shape, entry.encoding->dtype));
+  }
+  return contents;
+}
+
+// Wider elements come first, so that every tensor is aligned for readers that map the file.
+std::vector<Entry> plan_entries(const Contents& contents) {
+  std::vector<Entry> entries;
+  for (const auto& [name, tensor] : contents.tensors) {
+    if (name == metadata_key || !tensor.defined()) fail<ValueError>("cannot save '", name, "' as a tensor");
+    entries.push_back({name, std::ranges::find(encodings, tensor.dtype(), &Encoding::dtype), tensor.shape()});
+  }
+  std::ranges::stable_sort(entries, std::greater(), [](const Entry& entry) { return entry.encoding->size; });
+  std::uint64_t end = 0;
+  for (Entry& entry : entries) {
+    entry.begin = end;
+    entry.end = end += entry.encoding->size * element_count(entry.shape);
+  }
+  return entries;
+}
+
+std::string header_text(const std::vector<Entry>& entries, const Contents& contents) {
+  Json header = Json::object();
+  if (!contents.metadata.empty()) header[metadata_key] = contents.metadata;
+  for (const Entry& entry : entries) {
+    Json& description = header[entry.name];
+    description["dtype"] = entry.encoding->name;
+    description["shape"] = std::vector(entry.shape.begin(), entry.shape.end());
+    description["data_offsets"] = {entry.begin, entry.end};
+  }
+  std::string text;
+  try {
+    text = header.dump();
+  } catch (const Json::type_error&) {
+    fail<ValueError>("cannot save a name or metadata that is not UTF-8");
+  }
+  text.resize((text.size() + 7) / 8 * 8, ' ');
+  if (text.size() > max_header_size) fail<ValueError>("cannot save a header of over ", max_header_size, " bytes");
+  return text;
+}
+
+}  // namespace
+
+void write(const std::filesystem::path& path, const Contents& contents) {
+  const std::vector<Entry> entries = plan_entries(contents);
+  const std::string header = header_text(entries, contents);
+  const std::uint64_t length = header.size();
+  AtomicFile file(path);
+  file.write(&length, sizeof length);
+  file.write(header.data(), header.size());
+  Bytes bytes;
+  for (const Entry& entry : entries) {
+    bytes.resize(entry.end - entry.begin);
+    contents.tensors.at(entry.name).read(bytes.data());
+    file.write(bytes.data(), bytes.size());
+  }
+  file.commit();
+}
+
+Contents read(const std::filesystem::path& path) {
+  InputFile file(path);
+  try {
+    return read_contents(file);
+  } catch (const ValueError& error) {
+    fail<ValueError>("cannot load '", path.string(), "': ", error.what());
+  }
+}
+
+}  // namespace rp::safetensors

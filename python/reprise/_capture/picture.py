@@ -25,26 +25,33 @@ def _step(name: str, step: Step) -> Iterator[str]:
     if len(step.operations) > len(shown):
         shown.append(f"and {len(step.operations) - len(shown)} more")
     yield f"    subgraph cluster_{name} {{"
-    yield f'      label={quote(f"{step.kind} {step.shape}")}; style="filled,rounded"; fillcolor="#dce9f7";'
+    yield f'      label={quote(f"{step.kind} {step.shape}")}; style="filled,rounded"; labeljust=c; margin=4; fillcolor="#dce9f7";'
     yield f"      {name} {attribute_list({'label': chr(10).join(shown), 'shape': 'plaintext'})};"
     yield "    }"
+
+
+def _edge(region: str, source: int | str, target: int | str) -> str:
+    """A number is a step. An arrow stops at its cluster's border, clear of the title."""
+    ends = {"ltail": source, "lhead": target}
+    borders = {side: f"cluster_{region}_{end}" for side, end in ends.items() if isinstance(end, int)}
+    return f"    {region}_{source} -> {region}_{target} {attribute_list(borders)};"
 
 
 def _region(index: int, region: Region) -> Iterator[str]:
     name = f"r{index}"
     yield f"  subgraph cluster_{name} {{"
-    yield f'    label={quote(f"region {index}")}; color="#888888";'
+    yield f'    label={quote(f"region {index}")}; labeljust=l; color="#888888";'
     start = {"label": f"{_short_place(region.start)}\n{region.guards} guards", "shape": "oval"}
     yield f"    {name}_start {attribute_list(start)};"
     read = {earlier for step in region.steps for earlier in step.after}
     for number, step in enumerate(region.steps):
         yield from _step(f"{name}_{number}", step)
         for source in step.after or ("start",):
-            yield f"    {name}_{source} -> {name}_{number};"
+            yield _edge(name, source, number)
         if number not in read:
-            yield f"    {name}_{number} -> {name}_end;"
+            yield _edge(name, number, "end")
     if not region.steps:
-        yield f"    {name}_start -> {name}_end;"
+        yield _edge(name, "start", "end")
     label = region.exit
     if region.end is not None:
         label = f"{label} at {_short_place(region.end)}\n{textwrap.fill(region.end.reason, 36)}"
@@ -57,7 +64,7 @@ def _region(index: int, region: Region) -> Iterator[str]:
 def draw(explanation: Explanation) -> str:
     lines = [
         "digraph {",
-        '  graph [fontname="sans", fontsize=11, ranksep=0.35];',
+        '  graph [fontname="sans", fontsize=11, ranksep=0.5, compound=true, newrank=true];',
         '  node [fontname="sans", fontsize=11];',
     ]
     for index, region in enumerate(explanation.regions):

@@ -39,7 +39,6 @@ def _can_capture() -> bool:
     return _native.has_decoder
 
 
-@_native.seal
 class Jitted(_native.Compiled, _Transform):
     """A function under `jit`."""
 

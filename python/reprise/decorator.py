@@ -8,6 +8,8 @@ from collections.abc import Callable
 from types import MethodType
 from typing import TYPE_CHECKING, Any, TypeVar
 
+from reprise._core import capture
+
 if TYPE_CHECKING:
     from inspect import Signature
 
@@ -65,6 +67,9 @@ class Decorator:
 
 class _Transform(Decorator):
     """A layer that is fully described by its target and its options: `type(self)(target, **options)` remakes it."""
+
+    def __init_subclass__(cls) -> None:
+        capture.seal(cls)
 
     def __init__(self, target: Callable[..., Any], name: str, **options: Any) -> None:
         self._options = options

@@ -114,6 +114,15 @@ bool is_fixed(PyObject* object) {
   return type == &PyCode_Type || type == types().numpy_bool || bridge::is_dtype(object);
 }
 
+bool is_definition(PyObject* object) {
+  return PyFunction_Check(object) || PyType_Check(object) || PyModule_Check(object) || is_fixed(object);
+}
+
+bool is_registry(PyObject* object) {
+  static PyObject* const tree_kinds = helper("KINDS");
+  return object == tree_kinds;
+}
+
 bool is_dict_view(PyObject* object) {
   return PyDictKeys_Check(object) || PyDictValues_Check(object) || PyDictItems_Check(object);
 }

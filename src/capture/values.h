@@ -37,6 +37,11 @@ Ref unshared_copy(PyObject* atom);
 // type or function, a dtype. Guarded by identity.
 bool is_fixed(PyObject* object);
 
+// A function, class, module or fixed object. Reprise's own code is taken never to rebind a global that holds one.
+bool is_definition(PyObject* object);
+// One of Reprise's dicts in which the entry for a built-in type never changes.
+bool is_registry(PyObject* object);
+
 bool is_dict_view(PyObject* object);
 // A list, tuple, dict, set or deque, or an instance of a subclass.
 bool is_container(PyObject* object);

@@ -24,6 +24,7 @@ from reprise._capture.support import (
     look_up,
     type_name,
 )
+from reprise._core import Tensor
 
 sum_numbers = alias(sum)
 
@@ -183,6 +184,8 @@ def shallow_copy(x: Any) -> Any:
     cls = type(x)
     if cls is list or cls is dict or cls is set:
         return x.copy()
+    if type(method := look_up(cls, "__copy__")) is FunctionType or cls is Tensor:
+        return method(x)
     return x if is_number(x) or cls is str or cls is tuple or is_subtype(cls, type) else call_unknown(copy.copy, x)
 
 

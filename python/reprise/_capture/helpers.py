@@ -16,6 +16,7 @@ import numpy as np
 
 from reprise import _core
 from reprise._capture import objects, report, sources, statements, support
+from reprise.tree._nodes import KINDS
 
 
 def select_view(tensor: _core.Tensor, key: Any) -> _core.Tensor:
@@ -36,6 +37,7 @@ BY_NAME: dict[str, Any] = {
     **_public(statements),
     **_public(support),
     "pow": operator.pow,
+    "KINDS": KINDS,
     "asarray": _core.asarray,
     "build_class": builtins.__build_class__,
     "capture_error": report.capture_error,

@@ -29,7 +29,8 @@ import numpy as np
 from reprise._capture import containers, cursors, functions, objects, operators, statements, support
 from reprise._core import Tensor
 from reprise._core import capture as _native
-from reprise.tree._plain import TWINS
+from reprise.tree._plain import TWINS, _Level
+from reprise.tree._structure import Structure
 
 _COMPARISONS = " ".join(f"__{name}__" for name in operators.COMPARISONS)
 _ARITHMETIC = " ".join(f"__{side}{name}__" for name in (*operators.SYMBOLS, "divmod") for side in ("", "r"))
@@ -65,6 +66,8 @@ def _install_intrinsics() -> None:
     rule(statements.unpack, "unpack", body=_copy_of(statements.unpack))
     for native, twin in TWINS.items():
         rule(native, body=twin)
+    for cls in (Structure, _Level):
+        _native.seal(cls)
 
 
 def _copy_of(function: Any) -> Any:
@@ -336,6 +339,8 @@ def _install_classes() -> None:
     _rules(type, "__subclasscheck__", body=objects.type_subclasscheck)
     rule(_abc_instancecheck, body=objects.abc_instancecheck)
     rule(objects.abc_subclasscheck, "read", "x")
+    for cls in (types.UnionType, types.GenericAlias):
+        rule(cls.__getattribute__, "read", "x")
     rule(operators.subscript_class, "read", "x")  # Annotations are evaluated where a function is defined.
     for cls in (type, types.UnionType, types.GenericAlias, *(v for v in vars(typing).values() if type(v) is type)):
         if cls.__module__ in ("builtins", "types", "typing") and cls is not str:

@@ -88,8 +88,7 @@ void Execution::load_global() {
     PyObject* function = stack_.slot(Frame::function_slot).object;
     PyObject* value = PyDict_GetItemWithError(field_at(function, globals_field), instruction_.object);
     if (value == nullptr) value = PyDict_GetItemWithError(field_at(function, builtins_field), instruction_.object);
-    if (value != nullptr && (!code().is_visible() || PyFunction_Check(value) || PyType_Check(value) ||
-                             PyModule_Check(value) || is_fixed(value))) {
+    if (value != nullptr && (!code().is_visible() || is_definition(value) || is_registry(value))) {
       return produce(recorder_->ledger.freeze(value));
     }
   }

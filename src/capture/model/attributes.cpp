@@ -60,6 +60,11 @@ bool thread_local_get(Model& model, Call& call, const Rule& rule) {
 
 bool module_get(Model& model, Call& call, const Rule& /*rule*/) {
   static PyObject* const fallback_name = intern("__getattr__");
+  const Known* known = model.ledger.find(model.argument(call, 0));
+  if (known != nullptr && known->frozen && model.stack.frame().code->author == Author::Reprise) {
+    PyObject* value = PyDict_GetItemWithError(PyModule_GetDict(known->object), name_in(model, call));
+    if (value != nullptr && is_definition(value)) return model.finish(call, model.ledger.freeze(value));
+  }
   if (find_generically(model, call)) return true;
   PyObject* fallback = model.places.item(model.places.instance_dict(model.argument(call, 0)), fallback_name);
   if (fallback == nullptr) throw Interruption{Reason::Raises, {}};

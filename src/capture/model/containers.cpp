@@ -47,7 +47,7 @@ bool contains_key(Model& model, Call& call, const Rule& /*rule*/) {
   PyObject* key = call.has(2) ? key_of(model, call) : nullptr;
   if (key == nullptr) return false;
   PyObject* container = model.argument(call, 0);
-  const bool can_query = PyTuple_CheckExact(key) || model.ledger.try_register(key) != null_register;
+  const bool can_query = !is_registry(container) && model.ledger.try_register(key) != null_register;
   if (PyObject* found = can_query ? model.places.try_query(container, has_key, key) : nullptr)
     return model.finish(call, found);
   if (PyDict_Check(container)) return model.finish(call, boolean(model.places.item(container, key) != nullptr));

@@ -194,6 +194,9 @@ PyObject* Places::instance_dict(PyObject* object) {
 }
 
 PyObject* Places::item(PyObject* dict, PyObject* key) {
+  if (is_registry(dict) && is_fixed(key)) {
+    if (PyObject* value = PyDict_GetItemWithError(dict, key)) return ledger_.freeze(value);
+  }
   Holder* holder = readable(dict);
   if (ledger_.is_changing(key) && (holder == nullptr || holder->written)) key = ledger_.pin(key);
   if (holder == nullptr) return PyDict_GetItemWithError(dict, key);

@@ -16,7 +16,7 @@ using Loop = void (*)(std::byte* out, const std::byte* a, const std::byte* b, co
 using Repeats = unsigned;
 
 // out[i] = the reduction over j < length of the element at `in + i * output_step + j * length_step`, for i < outputs.
-// `length` is at least 1. Rounding errors grow with it, so callers split long sums.
+// `length` is at least 1. Rounding errors grow with it in a sum down columns, so callers split long ones.
 using Fold = void (*)(std::byte* out, const std::byte* in, std::int64_t outputs, std::int64_t output_step,
                       std::int64_t length, std::int64_t length_step);
 

@@ -3,6 +3,7 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <type_traits>
 
 #include "cpu/element_types.h"
 #include "cpu/kernel.h"
@@ -24,10 +25,26 @@ T fold_start(T first) {
   return kernel == Kernel::Sum ? scalar::add(T{0}, first) : first;
 }
 
+// Adding one element after another loses too many digits over a longer run than this.
+inline constexpr std::int64_t max_plain_run = 32;
+
+template <Kernel kernel, class T>
+T fold_line(const std::byte* in, std::int64_t length, std::int64_t step) {
+  if (kernel == Kernel::Sum && std::is_floating_point_v<T> && length > max_plain_run) {
+    const std::int64_t half = length / 2;
+    return fold_step<kernel>(fold_line<kernel, T>(in, half, step),
+                             fold_line<kernel, T>(in + half * step, length - half, step));
+  }
+  T total = fold_start<kernel>(*as<T>(in));
+#pragma GCC unroll 2
+  for (std::int64_t index = 1; index < length; ++index) total = fold_step<kernel>(total, *as<T>(in + index * step));
+  return total;
+}
+
 template <Kernel kernel, class T>
 void plain_fold(std::byte* out, const std::byte* in, std::int64_t outputs, std::int64_t output_step,
                 std::int64_t length, std::int64_t length_step) {
-  if (outputs > length) {  // The longer loop goes inside.
+  if (outputs > length && length <= max_plain_run) {  // The longer loop goes inside.
     T* totals = as<T>(out);
     for (std::int64_t output = 0; output < outputs; ++output)
       totals[output] = fold_start<kernel>(*as<T>(in + output * output_step));
@@ -40,12 +57,7 @@ void plain_fold(std::byte* out, const std::byte* in, std::int64_t outputs, std::
     return;
   }
   for (std::int64_t output = 0; output < outputs; ++output, in += output_step) {
-    T total = fold_start<kernel>(*as<T>(in));
-#pragma GCC unroll 2
-    for (std::int64_t index = 1; index < length; ++index) {
-      total = fold_step<kernel>(total, *as<T>(in + index * length_step));
-    }
-    as<T>(out)[output] = total;
+    as<T>(out)[output] = fold_line<kernel, T>(in, length, length_step);
   }
 }
 

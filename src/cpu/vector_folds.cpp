@@ -25,6 +25,8 @@ struct VectorFold {
   using V = hn::Vec<D>;
   static constexpr auto lanes = static_cast<std::int64_t>(hn::MaxLanes(D()));
 
+  static constexpr std::int64_t max_run = 1024;
+
   static HWY_INLINE V load(const T* data) { return hn::LoadU(D(), data); }
   static HWY_INLINE V start(V first) { return kernel == Kernel::Sum ? hn::Add(hn::Zero(D()), first) : first; }
   static HWY_INLINE V step(V total, V x) {
@@ -62,6 +64,12 @@ struct VectorFold {
     return across_lanes(total);
   }
 
+  static T along_by_halves(const T* row, std::int64_t length) {
+    if (length <= max_run) return along(row, length);
+    const std::int64_t half = length / (2 * lanes) * lanes;
+    return fold_step<kernel>(along_by_halves(row, half), along_by_halves(row + half, length - half));
+  }
+
   template <int vectors>
   static HWY_INLINE void down(T* out, const T* in, std::int64_t length, std::int64_t stride) {
     V totals[vectors];  // NOLINT(modernize-avoid-c-arrays): std::array drops a vector's attributes.
@@ -79,7 +87,10 @@ struct VectorFold {
 
   static void fold(std::byte* out, const std::byte* in, std::int64_t outputs, std::int64_t output_step,
                    std::int64_t length, std::int64_t length_step) {
-    if (length_step == size_of<T> && length >= lanes) {
+    if (length_step == size_of<T> && length > max_run) {
+      for (std::int64_t row = 0; row < outputs; ++row)
+        as<T>(out)[row] = along_by_halves(as<T>(in + row * output_step), length);
+    } else if (length_step == size_of<T> && length >= lanes) {
       for (std::int64_t row = 0; row < outputs; ++row) as<T>(out)[row] = along(as<T>(in + row * output_step), length);
     } else if (output_step == size_of<T> && outputs >= lanes) {
       const std::int64_t stride = length_step / size_of<T>;

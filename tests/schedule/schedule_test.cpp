@@ -69,6 +69,22 @@ TEST_F(Schedules, FuseColumnSumsAndTotalsWithTheirProducers) {
   EXPECT_LT(arena_bytes(), 128 * 1024);
 }
 
+TEST_F(Schedules, KeepLongFloat32SumsAccurate) {
+  const View zeros = map(Multiply, {input({40, 8000}, DType::Float32), constant(0, {}, DType::Float32)});
+  const View tenths = map(Add, {zeros, constant(0.1, {}, DType::Float32)});
+  const View narrow{tenths.buffer, 0, {160000, 2}, {2, 1}};
+  const std::vector<std::pair<View, double>> sums{{reduce(Sum, tenths, {1}), 800},
+                                                  {reduce(Sum, slice(tenths, 1, 0, 4000, 2), {1}), 400},
+                                                  {reduce(Sum, tenths, {0, 1}), 32000},
+                                                  {reduce(Sum, narrow, {0}), 16000}};
+  for (const auto& [sum, exact] : sums) keep(sum);
+  Memory memory = memory_before();
+  ASSERT_TRUE(run(schedule::Schedule(graph()), memory));
+  for (const auto& [sum, exact] : sums) {
+    EXPECT_NEAR(*reinterpret_cast<const float*>(memory[sum.buffer].data()) / exact, 1, 1e-6) << exact;
+  }
+}
+
 TEST_F(Schedules, JoinSmallIndependentSteps) {
   for (int array = 0; array < 50; ++array) keep(map(Negative, {input({8})}));
   EXPECT_EQ(steps().size(), 1);

@@ -63,7 +63,10 @@ void Node::release() noexcept {
   queue = nullptr;
 }
 
-std::string Node::label() const { return function != nullptr ? function->label() : std::string(name); }
+std::string Node::label() const {
+  if (function != nullptr) return function->label();
+  return name.empty() ? "astype" : std::string(name);
+}
 
 NodePtr make_node(Node::Kind kind, std::size_t input_count, std::size_t output_count, std::size_t saved_count) {
   return std::allocate_shared<Node>(pool::Allocator<Node>(), kind, input_count, output_count, saved_count);

@@ -2,6 +2,10 @@
 
 #include <cstdlib>
 
+#ifdef __linux__
+#include <sys/mman.h>
+#endif
+
 namespace rp::pool::detail {
 namespace {
 
@@ -21,6 +25,16 @@ void free_all() {
       std::free(block);
     }
   }
+}
+
+// Large blocks then take far fewer page faults. The system is free to refuse.
+void ask_for_huge_pages([[maybe_unused]] void* block, [[maybe_unused]] std::size_t bytes) {
+#ifdef MADV_HUGEPAGE
+  constexpr std::size_t huge_page = std::size_t{2} << 20;
+  if (bytes < 2 * huge_page) return;
+  const std::size_t skipped = -reinterpret_cast<std::uintptr_t>(block) % huge_page;
+  madvise(static_cast<std::byte*>(block) + skipped, (bytes - skipped) / huge_page * huge_page, MADV_HUGEPAGE);
+#endif
 }
 
 // Gives the cache its room for as long as the thread lives.
@@ -43,6 +57,7 @@ void* allocate_fresh(std::size_t bytes) {
   void* block =
       bytes < small_limit ? std::malloc(size) : std::aligned_alloc(alignment, (size + alignment - 1) & -alignment);
   if (block == nullptr) throw std::bad_alloc();
+  ask_for_huge_pages(block, bytes);
   return block;
 }
 

@@ -11,7 +11,7 @@ namespace rp::pool {
 namespace detail {
 
 inline constexpr std::size_t small_step = 16;
-inline constexpr std::size_t small_limit = 512;
+inline constexpr std::size_t small_limit = 1024;
 inline constexpr std::size_t large_limit = std::size_t{64} << 20;
 
 struct SizeClass {
@@ -27,7 +27,7 @@ constexpr SizeClass size_class(std::size_t bytes) {
   }
   const std::size_t shift = std::bit_width(bytes - 1) - 3;
   const std::size_t steps = ((bytes - 1) >> shift) + 1;
-  return {small_limit / small_step + 4 * (shift - 6) + steps - 7, static_cast<std::int64_t>(steps << shift)};
+  return {small_limit / small_step + 4 * (shift - 7) + steps - 7, static_cast<std::int64_t>(steps << shift)};
 }
 static_assert(size_class(small_limit - 1).index < size_class(small_limit).index);
 
@@ -47,7 +47,7 @@ void release_unkept(void* block, std::size_t bytes) noexcept;
 
 }  // namespace detail
 
-// `bytes` must not be 0. Blocks of 512 bytes or more are aligned to 64 bytes, and smaller ones to 16.
+// `bytes` must not be 0. Blocks of 1024 bytes or more are aligned to 64 bytes, and smaller ones to 16.
 [[gnu::always_inline]] inline void* allocate(std::size_t bytes) {
   if (bytes > detail::large_limit) return detail::allocate_fresh(bytes);
   const detail::SizeClass size = detail::size_class(bytes);

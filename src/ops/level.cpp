@@ -51,7 +51,7 @@ void Level::refresh_thread() {
     } else if (level.kind == Kind::Forward) {
       state.quiet_below = std::max(state.quiet_below, level.order);
     } else if (level.kind == Kind::Tape && state.tape == nullptr) {
-      state.tape = static_cast<Transform*>(&level);
+      state.tape = &level;
     } else {
       state.must_see_operations = true;
       if (level.kind == Kind::Checkpoint) state.checkpoint = std::max(state.checkpoint, level.order);

@@ -88,7 +88,7 @@ struct ThreadState {
   std::uint64_t checkpoint;     // The order of the innermost checkpoint, or 0.
   std::uint64_t mode;           // The kinds of the open levels, as a number that a recording can guard.
   std::uint64_t traced_writes;  // How many writes a transform has followed.
-  Transform* tape;              // The innermost open Tape.
+  const Level* tape;            // The innermost open Tape.
   bool must_see_operations;     // The open levels are more than a replay can serve.
 };
 inline constinit thread_local ThreadState this_thread{};

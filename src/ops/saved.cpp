@@ -104,21 +104,21 @@ void Saved::link() {
   Memory& memory = memory_of(tensor_);
   if (memory.constant) return;
   const ListLock lock(memory);
-  memory_ = &memory;
+  is_listed_ = true;
   previous_ = &memory.savers;
   next_ = std::exchange(memory.savers, this);
   if (next_ != nullptr) next_->previous_ = &next_;
 }
 
 void Saved::unlink() {
-  const ListLock lock(*memory_);
+  const ListLock lock(memory_of(tensor_));
   *previous_ = next_;
   if (next_ != nullptr) next_->previous_ = previous_;
-  memory_ = nullptr;
+  is_listed_ = false;
 }
 
 void Saved::detach(Snapshots& snapshots) {
-  if (memory_ != nullptr) unlink();
+  if (is_listed_) unlink();
   if (!copies_) {
     const Tensor dropped = std::move(tensor_);  // Letting go may free this object's owner.
     return;

@@ -19,7 +19,7 @@ class Saved {
   // Holds `x`, and nothing from just before its memory changes.
   void keep_while_unchanged(const Tensor& x);
   void reset() {
-    if (memory_ != nullptr) unlink();
+    if (is_listed_) unlink();
     tensor_ = {};
   }
 
@@ -34,11 +34,11 @@ class Saved {
   void detach(Snapshots& snapshots);
 
   Tensor tensor_;
-  Memory* memory_ = nullptr;  // Set while it is on that memory's list.
   Saved* next_ = nullptr;
   Saved** previous_ = nullptr;
   std::uint32_t recording_ = 0;
   bool copies_ = false;
+  bool is_listed_ = false;  // Among its memory's savers.
 };
 
 }  // namespace rp::ops

@@ -1,4 +1,9 @@
-"""Runs a scenario as plain Python, and again under `jit(strict=True)`."""
+"""Ways to run a scenario: as plain Python, under `jit(strict=True)`, and on two MPI ranks."""
+
+import os
+import shutil
+import subprocess
+import sys
 
 import pytest
 
@@ -21,3 +26,24 @@ def run_jitted(scenario, *args):
 @pytest.fixture(params=[run_eagerly, run_jitted], ids=["eager", "jit"])
 def run(request):
     return request.param
+
+
+@pytest.fixture
+def mpirun():
+    if shutil.which("mpirun") is None:
+        pytest.skip("mpirun is not installed")
+    # Open MPI's settings for a container: any user, any number of cores, and shared memory only.
+    environment = os.environ | {
+        "OMPI_ALLOW_RUN_AS_ROOT": "1",
+        "OMPI_ALLOW_RUN_AS_ROOT_CONFIRM": "1",
+        "OMPI_MCA_rmaps_base_oversubscribe": "1",
+        "OMPI_MCA_plm_rsh_agent": "false",
+        "OMPI_MCA_btl": "self,vader",
+        "OMPI_MCA_pml": "ob1",
+    }
+
+    def launch(*arguments):
+        command = ["mpirun", "-n", "2", sys.executable, *arguments]
+        return subprocess.run(command, env=environment, capture_output=True, text=True, timeout=120)
+
+    return launch

@@ -1,0 +1,71 @@
+"""Collectives, alone and on two ranks."""
+
+import textwrap
+
+import pytest
+
+import reprise as rp
+from reprise import distributed
+
+
+def test_without_mpirun_a_process_is_alone(run):
+    tree = {"w": rp.ones((2, 2), rp.float32), "n": (rp.asarray(3), None)}
+    place, *results = run(
+        lambda: ((distributed.rank(), distributed.size()), distributed.broadcast(tree), distributed.all_reduce(tree))
+    )
+    assert place == (0, 1) and repr(results) == repr([tree, tree])
+
+
+@pytest.mark.parametrize(
+    ("action", "kind", "cause"),
+    [
+        (lambda: distributed.all_reduce(1, "median"), ValueError, "'median'"),
+        (lambda: distributed.all_reduce({"a": True}), TypeError, "'a' holds bools"),
+        (lambda: distributed.broadcast(1, root=1), ValueError, "from 0 to 0"),
+        (lambda: rp.grad(distributed.all_reduce)(1.0), NotImplementedError, "distributed.all_reduce"),
+    ],
+)
+def test_a_mistake_is_named(action, kind, cause):
+    with pytest.raises(kind, match=cause):
+        action()
+
+
+@pytest.fixture
+def on_two_ranks(tmp_path, mpirun):
+    def launch(source):
+        script = tmp_path / "script.py"
+        script.write_text("import reprise as rp\nfrom reprise.distributed import *\n" + textwrap.dedent(source))
+        return mpirun(script)
+
+    return launch
+
+
+def test_collectives_inside_a_jitted_step(on_two_ranks):
+    finished = on_two_ranks("""
+        @rp.jit(strict=True)
+        def step(x):
+            tree = {"a": x * (rank() + 1), "b": [x.T.astype(rp.float32), rp.asarray(rank()), rp.zeros(0)]}
+            results = {op: all_reduce(tree, op) for op in ("sum", "mean", "max", "min")}
+            return tree, results, broadcast((tree, rank() == 1), root=1)
+
+        for k in range(6):
+            x = rp.arange(6.0).reshape(2, 3) + k
+            own, results, (sent, flag) = step(x)
+            for op, scale, number in [("sum", 3, 1), ("mean", 1.5, 0.5), ("max", 2, 1), ("min", 1, 0)]:
+                assert results[op]["a"].tolist() == (scale * x).tolist() and results[op]["b"][1].item() == number
+            assert results["sum"]["b"][0].tolist() == (2 * x.T).tolist() and results["sum"]["b"][0].dtype == rp.float32
+            assert sent["a"].tolist() == (2 * x).tolist() and flag.item() is True
+            assert own["a"].tolist() == (x * (rank() + 1)).tolist()
+        assert size() == 2 and step.stats.replays >= 4, rp.explain(step)
+        print("passed")
+    """)
+    assert (finished.returncode, finished.stdout.count("passed")) == (0, 2), finished.stderr
+
+
+@pytest.mark.parametrize(
+    ("source", "cause"),
+    [("all_reduce({'w': rp.ones(2 + rank())})", "the ranks disagree"), ("all_reduce(1 / rank())", "ZeroDivisionError")],
+)
+def test_a_fault_ends_every_rank(on_two_ranks, source, cause):
+    finished = on_two_ranks(source)
+    assert finished.returncode != 0 and cause in finished.stderr

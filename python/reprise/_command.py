@@ -32,6 +32,8 @@ def _parser() -> argparse.ArgumentParser:
     demo.add_argument("file", nargs="?", metavar="FILE", help="text to learn (default: Python's own documentation)")
     demo.add_argument("--steps", type=_positive, metavar="N", help="training steps (default: to suit the text)")
     demo.add_argument("--graph", type=_picture, metavar="FILE", help="draw the step as .svg, .png, .pdf or .dot")
+    demo.add_argument("--save", metavar="FILE", help="write a checkpoint every second, and at the end")
+    demo.add_argument("--resume", metavar="FILE", help="carry on from a checkpoint of a run on the same text")
     return parser
 
 
@@ -40,7 +42,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
     if hasattr(sys.stdout, "reconfigure"):
         sys.stdout.reconfigure(errors="replace")  # The sample may hold characters that the terminal lacks.
     try:
-        _demo.run(options.file, options.steps, options.graph)
+        _demo.run(options.file, options.steps, options.graph, options.save, options.resume)
     except _demo.DemoError as error:
         print(f"reprise: {error}", file=sys.stderr)
         return 1

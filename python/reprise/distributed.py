@@ -133,7 +133,7 @@ def _exchange(name: str, tree: Any, operation: str, root: int) -> Any:
         start = 0
         for position in positions:
             tensor = tensors[position]
-            tensors[position] = buffer[start : start + tensor.size].reshape(tensor.shape)
+            tensors[position] = buffer[start : start + tensor.size].reshape(tensor.shape).copy()
             start += tensor.size
     return _tree.unflatten(structure, tensors)
 

@@ -30,7 +30,7 @@ def test_the_classifier_reaches_97_percent():
 def test_two_ranks_end_with_the_parameters_of_one(tmp_path, mpirun):
     run_example(DATA_PARALLEL, "--steps", "100", "--checkpoint", tmp_path / "one")
     finished = mpirun(DATA_PARALLEL, "--steps", "100", "--checkpoint", tmp_path / "two")
-    assert finished.returncode == 0 and re.search(r"\(9[89] replayed\)", finished.stdout), finished
+    assert finished.returncode == 0 and re.search(r"\(100 replayed\)", finished.stdout), finished
     one, two = (np.concatenate(rp.tree.leaves(rp.load(tmp_path / name)["params"]), None) for name in ("one", "two"))
     np.testing.assert_allclose(two, one, atol=1e-5)
 

@@ -7,6 +7,8 @@ import re
 import numpy as np
 import pytest
 
+import reprise as rp
+from reprise import _demo
 from reprise._command import main
 from reprise._demo.corpus import MAX_ALPHABET, Corpus, read_text
 
@@ -69,3 +71,43 @@ def test_a_small_file_trains(tmp_path, capsys, text):
     (tmp_path / "text").write_text(text, "utf-16")
     assert main(["demo", str(tmp_path / "text")]) == 0
     assert re.search(r"Held-out loss +\d", capsys.readouterr().out)
+
+
+def test_an_interrupted_run_resumes_to_the_same_bits(tmp_path, monkeypatch, capsys):
+    unbroken, stopped = str(tmp_path / "unbroken"), str(tmp_path / "stopped")
+    assert main(["demo", "--steps", "120", "--save", unbroken]) == 0
+
+    def save_then_interrupt(path, tree, save=rp.save):
+        save(path, tree)
+        if tree["count"] == 7:
+            raise KeyboardInterrupt
+
+    with monkeypatch.context() as patch:
+        patch.setattr(_demo, "SAVE_SECONDS", -1)
+        patch.setattr(rp, "save", save_then_interrupt)
+        assert main(["demo", "--steps", "120", "--save", stopped]) == 130
+    assert main(["demo", "--resume", stopped, "--save", stopped]) == 0
+    assert "Resuming at step 7 of 120" in capsys.readouterr().out
+    assert (tmp_path / "stopped").read_bytes() == (tmp_path / "unbroken").read_bytes()
+
+
+@pytest.mark.parametrize(
+    ("arguments", "cause"),
+    [
+        ("text --resume absent", "No such file"),
+        ("text --resume text", "not a safetensors file"),
+        ("text --resume foreign", "not written by"),
+        ("--resume saved", "another text"),
+        ("text --resume saved --steps 2", "already taken 3 steps"),
+        ("text --save absent/file", "cannot write"),
+    ],
+)
+def test_an_unusable_checkpoint_gets_one_line(tmp_path, monkeypatch, capsys, arguments, cause):
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "text").write_text(TEXT, "utf-8")
+    rp.save("foreign", [1])
+    assert main(["demo", "text", "--steps", "3", "--save", "saved"]) == 0
+    capsys.readouterr()
+    assert main(["demo", *arguments.split()]) == 1
+    [line] = capsys.readouterr().err.splitlines()
+    assert cause in line

@@ -12,7 +12,7 @@ from typing import Any
 from tqdm import tqdm
 
 import reprise as rp
-from reprise._demo import model
+from reprise._demo import checkpoint, model
 from reprise._demo.corpus import Corpus, DemoError, python_documentation, read_text
 
 __all__ = ["DemoError", "run"]
@@ -21,6 +21,8 @@ MAX_STEPS = 30_000
 MIN_STEPS = 100
 EPOCHS = 4  # More would overfit a short text.
 EAGER_INTERVAL = 50  # One step in so many runs without jit, so that both ways are timed under the same conditions.
+RECORDINGS = 2  # The second makes the learning rate a run-time scalar.
+SAVE_SECONDS = 1.0
 SAMPLE_LENGTH = 400
 
 
@@ -39,9 +41,24 @@ def _seconds(action: Callable[[], None]) -> float:
     return time.perf_counter() - start
 
 
-def _train(step: Callable[[], None], jitted: Any, steps: int, losses: list[rp.Tensor]) -> _Timings:
-    timings = _Timings()
-    with tqdm(range(steps), desc="Training", unit="step") as bar:
+def _warm_up(jitted: Any, progress: model.Progress, losses: list[rp.Tensor]) -> list[float]:
+    """Record the step, undo what that did, and return the seconds of each recording.
+
+    A recording may round sums differently from a replay. Were it kept, a resumed run would differ from an unbroken one.
+    """
+    before = dict(progress)
+    seconds = [_seconds(jitted) for _ in range(RECORDINGS)]
+    progress.update(before)
+    losses.clear()
+    return seconds
+
+
+def _train(
+    step: Callable[[], None], jitted: Any, progress: model.Progress, losses: list[rp.Tensor], save: Callable[[], None]
+) -> _Timings:
+    timings = _Timings(recorded=_warm_up(jitted, progress, losses))
+    first, steps, saved_at = progress["count"], progress["steps"], time.monotonic()
+    with tqdm(range(first, steps), desc="Training", total=steps, initial=first, unit="step") as bar:
         for index in bar:
             if index % EAGER_INTERVAL == EAGER_INTERVAL - 1:
                 timings.eager.append(_seconds(step))
@@ -51,11 +68,15 @@ def _train(step: Callable[[], None], jitted: Any, steps: int, losses: list[rp.Te
                 (timings.replayed if jitted.stats.replays > replays else timings.recorded).append(seconds)
             if index % 100 == 0:
                 bar.set_postfix_str(f"loss {statistics.fmean(map(float, losses[-100:])):.2f}", refresh=False)
+            if time.monotonic() - saved_at > SAVE_SECONDS:
+                save()
+                saved_at = time.monotonic()
+    save()
     return timings
 
 
 def _report_speed(timings: _Timings, stats: Any) -> None:
-    if not stats.replays or not timings.eager:
+    if not timings.replayed or not timings.eager:
         print("Time per step     not compared: too few steps were replayed")
         return
     eager, replayed = statistics.median(timings.eager), statistics.median(timings.replayed)
@@ -80,24 +101,38 @@ def _draw(jitted: Any, path: str) -> None:
     print(f"Drew the step in {path}")
 
 
-def run(path: str | None, steps: int | None, graph_path: str | None) -> None:
+def run(path: str | None, steps: int | None, graph_path: str | None, save_path: str | None, resume_path: str | None) -> None:
     text = python_documentation() if path is None else read_text(path)
-    corpus = Corpus.of(text)
-    steps = steps or max(MIN_STEPS, min(MAX_STEPS, EPOCHS * len(corpus.train) // model.BATCH))
+    corpus, fingerprint = Corpus.of(text), checkpoint.fingerprint_of(text)
+    net = model.CharacterModel.default_config().set(name="demo", alphabet_size=len(corpus.alphabet)).instantiate()
+    train_key, sample_key = rp.random.split(rp.random.key(0))
+    progress = model.begin(net, train_key, max(MIN_STEPS, min(MAX_STEPS, EPOCHS * len(corpus.train) // model.BATCH)))
+    if resume_path is not None:
+        progress = checkpoint.resume(resume_path, progress, fingerprint)
+    progress["steps"] = steps or progress["steps"]
+    if progress["count"] > progress["steps"]:
+        raise DemoError(f"{resume_path!r} has already taken {progress['count']} steps; --steps counts those too")
+
+    def save() -> None:
+        if save_path is not None:
+            checkpoint.save(save_path, progress, fingerprint)
+
+    save()  # A path that cannot be written is better found now.
     source = "Python's documentation" if path is None else repr(path)
     print(f"Learning {source}: {len(text):,} characters, {len(corpus.alphabet)} symbols", flush=True)
+    if resume_path is not None:
+        print(f"Resuming at step {progress['count']:,} of {progress['steps']:,}", flush=True)
 
-    model_key, batch_key, sample_key = rp.random.split(rp.random.key(0), 3)
-    parameters = model.initial_parameters(model_key, len(corpus.alphabet))
     losses: list[rp.Tensor] = []
-    step = model.make_step(parameters, rp.asarray(corpus.train), batch_key, steps, losses)
+    step = model.make_step(net, progress, rp.asarray(corpus.train), losses)
     jitted = rp.jit(step)
-    timings = _train(step, jitted, steps, losses)
+    timings = _train(step, jitted, progress, losses, save)
 
-    symbols = model.sample(parameters, sample_key, corpus.train[: model.CONTEXT], SAMPLE_LENGTH)
+    parameters = progress["parameters"]
+    symbols = model.sample(net, parameters, sample_key, corpus.train[: model.CONTEXT], SAMPLE_LENGTH)
     written = _printable("".join(corpus.alphabet[symbol] for symbol in symbols))
     print(f"\nSample:\n{textwrap.indent(written, '  | ', lambda line: True)}\n")
-    held_out = float(model.loss(parameters, rp.asarray(corpus.held_out_windows(model.CONTEXT))))
+    held_out = float(model.loss(parameters, net, rp.asarray(corpus.held_out_windows(model.CONTEXT))))
     print(f"Held-out loss     {held_out:.3f} nats per character (bigram model: {corpus.bigram_loss():.3f})")
     _report_speed(timings, jitted.stats)
 

@@ -3,10 +3,12 @@
 from __future__ import annotations
 
 from collections.abc import Callable
+from typing import Any
 
 import numpy as np
 
 import reprise as rp
+from reprise import nn, optim
 
 CONTEXT = 8
 EMBEDDING = 16
@@ -15,68 +17,74 @@ BATCH = 32
 PEAK_RATE = 0.004
 WEIGHT_DECAY = 0.05
 
-Parameters = dict[str, rp.Tensor]
+Progress = dict[str, Any]  # All that a run needs to carry on. Its values are replaced, never written in place.
 
 
-def initial_parameters(key: rp.Tensor, alphabet_size: int) -> Parameters:
-    def weights(key: rp.Tensor, rows: int, columns: int, scale: float) -> rp.Tensor:
-        return rp.random.normal(key, (rows, columns), rp.float32) * scale
+class CharacterModel(nn.Module):
+    class Config(nn.Module.Config):
+        alphabet_size: int = nn.REQUIRED
 
-    keys = rp.random.split(key, 3)
-    return {
-        "embedding": weights(keys[0], alphabet_size, EMBEDDING, 0.5),
-        "hidden": weights(keys[1], CONTEXT * EMBEDDING, HIDDEN, (CONTEXT * EMBEDDING) ** -0.5),
-        "hidden_bias": rp.zeros(HIDDEN, rp.float32),
-        "output": weights(keys[2], HIDDEN, alphabet_size, 0.1 * HIDDEN**-0.5),
-        "output_bias": rp.zeros(alphabet_size, rp.float32),
-    }
+    embedding: nn.Embedding
+    hidden: nn.Linear
+    output: nn.Linear
+
+    def __init__(self, cfg: Config, *, parent: nn.Module | None) -> None:
+        super().__init__(cfg, parent=parent)
+        normal = nn.initializers.normal
+        embedding = nn.Embedding.default_config().set(num_embeddings=cfg.alphabet_size, dim=EMBEDDING)
+        hidden = nn.Linear.default_config().set(input_dim=CONTEXT * EMBEDDING, output_dim=HIDDEN)
+        output = nn.Linear.default_config().set(input_dim=HIDDEN, output_dim=cfg.alphabet_size)
+        self.add_child("embedding", embedding.set(initializer=normal(0.5)))
+        self.add_child("hidden", hidden)
+        self.add_child("output", output.set(initializer=normal(0.1 * HIDDEN**-0.5)))
+
+    def forward(self, contexts: rp.Tensor) -> rp.Tensor:
+        """The logits of the symbol after each row."""
+        x = self.embedding(contexts).reshape(len(contexts), -1)
+        return self.output(nn.relu(self.hidden(x)))
 
 
-def log_probabilities(parameters: Parameters, contexts: rp.Tensor) -> rp.Tensor:
-    x = parameters["embedding"][contexts].reshape(len(contexts), -1)
-    x = x @ parameters["hidden"] + parameters["hidden_bias"]
-    x = rp.maximum(x, 0.01 * x)  # The leak keeps unused units' moments from decaying into slow subnormal numbers.
-    logits = x @ parameters["output"] + parameters["output_bias"]
-    logits = logits - rp.stop_gradient(logits.max(axis=1, keepdims=True))
-    return logits - rp.log(rp.exp(logits).sum(axis=1, keepdims=True))
-
-
-def loss(parameters: Parameters, windows: rp.Tensor) -> rp.Tensor:
+def loss(parameters: Any, model: CharacterModel, windows: rp.Tensor) -> rp.Tensor:
     """The cross-entropy of each row's last symbol, given the others."""
-    predictions = log_probabilities(parameters, windows[:, :-1])
-    return rp.mean(0 - predictions[rp.arange(len(windows)), windows[:, -1]])  # Negation would make 0 print as -0.
+    logits, _ = nn.functional(model, None, parameters, (windows[:, :-1],), is_training=True)
+    return nn.cross_entropy(logits, windows[:, -1]).mean()
+
+
+def _optimizer(rate: float) -> optim.Optimizer:
+    return optim.adamw(rate, b2=0.99, weight_decay=WEIGHT_DECAY)
+
+
+def begin(model: CharacterModel, key: rp.Tensor, steps: int) -> Progress:
+    model_key, batch_key = rp.random.split(key)
+    parameters = model.init(model_key)
+    optimizer = _optimizer(PEAK_RATE).init(parameters)
+    return {"parameters": parameters, "optimizer": optimizer, "key": batch_key, "count": 0, "steps": steps}
 
 
 def make_step(
-    parameters: Parameters, symbols: rp.Tensor, key: rp.Tensor, steps: int, losses: list[rp.Tensor]
+    model: CharacterModel, progress: Progress, symbols: rp.Tensor, losses: list[rp.Tensor]
 ) -> Callable[[], None]:
     """Return one AdamW step on a random batch. It is plain Python: it reads and changes the state around it."""
-    momentum = {name: rp.zeros_like(value) for name, value in parameters.items()}
-    variance = {name: rp.zeros_like(value) for name, value in parameters.items()}
     loss_and_gradients = rp.value_and_grad(loss)
-    count = 0
 
     def step() -> None:
-        nonlocal count, key
-        rate = PEAK_RATE * (1 - count / steps)
-        count += 1
-        key, batch_key = rp.random.split(key)
+        rate = PEAK_RATE * (1 - progress["count"] / progress["steps"])
+        progress["count"] += 1
+        progress["key"], batch_key = rp.random.split(progress["key"])
         starts = rp.random.randint(batch_key, (BATCH, 1), 0, len(symbols) - CONTEXT)
-        value, gradients = loss_and_gradients(parameters, symbols[starts + rp.arange(CONTEXT + 1)])
-        for name, gradient in gradients.items():
-            momentum[name] = 0.9 * momentum[name] + 0.1 * gradient
-            variance[name] = 0.99 * variance[name] + 0.01 * gradient * gradient
-            direction = momentum[name] / (1 - 0.9**count) / (rp.sqrt(variance[name] / (1 - 0.99**count)) + 1e-8)
-            parameters[name] = parameters[name] - rate * (direction + WEIGHT_DECAY * parameters[name])
+        value, gradients = loss_and_gradients(progress["parameters"], model, symbols[starts + rp.arange(CONTEXT + 1)])
+        progress["parameters"], progress["optimizer"] = _optimizer(rate).step(
+            progress["parameters"], gradients, progress["optimizer"]
+        )
         losses.append(value)
 
     return step
 
 
-def sample(parameters: Parameters, key: rp.Tensor, start: np.ndarray, length: int) -> list[int]:
+def sample(model: CharacterModel, parameters: Any, key: rp.Tensor, start: np.ndarray, length: int) -> list[int]:
     """Continue the symbols in `start`, favouring likely ones a little."""
     symbols = start.tolist()
     for symbol_key in rp.random.split(key, length):
-        scores = log_probabilities(parameters, rp.asarray([symbols[-CONTEXT:]]))[0] / 0.7
-        symbols.append(int(rp.random.categorical(symbol_key, scores)))
+        logits, _ = nn.functional(model, None, parameters, (rp.asarray([symbols[-CONTEXT:]]),), is_training=False)
+        symbols.append(int(rp.random.categorical(symbol_key, logits[0] / 0.7)))
     return symbols[len(start) :]

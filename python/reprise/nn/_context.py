@@ -24,6 +24,7 @@ class _Stack(threading.local):
 
 
 _stack = _Stack()
+_stack.top = None  # As every call leaves it, so that the first recording holds for the second call.
 
 
 def current_context() -> InvocationContext | None:

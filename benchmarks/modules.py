@@ -30,12 +30,13 @@ def with_modules(model: nn.Module, params: Any, x: rp.Tensor, y: rp.Tensor) -> S
     optimizer = optim.adam(RATE)
     state = optimizer.init(params)
 
+    @rp.value_and_grad
     def loss(params: Any) -> rp.Tensor:
         return nn.squared_error(nn.functional(model, None, params, (x,), is_training=True)[0], y).mean()
 
     def step() -> rp.Tensor:
         nonlocal params, state
-        value, grads = rp.value_and_grad(loss)(params)
+        value, grads = loss(params)
         params, state = optimizer.step(params, grads, state)
         return value
 
@@ -48,6 +49,7 @@ def with_dicts(nested: Any, x: rp.Tensor, y: rp.Tensor) -> Step:
     variances = {name: rp.zeros_like(value) for name, value in params.items()}
     layers, count = len(nested), 0
 
+    @rp.value_and_grad
     def loss(params: dict[str, rp.Tensor]) -> rp.Tensor:
         h = x
         for number in range(layers):
@@ -57,7 +59,7 @@ def with_dicts(nested: Any, x: rp.Tensor, y: rp.Tensor) -> Step:
     def step() -> rp.Tensor:
         nonlocal count
         count += 1
-        value, grads = rp.value_and_grad(loss)(params)
+        value, grads = loss(params)
         warmth = (1 - 0.999**count) ** 0.5
         rate, floor = RATE * warmth / (1 - 0.9**count), 1e-8 * warmth
         for name, g in grads.items():

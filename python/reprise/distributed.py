@@ -102,18 +102,14 @@ def _communicate(buffer: Tensor, operation: str, root: int, layout: str) -> None
         communicator.Allreduce(mpi.IN_PLACE, np.asarray(buffer), getattr(mpi, _MPI_OPERATIONS[operation]))
 
 
-class _Collective(Function):
-    """Exchanges tensors of one dtype, packed into one buffer. It has no derivative rules, so a gradient is an error."""
+class _Pack(Function):
+    """Joins tensors into one new buffer. It has no derivative rules, since other ranks will write to the buffer."""
 
-    def __init__(self, name: str, operation: str, root: int, layout: str) -> None:
+    def __init__(self, name: str) -> None:
         self.label = f"distributed.{name}"
-        self.operation, self.root, self.layout = operation, root, layout
 
     def forward(self, *leaves: Tensor) -> Tensor:
-        buffer = _core.concatenate([leaf.reshape(leaf.size) for leaf in leaves])
-        if size() > 1:
-            _communicate(buffer, self.operation, self.root, self.layout)
-        return buffer / size() if self.operation == "mean" else buffer
+        return _core.concatenate([leaf.reshape(leaf.size) for leaf in leaves])
 
 
 def _exchange(name: str, tree: Any, operation: str, root: int) -> Any:
@@ -129,7 +125,11 @@ def _exchange(name: str, tree: Any, operation: str, root: int) -> Any:
             raise TypeError(f"{name}: the leaf at {paths[position]!r} holds bools. Convert it to integers first")
         groups.setdefault(tensor.dtype.name, []).append(position)
     for positions in groups.values():
-        buffer = _Collective(name, operation, root, layout)(*[tensors[position] for position in positions])
+        buffer = _Pack(name)(*[tensors[position] for position in positions])
+        if size() > 1:
+            _communicate(buffer, operation, root, layout)
+        if operation == "mean":
+            buffer = buffer / size()
         start = 0
         for position in positions:
             tensor = tensors[position]

@@ -56,6 +56,11 @@ def test_collectives_inside_a_jitted_step(on_two_ranks):
             assert results["sum"]["b"][0].tolist() == (2 * x.T).tolist() and results["sum"]["b"][0].dtype == rp.float32
             assert sent["a"].tolist() == (2 * x).tolist() and flag.item() is True
             assert own["a"].tolist() == (x * (rank() + 1)).tolist()
+        try:
+            rp.grad(all_reduce)(1.0)
+            raise AssertionError("a gradient passed through")
+        except NotImplementedError:
+            pass
         assert size() == 2 and step.stats.replays >= 4, rp.explain(step)
         print("passed")
     """)

@@ -7,7 +7,7 @@ from typing import Any
 
 from numpy.typing import DTypeLike
 
-from reprise import _core, _layers
+from reprise import _layers
 from reprise._core import Tensor
 from reprise._reverse import stop_gradient
 from reprise.nn import initializers
@@ -24,11 +24,13 @@ class Layer(Module):
     def _spec(self, *shape: int, initializer: Initializer | None = None) -> ParameterSpec:
         return ParameterSpec(shape, self._config.dtype, initializer)
 
-    def _parameter(self, name: str) -> Tensor:
-        state = self.state
+
+def parameters(layer: Module, *names: str) -> list[Tensor]:
+    state = layer.state
+    for name in names:
         if state is None or name not in state:
-            raise ValueError(f"the state of {self.path()} has no {name!r}. Pass the whole tree from the root's init")
-        return state[name]
+            raise ValueError(f"the state of {layer.path()} has no {name!r}. Pass the whole tree from the root's init")
+    return [state[name] for name in names]
 
 
 class Affine(Layer):
@@ -45,8 +47,9 @@ class Affine(Layer):
         specs = {"weight": self._spec(*leading, cfg.output_dim, initializer=cfg.initializer)}
         return specs | {"bias": self._spec(cfg.output_dim)} if cfg.bias else specs
 
-    def _weight_and_bias(self) -> tuple[Tensor, Tensor | None]:
-        return self._parameter("weight"), self._parameter("bias") if self._config.bias else None
+
+def weight_and_bias(layer: Affine) -> list[Any]:
+    return parameters(layer, "weight", "bias") if layer._config.bias else [*parameters(layer, "weight"), None]
 
 
 class Linear(Affine):
@@ -56,7 +59,7 @@ class Linear(Affine):
         return self._weight_and_bias_specs(self._config.input_dim)
 
     def forward(self, x: Tensor) -> Tensor:
-        return _layers.linear(x, *self._weight_and_bias())
+        return _layers.linear(x, *weight_and_bias(self))
 
 
 class Embedding(Layer):
@@ -73,11 +76,11 @@ class Embedding(Layer):
         return {"weight": self._spec(cfg.num_embeddings, cfg.dim, initializer=initializer)}
 
     def forward(self, ids: Tensor) -> Tensor:
-        return _layers.embed(ids, self._parameter("weight"))
+        return _layers.embed(ids, *parameters(self, "weight"))
 
     def attend(self, x: Tensor) -> Tensor:
         """Return the product of `x` with every vector: the logits of a model whose output shares this table."""
-        return _layers.linear(x, _core.transpose(self._parameter("weight")))
+        return _layers.linear(x, parameters(self, "weight")[0].T)
 
 
 class Dropout(Module):
@@ -101,7 +104,8 @@ class RMSNorm(Layer):
         return {"scale": self._spec(self._config.input_dim, initializer=initializers.ones)}
 
     def forward(self, x: Tensor) -> Tensor:
-        return _layers.rms_norm(x, self._parameter("scale"), self._config.eps)
+        [scale] = parameters(self, "scale")
+        return _layers.rms_norm(x, scale, self._config.eps)
 
 
 class LayerNorm(Layer):
@@ -116,7 +120,8 @@ class LayerNorm(Layer):
         return {"scale": self._spec(size, initializer=initializers.ones), "bias": self._spec(size)}
 
     def forward(self, x: Tensor) -> Tensor:
-        return _layers.layer_norm(x, self._parameter("scale"), self._parameter("bias"), self._config.eps)
+        scale, bias = parameters(self, "scale", "bias")
+        return _layers.layer_norm(x, scale, bias, self._config.eps)
 
 
 class BatchNorm(Layer):
@@ -137,9 +142,9 @@ class BatchNorm(Layer):
 
     def forward(self, x: Tensor) -> Tensor:
         cfg = self._config
-        averages = self._parameter("moving_mean"), self._parameter("moving_variance")
+        scale, bias, *averages = parameters(self, "scale", "bias", "moving_mean", "moving_variance")
         mean, variance = _layers.batch_statistics(x) if self.is_training else stop_gradient(averages)
-        y = _layers.batch_norm(x, mean, variance, self._parameter("scale"), self._parameter("bias"), cfg.eps)
+        y = _layers.batch_norm(x, mean, variance, scale, bias, cfg.eps)
         if self.is_training:
             self.add_state_update("moving_mean", _layers.moving_average(averages[0], mean, cfg.decay))
             self.add_state_update("moving_variance", _layers.moving_average(averages[1], variance, cfg.decay))

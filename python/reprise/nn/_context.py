@@ -1,4 +1,8 @@
-"""Invocation contexts: each thread's stack of them, and the pure calls that run in one."""
+"""Invocation contexts: each thread's stack of them, and the pure calls that run in one.
+
+A replay checks again each attribute that it read from a module or from a class that can change. So the classes here are
+sealed, and helpers on the path of a call are functions and not methods of `Module`.
+"""
 
 from __future__ import annotations
 
@@ -7,7 +11,7 @@ from collections.abc import Callable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
 from reprise import _layers, tree
-from reprise._core import Tensor
+from reprise._core import Tensor, capture
 from reprise.nn import _outputs
 from reprise.nn._outputs import OutputCollection, OutputConflictError
 
@@ -17,6 +21,7 @@ if TYPE_CHECKING:
 _OVERRIDABLE = ("module", "state", "is_training", "prng_key", "output_collection")
 
 
+@capture.seal
 class _Stack(threading.local):
     """Only the top is here. Whoever enters a context remembers the one below."""
 
@@ -42,6 +47,16 @@ def required_context(user: str) -> InvocationContext:
     return context
 
 
+def context_of(module: Module, attribute: str) -> InvocationContext:
+    context = _stack.top or required_context(f"{module.path()}.{attribute}")
+    if context.module is not module:
+        raise ValueError(
+            f"{module.path()}.{attribute} was used in the context of {context.module.path()}. "
+            "Use it inside one of the module's own methods"
+        )
+    return context
+
+
 def run_in(context: InvocationContext, function: Callable[..., Any], args: Sequence[Any], kwargs: Any) -> Any:
     below = _stack.top
     _stack.top = context
@@ -49,6 +64,18 @@ def run_in(context: InvocationContext, function: Callable[..., Any], args: Seque
         return function(*args, **kwargs)
     finally:
         _stack.top = below
+
+
+def route_between(ancestor: Module, descendant: Module) -> list[Module] | None:
+    """The modules below `ancestor` on the way to `descendant`, which is the last. None if it is not below."""
+    route = []
+    module: Module | None = descendant
+    while module is not ancestor:
+        if module is None:
+            return None
+        route.append(module)
+        module = module._parent
+    return route[::-1]
 
 
 def substate(state: Any, route: list[Module]) -> Any:
@@ -60,6 +87,7 @@ def substate(state: Any, route: list[Module]) -> Any:
     return state
 
 
+@capture.seal
 class InvocationContext(tree.Node):
     """All that one call of a module reads and writes, besides its arguments and its result."""
 
@@ -130,7 +158,7 @@ class InvocationContext(tree.Node):
 
     def _reach(self, module: Module) -> InvocationContext:
         """The context in which a call of `module` from here runs."""
-        route = self.module._route_to(module)
+        route = route_between(self.module, module)
         if route is None:
             return self._child(*self._share_of(module))
         context = self
@@ -139,6 +167,7 @@ class InvocationContext(tree.Node):
         return context
 
 
+@capture.seal
 class child_context:
     """Enters a context below the current one, as `with child_context(name, **overrides) as context:`.
 
@@ -163,7 +192,7 @@ class child_context:
                 raise ValueError(f"child_context: {parent.module.path()} has no child {name!r}. Pass module=...")
             fields["module"] = parent.module._children[name]
         if "state" not in fields:
-            route = parent.module._route_to(fields["module"])
+            route = route_between(parent.module, fields["module"])
             fields["state"] = parent._share_of(fields["module"])[2] if route is None else substate(parent.state, route)
         if "prng_key" not in fields:
             fields["prng_key"] = parent._key_for(name)
@@ -182,6 +211,7 @@ def _with_new_containers(value: Any) -> Any:
     return tree.unflatten(structure, leaves)
 
 
+@capture.seal
 class _PureCall(tree.Node):
     context: InvocationContext
     method: Callable[..., Any] = tree.field(static=True)

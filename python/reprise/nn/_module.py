@@ -15,7 +15,7 @@ from reprise import _core, _layers, decorator, tree
 from reprise._core import Tensor
 from reprise.nn import _config
 from reprise.nn._config import REQUIRED
-from reprise.nn._context import InvocationContext, current_context, required_context, run_in
+from reprise.nn._context import context_of, current_context, required_context, route_between, run_in
 
 Initializer = Callable[[Tensor, Any, Any], Any]
 
@@ -144,7 +144,7 @@ class Module:
 
     def share(self, descendant: Module, name: str) -> None:
         """Let every module below this one call `descendant`, and find it with `shared(name)`."""
-        route = self._route_to(descendant)
+        route = route_between(self, descendant)
         if route is None:
             raise ValueError(f"{self.path()} cannot share {descendant.path()}, which is not its descendant")
         if name in self._shared_routes:
@@ -153,7 +153,7 @@ class Module:
 
     def shared(self, name: str) -> SharedModule:
         """Return `(module, state)` for what the nearest sharing ancestor offers under this name."""
-        for offered, module, state in self._own_context("shared")._shares():
+        for offered, module, state in context_of(self, "shared")._shares():
             if offered == name:
                 return SharedModule(module, state)
         raise ValueError(f"no ancestor of {self.path()} shares a module as {name!r}")
@@ -178,36 +178,27 @@ class Module:
     @property
     def state(self) -> Any:
         """This module's part of the state of the current call."""
-        return self._own_context("state").state
+        return context_of(self, "state").state
 
     @property
     def is_training(self) -> bool:
-        return self._own_context("is_training").is_training
+        return context_of(self, "is_training").is_training
 
     @property
     def prng_key(self) -> Any:
-        return self._own_context("prng_key").prng_key
+        return context_of(self, "prng_key").prng_key
 
     def add_summary(self, name: str, value: Any) -> None:
         """Record a value for logging, in place of any earlier one of that name."""
-        self._own_context("add_summary").add_summary(name, value)
+        context_of(self, "add_summary").add_summary(name, value)
 
     def add_state_update(self, name: str, value: Any) -> None:
         """Ask the caller to replace a part of this module's state. `self.state` does not change."""
-        self._own_context("add_state_update").add_state_update(name, value)
+        context_of(self, "add_state_update").add_state_update(name, value)
 
     def add_module_output(self, name: str, value: Any) -> None:
         """Record a value for the modules above. Each name can be used once."""
-        self._own_context("add_module_output").add_module_output(name, value)
-
-    def _own_context(self, attribute: str) -> InvocationContext:
-        context = current_context() or required_context(f"{self.path()}.{attribute}")
-        if context.module is not self:
-            raise ValueError(
-                f"{self.path()}.{attribute} was used in the context of {context.module.path()}. "
-                "Use it inside one of the module's own methods"
-            )
-        return context
+        context_of(self, "add_module_output").add_module_output(name, value)
 
     def _own_specs(self) -> dict[str, Any]:
         specs = dict(self.param_specs())
@@ -215,17 +206,6 @@ class Module:
             if name in self._children:
                 raise ValueError(f"{self.path()} has both a parameter and a child called {name!r}")
         return specs
-
-    def _route_to(self, descendant: Module) -> list[Module] | None:
-        """The modules below this one on the way to `descendant`, which is the last. None if it is not below."""
-        route = []
-        module: Module | None = descendant
-        while module is not self:
-            if module is None:
-                return None
-            route.append(module)
-            module = module._parent
-        return route[::-1]
 
     def __repr__(self) -> str:
         return f"<{type(self).__name__} {self.path()}>" if hasattr(self, "_parent") else super().__repr__()

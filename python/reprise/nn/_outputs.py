@@ -12,6 +12,7 @@ class OutputConflictError(ValueError):
     """Two outputs, or two child contexts, have the same name."""
 
 
+@_core.capture.seal
 class OutputCollection(NamedTuple):
     """Three dicts, each nested by context name."""
 

@@ -8,7 +8,7 @@ from numpy.typing import DTypeLike
 
 from reprise import _core, _layers
 from reprise._core import Tensor
-from reprise.nn._basic import Layer
+from reprise.nn._basic import Layer, parameters
 from reprise.nn._config import REQUIRED
 from reprise.nn._module import Initializer, ParameterSpec
 
@@ -30,9 +30,6 @@ class _Recurrent(Layer):
             "bias": self._spec(gates * cfg.hidden_dim, initializer=bias),
         }
 
-    def _gate_parameters(self) -> list[Tensor]:
-        return [self._parameter(name) for name in ("input_weight", "recurrent_weight", "bias")]
-
 
 class LSTM(_Recurrent):
     """A long short-term memory. Its gates lie side by side: input, forget, candidate, output."""
@@ -47,7 +44,8 @@ class LSTM(_Recurrent):
 
         Where the (..., time) `mask` is false, the carry stays as it was and the output is zero.
         """
-        return _layers.lstm(x, () if carry is None else carry, mask, *self._gate_parameters())
+        weights = parameters(self, "input_weight", "recurrent_weight", "bias")
+        return _layers.lstm(x, () if carry is None else carry, mask, *weights)
 
 
 class GRU(_Recurrent):
@@ -61,6 +59,6 @@ class GRU(_Recurrent):
 
         Where the (..., time) `mask` is false, the carry stays as it was and the output is zero.
         """
-        weights = (*self._gate_parameters(), self._parameter("candidate_bias"))
+        weights = parameters(self, "input_weight", "recurrent_weight", "bias", "candidate_bias")
         outputs, (hidden,) = _layers.gru(x, () if carry is None else (carry,), mask, *weights)
         return outputs, hidden

@@ -7,7 +7,7 @@ from typing import ClassVar
 
 from reprise import _layers
 from reprise._core import Tensor
-from reprise.nn._basic import Affine
+from reprise.nn._basic import Affine, weight_and_bias
 from reprise.nn._config import REQUIRED
 from reprise.nn._module import Module, ParameterSpec
 
@@ -40,7 +40,8 @@ class _Convolution(Affine):
 
     def forward(self, x: Tensor) -> Tensor:
         cfg = self._config
-        return _layers.convolve(x, *self._weight_and_bias(), cfg.strides, cfg.padding, cfg.dilation, cfg.groups)
+        weight, bias = weight_and_bias(self)
+        return _layers.convolve(x, weight, bias, cfg.strides, cfg.padding, cfg.dilation, cfg.groups)
 
 
 class Conv1d(_Convolution):

@@ -11,6 +11,7 @@ from reprise.tree._plain import describe_path
 from reprise.tree._structure import leaf_keys, leaves_like
 
 
+@_core.capture.seal
 @dataclasses.dataclass(frozen=True)
 class Optimizer:
     """Two pure functions: `init(params)` gives a state, and `update(grads, state, params)` gives `(updates, state)`.

@@ -28,6 +28,8 @@ def keys_of(outline: Outline) -> Sequence[Any]:
 
 
 def _sorted_keys(node: Mapping[Any, Any]) -> tuple[Any, ...]:
+    if all([type(key) is str for key in node]):  # The usual case, which costs a replay no guards.
+        return tuple(sorted(node))
     try:
         return tuple(sorted(node, key=lambda key: (type(key).__name__, key)))
     except TypeError:

@@ -75,7 +75,10 @@ def measure(batch: int, widths: tuple[int, ...]) -> tuple[float, float, float]:
     """Seconds per replay with modules and with dicts, taking turns, and for the first call with modules."""
     model, keys = build(widths), rp.random.split(rp.random.key(0), 3)
     params = model.init(keys[0])
-    x, y = (rp.random.normal(key, (batch, width), rp.float32) for key, width in zip(keys[1:], (widths[0], widths[-1]), strict=True))
+    x, y = (
+        rp.random.normal(key, (batch, width), rp.float32)
+        for key, width in zip(keys[1:], (widths[0], widths[-1]), strict=True)
+    )
     steps = [rp.jit(step, strict=True) for step in (with_modules(model, params, x, y), with_dicts(params, x, y))]
     start = time.perf_counter()
     steps[0]()

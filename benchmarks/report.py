@@ -20,7 +20,12 @@ Row = dict[str, Any]
 Table = dict[str, dict[str, Row]]
 
 SYSTEMS = ("reprise", "reprise_eager", "jax", "jax_scan", "autograd")
-OTHER_BENCHMARKS = {"Modules": "modules.py", "Matrix products": "products.py", "Trees and transforms": "transforms.py", "Capture": "capture.py"}
+OTHER_BENCHMARKS = {
+    "Modules": "modules.py",
+    "Matrix products": "products.py",
+    "Trees and transforms": "transforms.py",
+    "Capture": "capture.py",
+}
 
 
 def measure(workload: str, seconds: float, limit: float) -> dict[str, Row]:

@@ -17,7 +17,9 @@ class GPT2(nn.Module):
         vocabulary: int = nn.REQUIRED
         positions: int = nn.REQUIRED
         layers: int = nn.REQUIRED
-        block: nn.TransformerBlock.Config = nn.TransformerBlock.default_config().set(causal=True, activation=nn.gelu_tanh)
+        block: nn.TransformerBlock.Config = nn.TransformerBlock.default_config().set(
+            causal=True, activation=nn.gelu_tanh
+        )
 
     def __init__(self, cfg, *, parent):
         super().__init__(cfg, parent=parent)
@@ -55,7 +57,9 @@ def load(folder):
     cfg = GPT2.default_config().set(name="gpt2", vocabulary=settings["vocab_size"], positions=settings["n_positions"])
     cfg.block.set(dim=settings["n_embd"], num_heads=settings["n_head"]).norm.eps = settings["layer_norm_epsilon"]
     model = cfg.set(layers=settings["n_layer"]).instantiate()
-    weights = {name.removeprefix("transformer."): value for name, value in rp.load(folder / "model.safetensors").items()}
+    weights = {
+        name.removeprefix("transformer."): value for name, value in rp.load(folder / "model.safetensors").items()
+    }
 
     def linear(name):
         return {"weight": weights[f"{name}.weight"], "bias": weights[f"{name}.bias"]}

@@ -79,8 +79,8 @@ def _encode(root: Any) -> tuple[list[list[Any]], dict[str, Tensor]]:
             if kind is None:
                 found = f"{type(node).__name__} of {node.dtype}" if hasattr(node, "dtype") else type(node).__name__
                 raise TypeError(
-                    f"save: the leaf at {names[keys]!r} has the type {found}. A leaf must be a tensor, a NumPy array of a "
-                    "tensor's dtype, a number or a string"
+                    f"save: the leaf at {names[keys]!r} has the type {found}. A leaf must be a tensor, a NumPy array "
+                    "of a tensor's dtype, a number or a string"
                 )
             records.append([kind, names[keys], node] if kind == "value" else [kind, names[keys]])
             if kind != "value":

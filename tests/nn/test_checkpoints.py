@@ -24,7 +24,7 @@ def every_kind():
     return {
         "z": [rp.asarray([[1.5, -0.0], [np.inf, np.nan]], rp.float32).T, (rp.asarray(True), None, [], {})],
         "a": collections.OrderedDict(y=rp.zeros((0, 3), rp.int32), x=rp.arange(3)[::-1]),
-        "plain": [3, -(2**70), 0.1, False, "é\n\"\ud800", np.arange(2.0), np.float32(2)],
+        "plain": [3, -(2**70), 0.1, False, 'é\n"\ud800', np.arange(2.0), np.float32(2)],
         "keys": {1: 1, "1": 2, (2, "b"): 3, None: 4, 0.5: 5, "": 6},
         "a/x": rp.asarray(0.1),
         "__metadata__": 7,
@@ -45,7 +45,9 @@ def entry(dtype="F32", shape=(1,), offsets=(0, 4)):
     return {"dtype": dtype, "shape": shape, "data_offsets": offsets}
 
 
-@pytest.mark.parametrize("tree", [every_kind(), rp.ones(2), None, {}, 5], ids=["nested", "leaf", "none", "empty", "int"])
+@pytest.mark.parametrize(
+    "tree", [every_kind(), rp.ones(2), None, {}, 5], ids=["nested", "leaf", "none", "empty", "int"]
+)
 def test_plain_containers_come_back_as_they_were(path, tree):
     rp.save(path, tree)
     assert repr(rp.load(path)) == repr(rp.load(str(path), like=tree)) == repr(tree)
@@ -68,7 +70,9 @@ def test_like_may_hold_specs_and_decides_the_float_dtype(path):
 
 
 def test_like_names_every_difference(path):
-    rp.save(path, {"same": rp.ones(1), "extra": [1, 2], "shape": rp.ones((2, 3)), "kind": rp.ones(1), "wide": rp.arange(1)})
+    rp.save(
+        path, {"same": rp.ones(1), "extra": [1, 2], "shape": rp.ones((2, 3)), "kind": rp.ones(1), "wide": rp.arange(1)}
+    )
     integers = rp.zeros(1, rp.int32)
     with pytest.raises(ValueError) as raised:
         rp.load(path, {"same": rp.ones(1), "lost": {"a": 1}, "shape": rp.ones(6), "kind": integers, "wide": integers})

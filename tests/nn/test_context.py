@@ -1,5 +1,6 @@
 """Invocation contexts: how calls enter them, and what they hold."""
 
+import functools
 import threading
 
 import pytest
@@ -81,7 +82,9 @@ class Methods(Mixin, Scale):
     def public(self):
         return names()
 
+    @functools.wraps(Scale.scale)
     def scale(self, x):
+        assert self.state
         return super().scale(x) + 1
 
     @rp.checkpoint
@@ -208,3 +211,23 @@ def test_the_nearest_ancestor_shares(run):
     assert found == (outer.inner.head, outer.inner.table)
     with pytest.raises(ValueError, match="not its descendant"):
         outer.inner.body.share(outer.inner.head, "up")
+
+
+def test_a_jitted_method_reads_the_current_state_and_adds_its_outputs_on_every_call():
+    class Jitted(Scale):
+        scale = rp.jit(Scale.scale, strict=True)
+
+    net = build(Jitted)
+    for step in range(4):
+        y, outputs = nn.functional(net, KEY, {"w": X + step}, (X * step,), method="scale", is_training=True)
+        assert y.tolist() == (X * step * (X + step)).tolist() and float(outputs.summaries["total"]) == 3 * step
+    assert rp.decorator.unwrap(Jitted.scale)[0][1].stats.replays == 3
+
+
+def test_a_replay_works_on_another_thread():
+    jitted, results = rp.jit(lambda: inside(lambda net: net.head.scale(X))[0].tolist(), strict=True), []
+    thread = threading.Thread(target=lambda: results.extend([jitted(), jitted(), jitted()]))
+    results.append(jitted())
+    thread.start()
+    thread.join()
+    assert results == [(X * STATE["head"]["w"]).tolist()] * 4 and jitted.stats.replays >= 1

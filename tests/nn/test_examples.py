@@ -48,7 +48,14 @@ def test_a_killed_run_resumes_to_the_same_bits(tmp_path):
 
 def write_small_gpt2(folder, width=8, heads=2, layers=2):
     shapes = {"wte.weight": (30, width), "wpe.weight": (12, width), "ln_f.weight": (width,), "ln_f.bias": (width,)}
-    sizes = {"attn.c_attn": (1, 3), "attn.c_proj": (1, 1), "mlp.c_fc": (1, 4), "mlp.c_proj": (4, 1), "ln_1": (1,), "ln_2": (1,)}
+    sizes = {
+        "attn.c_attn": (1, 3),
+        "attn.c_proj": (1, 1),
+        "mlp.c_fc": (1, 4),
+        "mlp.c_proj": (4, 1),
+        "ln_1": (1,),
+        "ln_2": (1,),
+    }
     for layer in range(layers):
         for name, factors in sizes.items():
             shapes[f"h.{layer}.{name}.weight"] = tuple(factor * width for factor in factors)

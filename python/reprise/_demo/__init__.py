@@ -101,7 +101,9 @@ def _draw(jitted: Any, path: str) -> None:
     print(f"Drew the step in {path}")
 
 
-def run(path: str | None, steps: int | None, graph_path: str | None, save_path: str | None, resume_path: str | None) -> None:
+def run(
+    path: str | None, steps: int | None, graph_path: str | None, save_path: str | None, resume_path: str | None
+) -> None:
     text = python_documentation() if path is None else read_text(path)
     corpus, fingerprint = Corpus.of(text), checkpoint.fingerprint_of(text)
     net = model.CharacterModel.default_config().set(name="demo", alphabet_size=len(corpus.alphabet)).instantiate()

@@ -177,7 +177,7 @@ class _FunctionConfig(Config):
     def __init__(self, function: Callable[..., Any]) -> None:
         defaults = {}
         for name, parameter in inspect.signature(function).parameters.items():
-            absent = {parameter.VAR_POSITIONAL: (), parameter.VAR_KEYWORD: {}}.get(parameter.kind, REQUIRED)
+            absent = {"VAR_POSITIONAL": (), "VAR_KEYWORD": {}}.get(parameter.kind.name, REQUIRED)
             defaults[name] = absent if parameter.default is parameter.empty else parameter.default
         self._start(_Caller(function), defaults)
 

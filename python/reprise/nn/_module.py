@@ -54,7 +54,14 @@ def _in_context(method: Callable[..., Any], name: str) -> Callable[..., Any]:
             return wrapper.__wrapped__(self, *args, **kwargs)  # type: ignore[attr-defined]
         return run_in(context._reach(self), wrapper.__wrapped__, (self, *args), kwargs)  # type: ignore[attr-defined]
 
-    return nowrap(decorator.make_decorator(method, wrapper, "in_context"))
+    return decorator.make_decorator(method, wrapper, "in_context")
+
+
+def _needs_wrapping(member: Any) -> bool:
+    if not isinstance(member, (FunctionType, decorator.Decorator)) or hasattr(member, _LEFT_ALONE):
+        return False
+    layers, _ = decorator.unwrap(member)
+    return not layers or layers[0].name != "in_context"
 
 
 def _initial_value(spec: ParameterSpec, key: Tensor, where: str) -> Tensor:
@@ -85,7 +92,7 @@ class Module:
             if name.startswith("_") or hasattr(Module, name):
                 continue
             method = inspect.getattr_static(cls, name, None)
-            if isinstance(method, (FunctionType, decorator.Decorator)) and not hasattr(method, _LEFT_ALONE):
+            if _needs_wrapping(method):
                 setattr(cls, name, _in_context(method, name))
 
     @classmethod

@@ -7,12 +7,13 @@ import os
 import sys
 import warnings
 from collections.abc import Callable
+from types import MethodType
 from typing import Any, NamedTuple, overload
 
 from reprise._capture import rules
 from reprise._capture.report import Explanation
 from reprise._core import capture as _native
-from reprise.decorator import _Transform, unwrap
+from reprise.decorator import _binds, _Transform, unwrap
 
 
 class Stats(NamedTuple):
@@ -47,12 +48,16 @@ class Jitted(_native.Compiled, _Transform):
         _Transform.__init__(self, target, "jit", strict=strict)
         self._drop_caches()
 
+    def __get__(self, instance: object, owner: type | None = None) -> Any:
+        return MethodType(self, instance) if instance is not None and self._is_method else self
+
     @property
     def stats(self) -> Stats:
         """How many calls, recordings, replays and breaks there have been."""
         return Stats(*self._counts())
 
     def _drop_caches(self) -> None:
+        self._is_method = _binds(self)
         self._reset(self.__wrapped__, self._strict, _can_capture())
 
 

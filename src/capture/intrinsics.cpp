@@ -40,7 +40,8 @@ Ref has_flag(const Arguments& a) { return boolean(PyType_HasFeature(to_type(a[0]
 Ref type_name(const Arguments& a) { return checked(PyUnicode_FromString(to_type(a[0])->tp_name)); }
 
 Ref view_source(const Arguments& a) {
-  return Ref::borrow(field_at(require(a[0], is_dict_view(a[0]), "a dict view"), offsets::view_source));
+  return Ref::borrow(field_at(require(a[0], is_dict_view(a[0]) || Py_IS_TYPE(a[0], &PyDictProxy_Type), "a dict view"),
+                              offsets::view_source));
 }
 
 Ref deque_state(const Arguments& a) {

@@ -123,6 +123,11 @@ bool is_registry(PyObject* object) {
   return object == tree_kinds;
 }
 
+bool is_lazy_import(PyObject* object) {
+  static PyObject* const lazy_import = helper("lazy_import");
+  return type_of(object) == lazy_import;
+}
+
 bool is_dict_view(PyObject* object) {
   return PyDictKeys_Check(object) || PyDictValues_Check(object) || PyDictItems_Check(object);
 }
@@ -133,13 +138,15 @@ bool is_container(PyObject* object) {
 }
 
 bool is_tame(PyObject* object) {
+  static PyObject* const length = intern("__len__");
   if (is_dict_view(object)) return is_tame(field_at(object, offsets::view_source));
   if (!is_container(object)) return false;
   PyTypeObject* type = Py_TYPE(object);
   PyTypeObject* base = native_base(type);
   if (type == base) return true;
   // The C code of OrderedDict and deque goes through a subclass's item methods and constructor.
-  return base != &PyODict_Type && base != types().deque && type->tp_iter == base->tp_iter;
+  return base != &PyODict_Type && base != types().deque && type->tp_iter == base->tp_iter &&
+         _PyType_Lookup(type, length) == _PyType_Lookup(base, length);
 }
 
 }  // namespace rp::capture

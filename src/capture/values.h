@@ -42,6 +42,9 @@ bool is_definition(PyObject* object);
 // One of Reprise's dicts in which the entry for a built-in type never changes.
 bool is_registry(PyObject* object);
 
+// What a `lazy import` leaves in a module until the name is first used.
+bool is_lazy_import(PyObject* object);
+
 bool is_dict_view(PyObject* object);
 // A list, tuple, dict, set or deque, or an instance of a subclass.
 bool is_container(PyObject* object);

@@ -46,7 +46,22 @@ class Table(dict):
         return key * 2
 
 
+class Lazy:
+    def __init__(self, n):
+        self.n = n
+
+    @functools.cached_property
+    def value(self):
+        return self.n + 1
+
+    twice = functools.partialmethod(lambda self, k: self.value * k, 2)
+
+
+describe = functools.singledispatch(lambda value: "other")
+describe.register(int, lambda value: "int")
+
 NAMES = dict(
+    Lazy=Lazy, describe=describe,
     collections=collections, fractions=fractions, functools=functools, heapq=heapq, math=math, numbers=numbers, np=np,
     operator=operator, rp=rp, types=types, typing=typing, Base=Base, Derived=Derived, Index=Index, Level=Level, Mode=Mode,
     Number=Number, Pair=Pair, Point=Point, Sized=Sized, Table=Table, affine=affine, TEXT=Text("t"),
@@ -87,6 +102,8 @@ WORKING = """
     float(t[0]), t.sum().item(), t.tolist(), int(t[1]), bool(t[2]), l[t.argmin()], math.sin(t[0]), [v * n for v in t], len(t)
     t * n, n - t, t ** 2, t @ t, -t, t[int(n) % 3], t[: int(n) % 3], t.T.shape, rp.stack([t, t]) + [1, 2, n], t == None
     [str(v) for v in (list[int], int | None, typing.Optional[int]) if v is None], str(KeyError(s)), repr(ValueError(n, 1))
+    sorted(l, key=functools.cmp_to_key(lambda a, b: b - a)), Lazy(n).value, describe(n), describe(s), Lazy(n).twice()
+    operator.countOf(l, 1), operator.indexOf(l, 3), operator.concat(l, l), list(Mode.__members__), 'scale' in vars(Base)
     l.append, (1).__add__(2), d.items().__len__(), object.__new__(Base), super(Derived, Derived(n)).scale(2)
 """
 FAILING = """

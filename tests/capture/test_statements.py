@@ -5,6 +5,7 @@ import contextlib
 import contextvars
 import dataclasses
 import functools
+import heapq
 import itertools
 import logging
 import sys
@@ -184,6 +185,26 @@ def test_imports_inside(jit):
         return x * pi, os.sep, nothing
 
     return repeat(f, vector())
+
+
+@pytest.mark.skipif(sys.version_info < (3, 15), reason="needs lazy imports")
+def test_lazy_imports_are_resolved():
+    scope = {"__name__": "lazily"}
+    exec("lazy from math import tau\ndef f(n): return tau * n", scope)
+    f = rp.jit(scope["f"], strict=True)
+    assert repeat(f, 0.5) == [3.141592653589793] * 4 and f.stats.replays > 0
+
+
+@captured
+def test_heap_entries_that_change_after_they_are_pushed(jit):
+    @jit
+    def f(heap):
+        entry = [0]
+        heapq.heappush(heap, entry)
+        entry[0] = 9
+
+    heaps = [[[1], [2]] for _ in range(4)]
+    return [f(heap) for heap in heaps], heaps
 
 
 @captured

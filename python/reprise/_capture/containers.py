@@ -320,3 +320,15 @@ def sorted_(iterable: Any, /, *, key: Any = None, reverse: Any = False) -> list[
 
 def list_sort(self: Any, /, *, key: Any = None, reverse: Any = False) -> None:
     list.__setitem__(self, slice(None), _sorted(list.copy(self), key, reverse))
+
+
+THROUGH_PROXY: dict[str, Callable[..., Any]] = {
+    "__contains__": lambda proxy, key, /: key in view_source(proxy),
+    "__getitem__": lambda proxy, key, /: view_source(proxy)[key],
+    "__iter__": lambda proxy, /: iter(view_source(proxy)),
+    "__len__": lambda proxy, /: len(view_source(proxy)),
+    "get": lambda proxy, key, default=None, /: view_source(proxy).get(key, default),
+    "items": lambda proxy, /: view_source(proxy).items(),
+    "keys": lambda proxy, /: view_source(proxy).keys(),
+    "values": lambda proxy, /: view_source(proxy).values(),
+}

@@ -22,6 +22,7 @@ from reprise._capture.support import (
     is_number,
     is_subtype,
     look_up,
+    seal,
     type_name,
 )
 from reprise._core import Tensor
@@ -86,6 +87,46 @@ def reduce(function: Any, iterable: Any, initial: Any = MISSING, /) -> Any:
     for item in iterable:
         initial = item if initial is MISSING else function(initial, item)
     return call_failing(functools.reduce, function, ()) if initial is MISSING else initial
+
+
+def _by_comparison(holds: Callable[[Any, Any], Any]) -> Any:
+    def method(self: Any, other: Any) -> Any:
+        if type(other) is not KeyWrapper:
+            raise TypeError("other argument must be K instance")
+        return holds(self.compare(self.obj, other.obj), 0)
+
+    return method
+
+
+@seal
+class KeyWrapper:
+    __slots__ = ("compare", "obj")
+
+    def __init__(self, compare: Any, obj: Any = None) -> None:
+        self.compare = compare
+        self.obj = obj
+
+    def __call__(self, obj: Any) -> KeyWrapper:
+        return KeyWrapper(self.compare, obj)
+
+    __lt__, __le__, __eq__ = _by_comparison(operator.lt), _by_comparison(operator.le), _by_comparison(operator.eq)
+    __gt__, __ge__, __ne__ = _by_comparison(operator.gt), _by_comparison(operator.ge), _by_comparison(operator.ne)
+
+
+def cmp_to_key(mycmp: Any) -> KeyWrapper:
+    return KeyWrapper(mycmp)
+
+
+def cached_property_get(self: Any, instance: Any, owner: Any = None) -> Any:
+    """That of Python 3.11, without the lock that later versions dropped."""
+    if instance is None:
+        return self
+    cache = getattr(instance, "__dict__", None)
+    if self.attrname is None or type(cache) is not dict:
+        return call_unknown(functools.cached_property.__get__, self, instance, owner)
+    if self.attrname not in cache:
+        cache[self.attrname] = self.func(instance)
+    return cache[self.attrname]
 
 
 class _Returns:
@@ -164,6 +205,10 @@ def object_format(self: Any, spec: Any, /) -> str:
 def exception_str(self: BaseException, /) -> str:
     args = self.args
     return str(args[0] if len(args) == 1 else args) if args else ""
+
+
+def import_error_str(self: ImportError, /) -> str:
+    return self.msg if type(self.msg) is str else exception_str(self)
 
 
 def key_error_str(self: KeyError, /) -> str:

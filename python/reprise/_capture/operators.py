@@ -192,3 +192,23 @@ def assigning(function: Callable[..., None], name: str) -> Callable[..., None]:
         bind(method, container)(*args)
 
     return body
+
+
+def _concat(a: Any, b: Any, /) -> Any:
+    return a + b if type(a) is type(b) and type(a) in (list, tuple, str) else call_unknown(operator.concat, a, b)
+
+
+def _index_of(items: Any, wanted: Any, /) -> int:
+    for index, item in enumerate(items):
+        if same_or_equal(item, wanted):
+            return index
+    return call_failing(operator.indexOf, (), wanted)
+
+
+SPELLED_OUT: dict[str, Callable[..., Any]] = {
+    "concat": _concat,
+    "countOf": lambda items, wanted, /: sum([same_or_equal(item, wanted) for item in items]),
+    "indexOf": _index_of,
+    "is_none": lambda value, /: value is None,
+    "is_not_none": lambda value, /: value is not None,
+}

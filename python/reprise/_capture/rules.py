@@ -6,6 +6,7 @@ to interpret when the treatment does not apply.
 
 from __future__ import annotations
 
+import abc
 import bisect
 import builtins
 import cmath
@@ -20,6 +21,7 @@ import sys
 import threading
 import types
 import typing
+import weakref
 from _abc import _abc_instancecheck  # type: ignore[attr-defined]
 from collections import OrderedDict, defaultdict, deque
 from typing import Any
@@ -92,6 +94,9 @@ def _install_operators() -> None:
     for function in (operator.truth, bool):
         rule(function, "truth", body=operators.truth)
     rule(operator.not_, body=operators.not_)
+    for name, body in operators.SPELLED_OUT.items():
+        if hasattr(operator, name):
+            rule(getattr(operator, name), body=body)
     rule(operator.call, body=functions.call)
     rule(operator.contains, "native_special_method", "__contains__", operators.contains)
     rule(operator.getitem, "special_method", "__getitem__", operators.getitem)
@@ -124,6 +129,13 @@ def _install_functions() -> None:
     rule(max, "pure", "a", functions.extreme(max, operator.gt))
     rule(any, body=functions.any_)
     rule(all, body=functions.all_)
+    rule(functools.cmp_to_key, body=functions.cmp_to_key)
+    if sys.version_info < (3, 12):
+        rule(functools.cached_property.__get__, body=functions.cached_property_get)
+    # What `singledispatch` remembers.
+    rule(abc.get_cache_token, "read")
+    rule(weakref.WeakKeyDictionary.__getitem__, "read", "x")
+    _rules(weakref.WeakKeyDictionary, "__setitem__ clear", "outside_state")
     rule(functools.reduce, body=functions.reduce)
     rule(copy.copy, body=functions.shallow_copy)
     rule(sys.exception, "handled_exception")
@@ -260,6 +272,9 @@ def _install_mappings() -> None:
     _rules(OrderedDict, "__setitem__ __delitem__ pop setdefault", "direct", "Wk.")
     _rules(OrderedDict, "move_to_end", "direct", "Wkv|v")
     _rules(OrderedDict, "__eq__ __ne__", "pure", "v")
+    rule(types.MappingProxyType, "read", "x")
+    for name, body in containers.THROUGH_PROXY.items():
+        _rules(types.MappingProxyType, name, body=body)
     rule(defaultdict.__init__, body=containers.default_dict_init)
     rule(defaultdict.__missing__, body=containers.default_missing)
     _rules(collections, "_count_elements", body=containers.count_elements)
@@ -325,7 +340,7 @@ def _install_objects() -> None:
         f"__name__ __qualname__ __code__ __defaults__ __kwdefaults__ __type_params__ {annotations}",
         "getter",
     )
-    _rules(type, "__name__ __qualname__ __module__ __doc__ __mro__ __bases__", "getter")
+    _rules(type, "__name__ __qualname__ __module__ __doc__ __mro__ __bases__ __dict__", "getter")
     for cls in (types.BuiltinFunctionType, types.MethodType, types.MethodDescriptorType, _native.generator, np.ufunc):
         _rules(cls, "__name__ __qualname__ __doc__", "getter")
     _rules(contextvars.ContextVar, "get", "read", "x")
@@ -370,7 +385,8 @@ def _install_exceptions() -> None:
     _rules(BaseException, "args __traceback__ __context__ __cause__", "getter")
     _rules(types.TracebackType, "tb_lineno", "getter")
     rule(BaseException.with_traceback, "direct", "b.")
-    rule(BaseException.__str__, body=functions.exception_str)
+    for cls in (BaseException, AttributeError, NameError, ImportError):
+        _rules(cls, "__str__", body=functions.import_error_str if cls is ImportError else functions.exception_str)
     rule(KeyError.__str__, body=functions.key_error_str)
     rule(BaseException.__repr__, body=functions.exception_repr)
 

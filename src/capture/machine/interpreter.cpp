@@ -98,6 +98,11 @@ void Execution::load_global() {
     set_name_error(instruction_.object);
     throw PythonError{};
   }
+  if (is_lazy_import(value)) {
+    if (recorder_ != nullptr) throw Interruption{Reason::OutsideState, "a lazy import"};
+    value = checked(PyObject_CallMethod(value, "resolve", nullptr));
+    check(PyObject_SetItem(stack_.function_field(globals_field), instruction_.object, value));
+  }
   produce(value);
 }
 

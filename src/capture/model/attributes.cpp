@@ -43,7 +43,9 @@ bool find_generically(Model& model, Call& call) {
     if (is_fixed(object) && Py_TYPE(object.get())->tp_dictoffset != 0)
       throw Interruption{Reason::UnknownAttribute, utf8(name)};
     PyObject* dict = model.places.instance_dict(object);
-    if (PyObject* value = dict != nullptr ? model.places.item(dict, name) : nullptr) return model.finish(call, value);
+    PyObject* value = dict != nullptr ? model.places.item(dict, name) : nullptr;
+    if (value != nullptr && is_lazy_import(value)) throw Interruption{Reason::OutsideState, "a lazy import"};
+    if (value != nullptr) return model.finish(call, value);
   }
   return attribute != nullptr && get_through(model, call, attribute, object, type_of(object));
 }

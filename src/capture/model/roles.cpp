@@ -78,7 +78,7 @@ class Preparation : public Survey {
       case 'K':
         return is_container(object) && absorbed(object);
       case 'V':
-        return is_container(object) && visit(object);
+        return PyList_CheckExact(object) && visit(object);
       case 'A':
         return is_container(object);
       case 'b':
@@ -139,7 +139,13 @@ bool write(Model& model, Call& call, const Rule& rule) {
       model.recorder.spoil("a write failed part of the way");
     throw;
   }
-  model.places.note_call(call.callable, std::move(arguments), call.keywords);
+  if (rule.roles[0] == 'V') {  // The items may have changed by the time that the effect runs, so it compares nothing.
+    static PyObject* const assign = helper("list_setitem");
+    const Ref everything = checked(PySlice_New(nullptr, nullptr, nullptr));
+    model.places.note_call(assign, {Ref::borrow(target), everything, checked(PyList_AsTuple(target))}, nullptr);
+  } else {
+    model.places.note_call(call.callable, std::move(arguments), call.keywords);
+  }
   return model.finish(call, result);
 }
 

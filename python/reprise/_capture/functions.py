@@ -129,6 +129,12 @@ def cached_property_get(self: Any, instance: Any, owner: Any = None) -> Any:
     return cache[self.attrname]
 
 
+def lookup_special(obj: Any, name: str, default: Any) -> Any:
+    """That of `contextlib`, which goes through `inspect`."""
+    method = look_up(type(obj), name)
+    return default if method is MISSING else bind(method, obj)
+
+
 class _Returns:
     """Lets a builtin judge what a special method has returned already."""
 

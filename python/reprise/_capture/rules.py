@@ -11,6 +11,7 @@ import bisect
 import builtins
 import cmath
 import collections
+import contextlib
 import contextvars
 import copy
 import functools
@@ -129,6 +130,7 @@ def _install_functions() -> None:
     rule(max, "pure", "a", functions.extreme(max, operator.gt))
     rule(any, body=functions.any_)
     rule(all, body=functions.all_)
+    _rules(contextlib, "_lookup_special", body=functions.lookup_special)
     rule(functools.cmp_to_key, body=functions.cmp_to_key)
     if sys.version_info < (3, 12):
         rule(functools.cached_property.__get__, body=functions.cached_property_get)
@@ -337,7 +339,7 @@ def _install_objects() -> None:
     )  # Later, reading those runs code.
     _rules(
         types.FunctionType,
-        f"__name__ __qualname__ __code__ __defaults__ __kwdefaults__ __type_params__ {annotations}",
+        f"__name__ __qualname__ __code__ __defaults__ __kwdefaults__ __type_params__ __doc__ __module__ {annotations}",
         "getter",
     )
     _rules(type, "__name__ __qualname__ __module__ __doc__ __mro__ __bases__ __dict__", "getter")

@@ -11,8 +11,6 @@
 namespace rp::capture {
 namespace {
 
-PyObject* handled_outside(PyObject* /*a*/, PyObject* /*b*/, PyObject* /*c*/) { return PyErr_GetHandledException(); }
-
 bool is_a(PyObject* exception, PyObject* type) { return PyErr_GivenExceptionMatches(exception, type) != 0; }
 
 // These say nothing about the program, so a recording that met one is worthless.
@@ -78,8 +76,7 @@ PyObject* Stack::handled() {
     if (exception.object) return look(exception);
   }
   if (recorder == nullptr) return Ref::steal(PyErr_GetHandledException());  // The thread keeps it alive.
-  static PyObject* const subject = intern("the exception being handled");
-  return recorder->ledger.read({.kind = Action::Kind::Apply, .primitive = handled_outside}, {0, subject});
+  return recorder->places.handled_outside();
 }
 
 void Stack::complete(int consumed, Value result) {

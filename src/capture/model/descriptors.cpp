@@ -55,6 +55,7 @@ void guard_native_descriptor(Model& model, PyObject* descriptor, PyObject* insta
 
 // For a getter that runs no Python code, and whose value no recorded write can change.
 bool get_purely(Model& model, Call& call, PyObject* descriptor, PyObject* instance) {
+  if (is_fixed(instance)) return model.finish(call, model.ledger.freeze(checked(fetch(descriptor, instance, nullptr))));
   const bool is_constant = is_atom(instance) && !model.ledger.is_changing(instance);
   const Register where = is_constant ? null_register : model.ledger.try_register(instance);
   if (where == null_register) return model.finish(call, checked(fetch(descriptor, instance, nullptr)));

@@ -13,6 +13,7 @@
 #include <array>
 
 #include "bridge/port.h"
+#include "capture/helpers.h"
 #include "capture/model/model.h"
 #include "capture/record/escape.h"
 #include "capture/record/survey.h"

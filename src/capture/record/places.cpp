@@ -193,6 +193,15 @@ PyObject* Places::instance_dict(PyObject* object) {
   return place.value;
 }
 
+PyObject* Places::handled_outside() {
+  static PyObject* const subject = intern("the exception being handled");
+  if (handled_outside_ == null_register) {
+    const auto read = [](PyObject* /*a*/, PyObject* /*b*/, PyObject* /*c*/) { return PyErr_GetHandledException(); };
+    handled_outside_ = ledger_.emit({.kind = Kind::Apply, .primitive = read}, {0, subject});
+  }
+  return ledger_.admit(handled_outside_);
+}
+
 PyObject* Places::item(PyObject* dict, PyObject* key) {
   if (is_registry(dict) && is_fixed(key)) {
     if (PyObject* value = PyDict_GetItemWithError(dict, key)) return ledger_.freeze(value);

@@ -37,6 +37,9 @@ class Places {
   PyObject* lookup(PyObject* type, PyObject* name);
   PyObject* instance_dict(PyObject* object);
 
+  // The exception that the jitted function's caller is handling.
+  PyObject* handled_outside();
+
   // `key` has been pinned, unless it is a changing atom.
   PyObject* item(PyObject* dict, PyObject* key);
   void set_item(PyObject* dict, PyObject* key, PyObject* value);
@@ -103,6 +106,7 @@ class Places {
   std::deque<Effect> effects_;
   std::vector<Ref> adopted_;
   std::vector<Ref> kept_;
+  Register handled_outside_ = null_register;
 };
 
 // Replaces each changing atom directly in a container by its original.

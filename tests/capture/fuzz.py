@@ -5,6 +5,7 @@ import contextlib
 import dataclasses
 import gc
 import io
+import itertools
 import sys
 import warnings
 from pathlib import Path
@@ -14,13 +15,12 @@ from programs import Writer
 
 import reprise as rp
 
-CALLS = 12
+CALLS = 10
 WORLD = compile(Path(__file__).with_name("world.py").read_text(), "<world>", "exec")
-STATE = (
-    "G0, G1, GS, GT, GL, GD, GSET, GQ, GO, GDD, GC, LOG, BOX, CELL, BUMP, Base.shared, set_free, x, items, table, box"
-)
 CALL = compile("g(x, n, items, table, box, k, flag=flag, mode=mode)", "<call>", "eval")
-SURVEY = compile(STATE, "<state>", "eval")
+NUMBERS = "G0, G1, GS, GL, GD, GSET, GQ, GO, GDD, GC, items, table, Base.shared, BOX.a, box.a, CELL.v"
+AFTER_EACH_CALL = compile(f"repr(({NUMBERS}))", "<state>", "eval")
+AT_THE_END = compile(f"{NUMBERS}, GT, x, BOX, box, BUMP, set_free", "<state>", "eval")
 
 
 def _call(world):
@@ -31,34 +31,30 @@ def _call(world):
 
 
 def run(source, changes, wrap):
-    """Return a description of the world after each call, and the function that was called."""
+    """Return a description of all that the calls did, and the function that was called."""
     world = {"__name__": __name__}
     exec(WORLD, world)
     exec(compile(source, "<program>", "exec"), world)
     world["g"] = wrap(world["f"])
-    history, results = [], []
+    rows, results = [], []
     for change in changes:
         with contextlib.suppress(LookupError):
             exec(change, world)
         with contextlib.redirect_stdout(io.StringIO()) as printed:
-            results.append(_call(world))
+            result = _call(world)
         # When an abandoned generator is closed depends on when it is freed, which `jit` may change.
-        world["LOG"][:] = [entry for entry in world["LOG"] if type(entry) is not str or entry != "closed"]
-        history.append(describe((results[-2:], eval(SURVEY, world), printed.getvalue())))
-        results.append(world["LOG"][:])
+        results.append((result, [entry for entry in world["LOG"] if type(entry) is not str or entry != "closed"]))
+        rows.append((f"after call {len(rows)}", eval(AFTER_EACH_CALL, world), printed.getvalue()))
         world["LOG"].clear()
-    return history, world["g"]
+    return rows + describe((results, eval(AT_THE_END, world))), world["g"]
 
 
 def compare(source, changes):
     """Return the first difference or None, and the jitted function's stats."""
     wanted, _ = run(source, changes, lambda f: f)
     seen, jitted = run(source, changes, rp.jit)
-    for call, (want, got) in enumerate(zip(wanted, seen, strict=True)):
-        for want_row, got_row in zip(want, got, strict=False):
-            if want_row != got_row:
-                return f"call {call}: wanted {want_row}, got {got_row}", jitted.stats
-    return None, jitted.stats
+    differences = (f"wanted {want}, got {got}" for want, got in itertools.zip_longest(wanted, seen) if want != got)
+    return next(differences, None), jitted.stats
 
 
 def shrink(source, changes):

@@ -10,6 +10,8 @@ import numpy as np
 
 import reprise as rp
 
+_ATOMS = frozenset([int, float, bool, str, types.NoneType])
+
 
 class Description:
     def __init__(self):
@@ -20,8 +22,12 @@ class Description:
 
     def add(self, value, path):
         kind = type(value).__name__
+        if type(value) in (list, dict, set) and id(value) not in self._numbers and _is_flat(value):
+            self._numbers[id(value)] = path
+            self._held.append(value)
+            return self.rows.append((path, kind, repr(value)))
         if value is None or isinstance(value, (int, float, complex, str, bytes, range, enum.Enum, np.generic)):
-            return self.rows.append((path, kind, repr(value) if type(value) is not int else hex(value)))
+            return self.rows.append((path, kind, repr(value)))
         if isinstance(value, (type, types.ModuleType, types.BuiltinFunctionType)):
             return self.rows.append((path, kind, value.__name__))
         if not isinstance(value, (tuple, frozenset, types.MethodType)):
@@ -37,9 +43,14 @@ class Description:
             self.add(part, f"{path}.{key}")
 
     def _add_array(self, array, path, kind):
-        overlaps = [other for other, memory in self._arrays if np.shares_memory(array, memory)]
+        overlaps = [other for other, memory in self._arrays if np.may_share_memory(array, memory)]
         self._arrays.append((path, array))
-        self.rows.append((path, kind, (str(array.dtype), array.shape, overlaps, [f"{v:.9g}" for v in array.flat])))
+        values = [f"{value:.9g}" for value in array.ravel().tolist()]
+        self.rows.append((path, kind, (array.dtype.char, array.shape, overlaps, values)))
+
+
+def _is_flat(container):
+    return _ATOMS.issuperset(map(type, container)) and (type(container) is not dict or _is_flat(container.values()))
 
 
 def _cell(cell):
@@ -63,7 +74,7 @@ def _parts(value):
     parts = dict(getattr(value, "__dict__", {}))
     parts |= {name: getattr(value, name) for name in getattr(value, "__slots__", ()) if hasattr(value, name)}
     if isinstance(value, BaseException):
-        frames = [(frame.name, frame.lineno) for frame in traceback.extract_tb(value.__traceback__)]
+        frames = [(frame.f_code.co_name, line) for frame, line in traceback.walk_tb(value.__traceback__)]
         links = {"cause": value.__cause__, "context": value.__context__, "suppress": value.__suppress_context__}
         parts |= {"args": value.args, "frames": str(frames), **links}
     elif isinstance(value, dict):

@@ -1,5 +1,6 @@
 """Writes random programs over the definitions in world.py, and random ways to call them."""
 
+import functools
 import random
 import re
 import textwrap
@@ -149,6 +150,7 @@ k, flag, mode = 1, True, Mode.LOW
 RESET = "GL[:], items[:] = [1, 2.5, 3], [4, 1, 0.5]; GD.update(a=1, b=2.0); table.update(a=3); GQ.extend([1, 2, 1, 2])"
 
 
+@functools.cache
 def _choices(text):
     return [choice.strip() for line in text.strip().splitlines() for choice in line.split(" | ")]
 

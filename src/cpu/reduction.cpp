@@ -15,8 +15,7 @@ namespace {
 constexpr int out = 0;
 constexpr int in = 1;
 constexpr std::int64_t max_width = 256;  // Outputs computed together.
-constexpr std::int64_t max_row_leaf = 1024;
-constexpr std::int64_t parts = 8;  // Of a long reduction with few outputs, for threads to share.
+constexpr std::int64_t parts = 8;        // Of a long reduction with few outputs, for threads to share.
 
 using Totals = std::array<std::byte, 8 * max_width>;
 

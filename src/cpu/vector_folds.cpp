@@ -7,6 +7,7 @@
 #include "cpu/element_types.h"
 #include "cpu/loops.h"
 #include "cpu/plain_folds.h"
+#include "cpu/walk.h"
 
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "cpu/vector_folds.cpp"
@@ -24,8 +25,6 @@ struct VectorFold {
   using D = hn::ScalableTag<T>;
   using V = hn::Vec<D>;
   static constexpr auto lanes = static_cast<std::int64_t>(hn::MaxLanes(D()));
-
-  static constexpr std::int64_t max_run = 1024;
 
   static HWY_INLINE V load(const T* data) { return hn::LoadU(D(), data); }
   static HWY_INLINE V start(V first) { return kernel == Kernel::Sum ? hn::Add(hn::Zero(D()), first) : first; }
@@ -65,8 +64,8 @@ struct VectorFold {
   }
 
   static T along_by_halves(const T* row, std::int64_t length) {
-    if (length <= max_run) return along(row, length);
-    const std::int64_t half = length / (2 * lanes) * lanes;
+    if (length <= max_row_leaf) return along(row, length);
+    const std::int64_t half = divide_up(length, 2 * max_row_leaf) * max_row_leaf;
     return fold_step<kernel>(along_by_halves(row, half), along_by_halves(row + half, length - half));
   }
 
@@ -87,7 +86,7 @@ struct VectorFold {
 
   static void fold(std::byte* out, const std::byte* in, std::int64_t outputs, std::int64_t output_step,
                    std::int64_t length, std::int64_t length_step) {
-    if (length_step == size_of<T> && length > max_run) {
+    if (length_step == size_of<T> && length > max_row_leaf) {
       for (std::int64_t row = 0; row < outputs; ++row)
         as<T>(out)[row] = along_by_halves(as<T>(in + row * output_step), length);
     } else if (length_step == size_of<T> && length >= lanes) {

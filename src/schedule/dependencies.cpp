@@ -16,6 +16,8 @@ using graph::View;
 
 // A single row longer than this is better cut into tiles than kept whole.
 constexpr std::int64_t max_lone_row_length = 1024;
+// Adding up tile by tile rounds differently from the eager kernel. That only pays for more than the cache holds.
+constexpr std::int64_t min_reordered_count = 1 << 18;
 // With more accesses than this to tell apart, a write simply waits for them all.
 constexpr std::size_t max_tracked_accesses = 48;
 
@@ -78,6 +80,8 @@ class SweepFinder {
       return sweep;
     }
     if (node.kernel == cpu::Kernel::ArgMax || node.kernel == cpu::Kernel::ArgMin) return {};
+    const bool rounds = node.kernel <= cpu::Kernel::Product && is_float(graph_.buffers[input.buffer].dtype);
+    if (rounds && count < min_reordered_count) return {};
     if (outputs == 1) return {SweepKind::Total, count, 0, sweep.output, sweep.inputs};
     sweep.kind = SweepKind::Columns;
     sweep.columns = outputs;

@@ -62,11 +62,19 @@ TEST_F(Schedules, FuseRowReductionsWithTheirProducersAndConsumers) {
 }
 
 TEST_F(Schedules, FuseColumnSumsAndTotalsWithTheirProducers) {
-  const View product = map(Multiply, {input({500, 300}), input({300})});
+  const View product = map(Multiply, {input({1000, 300}), input({300})});
   keep(reduce(Sum, product, {0}));
   keep(reduce(Sum, product, {0, 1}));
   EXPECT_EQ(steps(), Names{"multiply sum sum"});
-  EXPECT_LT(arena_bytes(), 128 * 1024);
+  EXPECT_LT(arena_bytes(), 256 * 1024);
+}
+
+TEST_F(Schedules, RoundSumsThatFitTheCacheAsEagerOnesDo) {
+  for (const Shape& shape : {Shape{100, 50}, {7, 3}, {12, 3000}}) {
+    const View x = map(Sin, {input(shape, DType::Float32)});
+    for (const Shape& axes : {Shape{0}, {1}, {0, 1}}) keep(reduce(Sum, x, axes));
+  }
+  EXPECT_EQ(std::ranges::count(steps(), "sin sum"), 3);
 }
 
 TEST_F(Schedules, KeepLongFloat32SumsAccurate) {
@@ -186,10 +194,10 @@ TEST_F(Schedules, RunOnSeveralThreadsAtOnce) {
 }
 
 TEST_F(Schedules, GiveTheSameBitsOnAnyNumberOfThreads) {
-  const View x = map(Sin, {input({700, 300})});
+  const View x = map(Sin, {input({900, 300})});
   keep(reduce(Sum, x, {0}));
   keep(reduce(Sum, x, {0, 1}));
-  keep(map(Tanh, {matmul(transpose(x), x)}));
+  keep(map(Tanh, {matmul(transpose(slice(x, 1, 0, 100)), x)}));
   keep(matmul(transpose(slice(x, 1, 0, 1)), x));
   const schedule::Schedule compiled(graph());
   const int threads = num_threads();

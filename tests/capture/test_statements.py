@@ -391,7 +391,7 @@ def test_iterators_and_generators_made_outside(jit):
 @with_breaks
 def test_functions_that_need_a_real_frame(jit):
     def peek(a):
-        b = a + 1  # noqa: F841
+        b = a + 1
         return sorted(locals()), eval("b")
 
     async def later(value):

@@ -226,13 +226,13 @@ def new_dict(source: Any = (), /, **named: Any) -> dict[Any, Any]:
 
 
 def dict_from_keys(iterable: Any, value: Any = None, /) -> dict[Any, Any]:
-    return {key: value for key in iterable}  # noqa: RUF025
+    return {key: value for key in iterable}
 
 
 def default_dict_init(self: Any, factory: Any = None, /, *args: Any, **named: Any) -> None:
     if factory is not None and not callable(factory):
         call_failing(defaultdict, factory)
-    defaultdict.default_factory.__set__(self, factory)  # type: ignore[attr-defined, misc, union-attr]
+    defaultdict.default_factory.__set__(self, factory)  # type: ignore[misc, union-attr]
     dict.update(self, *args, **named)
 
 

@@ -151,7 +151,7 @@ def _judge(function: Callable[[Any], Any], result: Any) -> Any:
     return function(_Returns(result))
 
 
-def converting(function: Callable[..., Any], name: str, wanted: type) -> Callable[..., Any]:
+def converting(function: Callable[..., Any], name: str, wanted: Any) -> Callable[..., Any]:
     """A body for a builtin that calls one special method, and wants a certain type from it."""
 
     def body(value: Any, /, *args: Any) -> Any:

@@ -58,7 +58,7 @@ BY_NAME: dict[str, Any] = {
     "local": threading.local,
     "method_wrapper": types.MethodWrapperType,
     "partial": functools.partial,
-    "tuple_getter": type(functools._CacheInfo.hits),  # type: ignore[misc]
+    "tuple_getter": type(functools._CacheInfo.hits),
     "ndarray": np.ndarray,
     "numpy_bool": np.bool_,
     "numpy_floating": np.floating,

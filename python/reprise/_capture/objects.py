@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import functools
 import operator
-from _abc import _abc_subclasscheck  # type: ignore[attr-defined]
+from _abc import _abc_subclasscheck  # type: ignore[import-not-found]
 from types import UnionType
 from typing import Any
 

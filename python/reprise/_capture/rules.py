@@ -23,7 +23,7 @@ import threading
 import types
 import typing
 import weakref
-from _abc import _abc_instancecheck  # type: ignore[attr-defined]
+from _abc import _abc_instancecheck  # type: ignore[import-not-found]
 from collections import OrderedDict, defaultdict, deque
 from typing import Any
 
@@ -110,6 +110,7 @@ def _install_operators() -> None:
 
 
 def _install_functions() -> None:
+    function: Any
     rule(len, "native_special_method", "__len__", functions.converting(len, "__len__", int))
     for function, name, wanted in (
         (int, "__int__", int),
@@ -176,6 +177,7 @@ def _install_atoms() -> None:
 
 
 def _install_iteration() -> None:
+    cls: Any
     rule(iter, "native_special_method", "__iter__", cursors.iter_)
     rule(next, body=cursors.next_)
     rule(reversed, body=cursors.reversed_)
@@ -301,6 +303,7 @@ def _install_sets() -> None:
 
 
 def _install_objects() -> None:
+    cls: Any
     rule(type, "exact_type")
     rule(type.__call__, "construct", body=objects.construct)
     for cls in (object, list, dict, set, OrderedDict, defaultdict, deque, types.SimpleNamespace):
@@ -350,6 +353,7 @@ def _install_objects() -> None:
 
 
 def _install_classes() -> None:
+    cls: Any
     rule(isinstance, "is_instance", body=objects.isinstance_)
     rule(issubclass, body=objects.issubclass_)
     _rules(type, "__instancecheck__", body=objects.type_instancecheck)
@@ -419,6 +423,17 @@ def _install_numpy() -> None:
 
 
 def install() -> None:
-    for name, installer in list(globals().items()):
-        if name.startswith("_install_"):
-            installer()
+    _install_intrinsics()
+    _install_operators()
+    _install_functions()
+    _install_atoms()
+    _install_iteration()
+    _install_sequences()
+    _install_mappings()
+    _install_sets()
+    _install_objects()
+    _install_classes()
+    _install_callables()
+    _install_exceptions()
+    _install_tensors()
+    _install_numpy()

@@ -58,7 +58,7 @@ def main() -> None:
         sys.exit("Set TORCH_PYTHON to a Python that has torch and transformers.")
     example = runpy.run_path(str(Path(__file__).parents[1] / "examples" / "gpt2.py"))
     folder = example["fetch"]("distilbert/distilgpt2")
-    prompt = Tokenizer.from_file(str(folder / "tokenizer.json")).encode(PROMPT).ids
+    prompt = list(Tokenizer.from_file(str(folder / "tokenizer.json")).compile().encode(PROMPT).ids)
     with tempfile.TemporaryDirectory() as scratch:
         results = Path(scratch) / "torch.npz"
         subprocess.run([os.environ["TORCH_PYTHON"], __file__, folder, results, *map(str, prompt)], check=True)

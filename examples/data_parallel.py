@@ -48,8 +48,6 @@ def main():
         params, state = optimizer.step(run["params"], grads, run["optimizer"])
         return {"params": params, "optimizer": state, "key": key}, value
 
-    # The call that records may round sums differently from a replay. Dropping its result makes resuming exact.
-    step(run)
     for count in range(int(run["optimizer"]["count"]) + 1, options.steps + 1):
         run, value = step(run)
         if is_first and (count % SAVE_EVERY == 0 or count == options.steps):

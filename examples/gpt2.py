@@ -1,6 +1,7 @@
 """Continues a text with GPT-2: `python examples/gpt2.py "Once upon a time"`.
 
-It needs `pip install huggingface_hub tokenizers`, and downloads distilgpt2 (350 MB) unless --model names a folder.
+It needs `pip install huggingface_hub 'tokenizers>=1'`.
+Unless --model names a folder, it downloads distilgpt2 (350 MB).
 """
 
 import argparse
@@ -120,9 +121,9 @@ def main():
     options = parser.parse_args()
 
     folder = fetch(options.model)
-    tokenizer = Tokenizer.from_file(str(folder / "tokenizer.json"))
+    tokenizer = Tokenizer.from_file(str(folder / "tokenizer.json")).compile()
     model, state = load(folder)
-    prompt = tokenizer.encode(options.prompt).ids
+    prompt = list(tokenizer.encode(options.prompt).ids)
     if not prompt or not 0 < options.tokens <= model.config.positions - len(prompt):
         parser.error(f"the prompt and --tokens need at least 1 token each, and at most {model.config.positions} in all")
 

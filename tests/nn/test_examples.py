@@ -10,6 +10,7 @@ import sys
 
 import numpy as np
 import safetensors.numpy
+import tokenizers
 
 import reprise as rp
 
@@ -30,7 +31,7 @@ def test_the_classifier_reaches_97_percent():
 def test_two_ranks_end_with_the_parameters_of_one(tmp_path, mpirun):
     run_example(DATA_PARALLEL, "--steps", "100", "--checkpoint", tmp_path / "one")
     finished = mpirun(DATA_PARALLEL, "--steps", "100", "--checkpoint", tmp_path / "two")
-    assert finished.returncode == 0 and re.search(r"\(100 replayed\)", finished.stdout), finished
+    assert finished.returncode == 0 and re.search(r"\(99 replayed\)", finished.stdout), finished
     one, two = (np.concatenate(rp.tree.leaves(rp.load(tmp_path / name)["params"]), None) for name in ("one", "two"))
     np.testing.assert_allclose(two, one, atol=1e-5)
 
@@ -95,3 +96,11 @@ def test_gpt2_agrees_with_a_plain_implementation(tmp_path):
     logits, _ = rp.nn.functional(model, None, state, (rp.asarray(ids),), is_training=False)
     np.testing.assert_allclose(logits, expected, atol=1e-4)
     assert ids[4:] == expected.argmax(-1)[3:-1].tolist()
+
+
+def test_gpt2_continues_a_text(tmp_path):
+    write_small_gpt2(tmp_path)
+    vocabulary = {letter: number for number, letter in enumerate("abcdefghijklmnopqrstuvwxyzABCD")}
+    tokenizers.Tokenizer(tokenizers.models.BPE(vocabulary, [])).save(str(tmp_path / "tokenizer.json"))
+    text, _, speed = run_example(EXAMPLES / "gpt2.py", "abc", "--model", tmp_path, "--tokens", "5").splitlines()
+    assert re.fullmatch(r"abc\w{5}", text.replace(" ", "")) and "tokens per second" in speed

@@ -21,7 +21,6 @@ MAX_STEPS = 30_000
 MIN_STEPS = 100
 EPOCHS = 4  # More would overfit a short text.
 EAGER_INTERVAL = 50  # One step in so many runs without jit, so that both ways are timed under the same conditions.
-RECORDINGS = 2  # The second makes the learning rate a run-time scalar.
 SAVE_SECONDS = 1.0
 SAMPLE_LENGTH = 400
 
@@ -41,22 +40,10 @@ def _seconds(action: Callable[[], None]) -> float:
     return time.perf_counter() - start
 
 
-def _warm_up(jitted: Any, progress: model.Progress, losses: list[rp.Tensor]) -> list[float]:
-    """Record the step, undo what that did, and return the seconds of each recording.
-
-    A recording may round sums differently from a replay. Were it kept, a resumed run would differ from an unbroken one.
-    """
-    before = dict(progress)
-    seconds = [_seconds(jitted) for _ in range(RECORDINGS)]
-    progress.update(before)
-    losses.clear()
-    return seconds
-
-
 def _train(
     step: Callable[[], None], jitted: Any, progress: model.Progress, losses: list[rp.Tensor], save: Callable[[], None]
 ) -> _Timings:
-    timings = _Timings(recorded=_warm_up(jitted, progress, losses))
+    timings = _Timings()
     first, steps, saved_at = progress["count"], progress["steps"], time.monotonic()
     with tqdm(range(first, steps), desc="Training", total=steps, initial=first, unit="step") as bar:
         for index in bar:

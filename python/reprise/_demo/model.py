@@ -17,7 +17,7 @@ BATCH = 32
 PEAK_RATE = 0.004
 WEIGHT_DECAY = 0.05
 
-Progress = dict[str, Any]  # All that a run needs to carry on. Its values are replaced, never written in place.
+Progress = dict[str, Any]  # All that a run needs to carry on.
 
 
 class CharacterModel(nn.Module):

@@ -8,7 +8,7 @@ from __future__ import annotations
 
 import threading
 from collections.abc import Callable, Mapping, Sequence
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from reprise import _layers, tree
 from reprise._core import Tensor, capture
@@ -206,9 +206,11 @@ class child_context:
         _stack.top = self._parent
 
 
-def _with_new_containers(value: Any) -> Any:
-    leaves, structure = tree.flatten(value)
-    return tree.unflatten(structure, leaves)
+@capture.seal
+class _Call(NamedTuple):
+    context: InvocationContext
+    args: tuple[Any, ...]
+    kwargs: dict[str, Any]
 
 
 @capture.seal
@@ -220,16 +222,17 @@ class _PureCall(tree.Node):
 
     def __call__(self, /, *args: Any, **kwargs: Any) -> tuple[Any, OutputCollection]:
         original = self.context
-        tree.raise_for_cycles({"context": original, "args": args, "kwargs": kwargs})
+        leaves, structure = tree.flatten(_Call(original, args, kwargs))  # This is the check for cycles too.
         if self.require_parent and original.parent is not _stack.top:
             current = "none" if _stack.top is None else f"that of {_stack.top.module.path()}"
             raise ValueError(
                 f"the parent of the context {original.name!r} is not the current context, which is {current}. "
                 "rp.nn.functional cannot nest: inside a module, use child_context or context.functional"
             )
+        copy = tree.unflatten(structure, leaves)
         if self.copy_args_tree:
-            args, kwargs = _with_new_containers((args, kwargs))
-        state, outputs = _with_new_containers((original.state, original.output_collection))
+            args, kwargs = copy.args, copy.kwargs
+        state, outputs = copy.context.state, copy.context.output_collection
         context = InvocationContext(
             original.name, original.parent, original.module, state, original.is_training, original.prng_key, outputs
         )

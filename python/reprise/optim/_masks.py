@@ -28,10 +28,10 @@ def path_mask(params: Any, *patterns: str, invert: bool = False) -> Any:
     return tree.unflatten(structure, [fit != bool(invert) for fit in fits])
 
 
-def flags_of(mask: Mask, params: Any) -> list[bool]:
-    """One bool for each leaf of `params`."""
+def flags_of(mask: Mask, params: Any, structure: tree.Structure) -> list[bool]:
+    """One bool for each leaf of `params`, which has this structure."""
     choices = mask(params) if callable(mask) else mask
-    flags = spread_prefix(choices, tree.structure(params), "the mask and the parameters")
+    flags = spread_prefix(choices, structure, "the mask and the parameters")
     for flag in flags:
         if not isinstance(flag, (bool, np.bool_)):
             raise TypeError(f"a mask holds bools, not {flag!r}. Make one from patterns with optim.path_mask")
@@ -48,27 +48,23 @@ def masked(optimizer: Optimizer, mask: Mask, otherwise: Optimizer | None = None)
     """
     others = _FROZEN if otherwise is None else otherwise
 
-    def divide(values: Any, params: Any, flags: list[bool]) -> list[Any]:
-        structure = tree.structure(params)
-        pairs = list(
-            zip(leaves_like(structure, values, "masked: the parameters and their gradients"), flags, strict=True)
-        )
-        return [
-            tree.unflatten(structure, [leaf if flag == side else None for leaf, flag in pairs])
-            for side in (True, False)
-        ]
+    def divide(values: Any, structure: tree.Structure, flags: list[bool]) -> list[Any]:
+        leaves = leaves_like(structure, values, "masked: the parameters and their gradients")
+        sides = [[leaf if flags[at] == side else None for at, leaf in enumerate(leaves)] for side in (True, False)]
+        return [tree.unflatten(structure, side) for side in sides]
 
     def init(params: Any) -> tuple[Any, Any]:
-        chosen, rest = divide(params, params, flags_of(mask, params))
+        structure = tree.structure(params)
+        chosen, rest = divide(params, structure, flags_of(mask, params, structure))
         return optimizer.init(chosen), others.init(rest)
 
     def update(grads: Any, state: tuple[Any, Any], params: Any) -> tuple[Any, tuple[Any, Any]]:
-        flags = flags_of(mask, params)
-        gradients, parameters = divide(grads, params, flags), divide(params, params, flags)
+        structure = tree.structure(params)
+        flags = flags_of(mask, params, structure)
+        gradients, parameters = divide(grads, structure, flags), divide(params, structure, flags)
         chosen, chosen_state = optimizer.update(gradients[0], state[0], parameters[0])
         rest, rest_state = others.update(gradients[1], state[1], parameters[1])
         sources = {True: iter(tree.leaves(chosen)), False: iter(tree.leaves(rest))}
-        updates = [next(sources[bool(flag)]) for flag in flags]
-        return tree.unflatten(tree.structure(params), updates), (chosen_state, rest_state)
+        return tree.unflatten(structure, [next(sources[bool(flag)]) for flag in flags]), (chosen_state, rest_state)
 
     return Optimizer(init, update)

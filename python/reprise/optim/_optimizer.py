@@ -25,14 +25,13 @@ class Optimizer:
     def step(self, params: Any, grads: Any, state: Any) -> tuple[Any, Any]:
         """Return the new parameters and the new state. Nothing is changed in place."""
         leaves, structure = tree.flatten(params)
-        gradients = leaves_like(structure, grads, "step: the parameters and their gradients")
-        for position, leaf in enumerate(leaves):
-            ours, theirs = _core.asarray(leaf).shape, _core.asarray(gradients[position]).shape
-            if ours != theirs:
-                path = describe_path(leaf_keys(structure)[position])
-                raise ValueError(f"step: the parameter at {path} has shape {ours}, but its gradient has {theirs}")
         updates, state = self.update(grads, state, params)
         changes = leaves_like(structure, updates, "step: the parameters and their updates")
+        for position, leaf in enumerate(leaves):
+            ours, theirs = _core.asarray(leaf).shape, _core.asarray(changes[position]).shape
+            if ours != theirs:
+                path = describe_path(leaf_keys(structure)[position])
+                raise ValueError(f"step: the parameter at {path} has shape {ours}, but its update has {theirs}")
         return tree.unflatten(structure, _training.apply_updates(leaves, changes)), state
 
 

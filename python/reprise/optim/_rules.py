@@ -41,8 +41,7 @@ def sgd(learning_rate: Rate, momentum: float = 0.0, nesterov: bool = False) -> O
     return Optimizer(lambda params: _initial_state(params, *slots), update)
 
 
-def adam(learning_rate: Rate, b1: float = 0.9, b2: float = 0.999, eps: float = 1e-8) -> Optimizer:
-    """Adam, as Kingma and Ba give it."""
+def _adam(learning_rate: Rate, b1: float, b2: float, eps: float, weight_decay: float | None, mask: Mask) -> Optimizer:
     _require_fraction("adam", "b1", b1)
     _require_fraction("adam", "b2", b2)
 
@@ -50,12 +49,22 @@ def adam(learning_rate: Rate, b1: float = 0.9, b2: float = 0.999, eps: float = 1
         gradients, structure = tree.flatten(grads)
         means = leaves_like(structure, state["mean"], "adam: the gradients and the state")
         variances = leaves_like(structure, state["variance"], "adam: the gradients and the state")
-        count = state["count"]
-        results = _training.adam(gradients, means, variances, count, rate_at(learning_rate, count), b1, b2, eps)
-        updates, mean, variance = [tree.unflatten(structure, leaves) for leaves in results]
-        return updates, {"count": count + 1, "mean": mean, "variance": variance}
+        rate = rate_at(learning_rate, state["count"])
+        updates, means, variances = _training.adam(gradients, means, variances, state["count"], rate, b1, b2, eps)
+        if weight_decay is not None:
+            leaves = leaves_like(structure, params, "adamw: the gradients and the parameters")
+            flags = flags_of(mask, params, structure)
+            chosen = [leaf if flags[position] else None for position, leaf in enumerate(leaves)]
+            updates = _training.decay_weights(updates, chosen, rate * weight_decay)
+        mean, variance = tree.unflatten(structure, means), tree.unflatten(structure, variances)
+        return tree.unflatten(structure, updates), {"count": state["count"] + 1, "mean": mean, "variance": variance}
 
     return Optimizer(lambda params: _initial_state(params, "mean", "variance"), update)
+
+
+def adam(learning_rate: Rate, b1: float = 0.9, b2: float = 0.999, eps: float = 1e-8) -> Optimizer:
+    """Adam, as Kingma and Ba give it."""
+    return _adam(learning_rate, b1, b2, eps, None, False)
 
 
 def adamw(
@@ -67,17 +76,7 @@ def adamw(
     mask: Mask = True,
 ) -> Optimizer:
     """Adam that also shrinks the parameters which `mask` chooses, by `learning_rate * weight_decay` of themselves."""
-    plain = adam(learning_rate, b1, b2, eps)
-
-    def update(grads: Any, state: dict[str, Any], params: Any) -> tuple[Any, dict[str, Any]]:
-        amount = rate_at(learning_rate, state["count"]) * weight_decay
-        updates, state = plain.update(grads, state, params)
-        leaves, structure = tree.flatten(params)
-        chosen = [leaf if flag else None for leaf, flag in zip(leaves, flags_of(mask, params), strict=True)]
-        changes = leaves_like(structure, updates, "adamw: the parameters and their gradients")
-        return tree.unflatten(structure, _training.decay_weights(changes, chosen, amount)), state
-
-    return Optimizer(plain.init, update)
+    return _adam(learning_rate, b1, b2, eps, weight_decay, mask)
 
 
 def global_norm(grads: Any) -> Tensor:

@@ -119,6 +119,8 @@ def test_an_integer_leaf_can_be_masked_out():
         (lambda: train(optim.masked(optim.sgd(0.1), {"layer": True})), "the mask and the parameters differ"),
         (lambda: optim.adam(0.1).init({"n": rp.arange(2)}), "'n' holds none"),
         (lambda: optim.clip(1).step({"w": rp.ones(3)}, {"w": rp.ones(1)}, ()), r"'w' has shape \(3,\)"),
+        (lambda: optim.adam(0.1).step(1.0, 1.0, optim.sgd(0.1).init(1.0)), "the state has no 'mean'"),
+        (lambda: optim.sgd(-0.1), "learning rate"),
         (lambda: optim.adam(0.1, b2=1), "b2"),
         (lambda: optim.cosine_decay(0.1, 0), "steps"),
     ],

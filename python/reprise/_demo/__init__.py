@@ -78,6 +78,8 @@ def _printable(text: str) -> str:
 
 def _draw(jitted: Any, path: str) -> None:
     explanation = rp.explain(jitted)
+    if not explanation.regions:
+        raise DemoError("cannot draw the step: none was recorded")
     if not any(region.successors for region in explanation.regions):
         # Each region is a whole step. The last one was recorded once the learning rate was known to change.
         explanation = replace(explanation, regions=explanation.regions[-1:])

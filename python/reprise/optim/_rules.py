@@ -18,6 +18,19 @@ def _require_fraction(operation: str, name: str, value: Any) -> None:
         raise ValueError(f"{operation}: {name} must be at least 0 and below 1, not {value}")
 
 
+def _require_rate(operation: str, rate: Rate) -> None:
+    if isinstance(rate, (int, float)) and not rate >= 0:
+        raise ValueError(f"{operation}: the learning rate must be at least 0, not {rate}")
+
+
+def _require_state(operation: str, state: Any, *slots: str) -> None:
+    for slot in ("count", *slots):
+        if not isinstance(state, dict) or slot not in state:
+            raise ValueError(
+                f"{operation}: the state has no {slot!r}. Pass what this optimiser's init or step returned"
+            )
+
+
 def _initial_state(params: Any, *slots: str) -> dict[str, Any]:
     for path, leaf in tree.items(params):
         if not _core.is_float(leaf):
@@ -27,10 +40,12 @@ def _initial_state(params: Any, *slots: str) -> dict[str, Any]:
 
 def sgd(learning_rate: Rate, momentum: float = 0.0, nesterov: bool = False) -> Optimizer:
     """Gradient descent. With momentum it follows `velocity = momentum * velocity + gradient`."""
+    _require_rate("sgd", learning_rate)
     _require_fraction("sgd", "momentum", momentum)
     slots = () if isinstance(momentum, (int, float)) and momentum == 0 else ("velocity",)
 
     def update(grads: Any, state: dict[str, Any], params: Any = None) -> tuple[Any, dict[str, Any]]:
+        _require_state("sgd", state, *slots)
         gradients, structure = tree.flatten(grads)
         velocities = leaves_like(structure, state["velocity"], "sgd: the gradients and the state") if slots else []
         rate = rate_at(learning_rate, state["count"])
@@ -42,10 +57,12 @@ def sgd(learning_rate: Rate, momentum: float = 0.0, nesterov: bool = False) -> O
 
 
 def _adam(learning_rate: Rate, b1: float, b2: float, eps: float, weight_decay: float | None, mask: Mask) -> Optimizer:
+    _require_rate("adam", learning_rate)
     _require_fraction("adam", "b1", b1)
     _require_fraction("adam", "b2", b2)
 
     def update(grads: Any, state: dict[str, Any], params: Any = None) -> tuple[Any, dict[str, Any]]:
+        _require_state("adam", state, "mean", "variance")
         gradients, structure = tree.flatten(grads)
         means = leaves_like(structure, state["mean"], "adam: the gradients and the state")
         variances = leaves_like(structure, state["variance"], "adam: the gradients and the state")

@@ -43,29 +43,26 @@ def with_modules(model: nn.Module, params: Any, x: rp.Tensor, y: rp.Tensor) -> S
     return step
 
 
-def with_dicts(nested: Any, x: rp.Tensor, y: rp.Tensor) -> Step:
-    params = dict(rp.tree.items(nested))
-    means = {name: rp.zeros_like(value) for name, value in params.items()}
-    variances = {name: rp.zeros_like(value) for name, value in params.items()}
-    layers, count = len(nested), 0
+def with_dicts(params: Any, x: rp.Tensor, y: rp.Tensor) -> Step:
+    """Like the other, it keeps a dict for each layer and makes new trees, leaving the old ones as they were."""
+    means, variances, count = rp.tree.map(rp.zeros_like, params), rp.tree.map(rp.zeros_like, params), 0
 
     @rp.value_and_grad
-    def loss(params: dict[str, rp.Tensor]) -> rp.Tensor:
+    def loss(params: Any) -> rp.Tensor:
         h = x
-        for number in range(layers):
-            h = (rp.tanh(h) if number else h) @ params[f"dense{number}/weight"] + params[f"dense{number}/bias"]
+        for number, layer in enumerate(params.values()):
+            h = (rp.tanh(h) if number else h) @ layer["weight"] + layer["bias"]
         return rp.square(h - y).mean()
 
     def step() -> rp.Tensor:
-        nonlocal count
+        nonlocal params, means, variances, count
         count += 1
         value, grads = loss(params)
         warmth = (1 - 0.999**count) ** 0.5
         rate, floor = RATE * warmth / (1 - 0.9**count), 1e-8 * warmth
-        for name, g in grads.items():
-            means[name] = 0.9 * means[name] + 0.1 * g
-            variances[name] = 0.999 * variances[name] + 0.001 * (g * g)
-            params[name] = params[name] - rate * means[name] / (rp.sqrt(variances[name]) + floor)
+        means = rp.tree.map(lambda mean, g: 0.9 * mean + 0.1 * g, means, grads)
+        variances = rp.tree.map(lambda variance, g: 0.999 * variance + 0.001 * (g * g), variances, grads)
+        params = rp.tree.map(lambda p, m, v: p - rate * m / (rp.sqrt(v) + floor), params, means, variances)
         return value
 
     return step
@@ -86,7 +83,8 @@ def measure(batch: int, widths: tuple[int, ...]) -> tuple[float, float, float]:
     steps[1]()
     losses = np.array([[float(step()) for step in steps] for _ in range(10)])
     np.testing.assert_allclose(losses[:, 0], losses[:, 1], rtol=1e-3)
-    rounds = np.array([[timeit.timeit(step, number=3) / 3 for step in steps] for _ in range(100)])
+    calls = max(1, int(2e-4 / min(timeit.repeat(steps[1], number=1))))
+    rounds = np.array([[timeit.timeit(step, number=calls) / calls for step in steps] for _ in range(400)])
     assert all(step.stats.recordings <= 2 for step in steps)
     return *rounds.min(axis=0), first
 

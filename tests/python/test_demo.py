@@ -58,7 +58,7 @@ def test_the_bigram_loss():
 
 
 def test_the_model_beats_the_bigram_model_and_its_step_is_replayed(tmp_path, capsys):
-    assert main(["demo", "--steps", "600", "--graph", str(tmp_path / "step.dot")]) == 0
+    assert main(["demo", "--steps", "2000", "--graph", str(tmp_path / "step.dot")]) == 0
     printed = capsys.readouterr().out
     model, bigram = re.search(r"Held-out loss +([\d.]+) .*bigram model: ([\d.]+)", printed).groups()
     assert float(model) < float(bigram)

@@ -41,7 +41,8 @@ Multiply choose_float_routine(const Product& product) {
                                                                   multiply_plainly<T, 4>};
   const bool shallow = product.k <= max_unrolled_depth;
   const Multiply plain = unrolled[shallow ? product.k : 0];
-  if (product.k == 0 || product.m * product.n * product.k <= (shallow ? 64 : 32)) return plain;
+  if (product.k == 0 || product.m * product.n * product.k <= max_plain_multiplications / (shallow ? 1 : 2))
+    return plain;
   static const VectorProducts routines = vector_products(dtype_of<T>);
   if (product.m == 1 && (product.n == 1 || product.c.column_stride == 1)) {
     if (product.b.row_stride == 1 && product.a.column_stride == 1 && product.k >= 8) return routines.row_by_columns;

@@ -8,6 +8,8 @@
 
 namespace rp::cpu {
 
+inline constexpr std::int64_t max_plain_multiplications = 64;  // A larger product goes to a vector routine.
+
 struct Matrix {
   std::byte* data;
   std::int64_t row_stride;  // Elements.
@@ -27,6 +29,11 @@ struct Product {
 
   Product transposed() const { return {n, m, k, b.transposed(), a.transposed(), c.transposed()}; }
 };
+
+// True if each element of such a float product gets the same bits in any layout, and among any number of other rows.
+constexpr bool rounds_alike_in_any_layout(std::int64_t m, std::int64_t n, std::int64_t k) {
+  return m > 1 && n > 1 && m * n * k > max_plain_multiplications;
+}
 
 // Computes a whole product on the calling thread.
 using Multiply = void (*)(const Product& product);

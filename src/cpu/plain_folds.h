@@ -7,7 +7,9 @@
 
 #include "cpu/element_types.h"
 #include "cpu/kernel.h"
+#include "cpu/loops.h"
 #include "cpu/scalar_ops.h"
+#include "cpu/walk.h"
 
 namespace rp::cpu {
 
@@ -30,8 +32,8 @@ inline constexpr std::int64_t max_plain_run = 32;
 
 template <Kernel kernel, class T>
 T fold_line(const std::byte* in, std::int64_t length, std::int64_t step) {
-  if (kernel == Kernel::Sum && std::is_floating_point_v<T> && length > max_plain_run) {
-    const std::int64_t half = length / 2;
+  if (std::is_floating_point_v<T> && length > (kernel == Kernel::Sum ? max_plain_run : max_row_leaf)) {
+    const std::int64_t half = length > max_row_leaf ? divide_up(length, 2 * max_row_leaf) * max_row_leaf : length / 2;
     return fold_step<kernel>(fold_line<kernel, T>(in, half, step),
                              fold_line<kernel, T>(in + half * step, length - half, step));
   }

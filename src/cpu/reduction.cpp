@@ -40,6 +40,7 @@ class Reduction {
     leaf_ = along_.extent;
     if (kernel == Kernel::ArgMax || kernel == Kernel::ArgMin) return;
     combine_ = find_loop(combiner(kernel), input.dtype, input.dtype, 0);
+    if (by_rows) min_split_ = max_unshared_row + 1;
     leaf_ = by_rows ? max_row_leaf : 32;
   }
 
@@ -47,7 +48,8 @@ class Reduction {
     const std::int64_t blocks = divide_up(across_.extent, width_);
     const std::int64_t tasks = kept_.count() * blocks;
     const std::int64_t length = reduced_.count() * along_.extent;
-    const bool split = combine_ != nullptr && tasks < parts && length >= parts && nanoseconds >= min_shared_nanoseconds;
+    const bool split =
+        combine_ != nullptr && tasks < parts && length >= min_split_ && nanoseconds >= min_shared_nanoseconds;
     parallel_for(tasks, split ? 0 : nanoseconds, [&](std::int64_t task) {
       const Steps offsets = kept_.offsets(task / blocks);
       const std::int64_t first = task % blocks * width_;
@@ -111,7 +113,8 @@ class Reduction {
   Walk kept_;               // The other kept axes.
   Walk reduced_;            // The other reduced axes.
   std::int64_t width_ = 0;
-  std::int64_t leaf_ = 0;  // The most elements that one call of `fold_` reduces.
+  std::int64_t min_split_ = parts;  // The shortest length that threads may share.
+  std::int64_t leaf_ = 0;           // The most elements that one call of `fold_` reduces.
 };
 
 // The short way, for a small row-major array that is reduced over its last axes. Returns false if it does not apply.

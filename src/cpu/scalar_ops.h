@@ -107,9 +107,20 @@ T power(T base, T exponent) {
   }
   return result;
 }
+// The common exponents take the steps of their vector loops, so that a result does not depend on which loop ran.
 template <std::floating_point T>
 T power(T base, T exponent) {
-  return exponent == 2 ? base * base : std::pow(base, exponent);
+  const auto root = [base] { return std::isinf(base) ? std::fabs(base) : std::fabs(std::sqrt(base)); };
+  if (exponent == 2) return base * base;
+  if (exponent == 3) return base * base * base;
+  if (exponent == 4) return (base * base) * (base * base);
+  if (exponent == -1) return 1 / base;
+  if (exponent == -2) return (1 / base) * (1 / base);
+  if (exponent == 0.5) return root();
+  if (exponent == -0.5) return 1 / root();
+  if (exponent == 1.5) return root() * std::fabs(base);
+  if (exponent == -1.5) return 1 / root() / std::fabs(base);
+  return std::pow(base, exponent);
 }
 
 template <class T>

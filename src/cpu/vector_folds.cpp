@@ -64,6 +64,7 @@ struct VectorFold {
   }
 
   static T along_by_halves(const T* row, std::int64_t length) {
+    if (length < lanes) return fold_line<kernel, T>(reinterpret_cast<const std::byte*>(row), length, size_of<T>);
     if (length <= max_row_leaf) return along(row, length);
     const std::int64_t half = divide_up(length, 2 * max_row_leaf) * max_row_leaf;
     return fold_step<kernel>(along_by_halves(row, half), along_by_halves(row + half, length - half));

@@ -16,8 +16,6 @@ using graph::View;
 
 // A single row longer than this is better cut into tiles than kept whole.
 constexpr std::int64_t max_lone_row_length = 1024;
-// Adding up tile by tile rounds differently from the eager kernel. That only pays for more than the cache holds.
-constexpr std::int64_t min_reordered_count = 1 << 18;
 // With more accesses than this to tell apart, a write simply waits for them all.
 constexpr std::size_t max_tracked_accesses = 48;
 
@@ -75,13 +73,14 @@ class SweepFinder {
     const auto is_kept = [&](std::int64_t axis) { return !is_reduced(axis); };
     Sweep sweep{SweepKind::Rows, count, count / outputs, follow(node.output, axes), {follow(input, axes), -1, -1}};
     const auto in_one_piece = [&] { return paths_[sweep.inputs[0]].extents[0] % sweep.columns == 0; };
+    // Floats must meet in the eager kernel's order, which tiles keep only along rows of adjacent elements.
+    const bool ordered = is_float(graph_.buffers[input.buffer].dtype);
+    if (ordered && paths_[sweep.inputs[0]].strides[0] != 1) return {};
     if (std::ranges::is_partitioned(axes, is_reduced) && in_one_piece() &&
         sweep.columns <= (outputs == 1 ? max_lone_row_length : max_row_length)) {
       return sweep;
     }
-    if (node.kernel == cpu::Kernel::ArgMax || node.kernel == cpu::Kernel::ArgMin) return {};
-    const bool rounds = node.kernel <= cpu::Kernel::Product && is_float(graph_.buffers[input.buffer].dtype);
-    if (rounds && count < min_reordered_count) return {};
+    if (ordered || node.kernel == cpu::Kernel::ArgMax || node.kernel == cpu::Kernel::ArgMin) return {};
     if (outputs == 1) return {SweepKind::Total, count, 0, sweep.output, sweep.inputs};
     sweep.kind = SweepKind::Columns;
     sweep.columns = outputs;

@@ -6,6 +6,7 @@
 #include <span>
 #include <vector>
 
+#include "cpu/loops.h"
 #include "graph/graph.h"
 
 namespace rp::schedule {
@@ -37,7 +38,7 @@ struct Sweep {
 };
 
 // Rows no longer than this stay in the cache between a reduction and its consumers.
-inline constexpr std::int64_t max_row_length = 8192;
+inline constexpr std::int64_t max_row_length = cpu::max_unshared_row;
 
 // What it takes for two nodes, of which one must come first, to share a tile program.
 struct Bond {

@@ -5,6 +5,7 @@
 #include <numeric>
 #include <utility>
 
+#include "cpu/matmul.h"
 #include "graph/views.h"
 
 namespace rp::schedule {
@@ -82,6 +83,13 @@ bool can_fail(const Graph& graph, const Node& node) {
   if (is_check(node) || is_scatter(node)) return true;
   if (node.kernel == Kernel::Power) return !is_float(graph.buffers[node.output.buffer].dtype);
   return node.kernel == Kernel::Gather || node.kernel == Kernel::Nonzero;
+}
+
+bool rounding_depends_on_layout(const Graph& graph, const Node& node) {
+  if (is_check(node) || !is_float(graph.buffers[node.output.buffer].dtype)) return false;
+  if (node.kernel != Kernel::Matmul) return cpu::is_reduction(node.kernel);
+  const Shape& shape = node.output.shape;
+  return !cpu::rounds_alike_in_any_layout(shape[shape.size() - 2], shape.back(), node.inputs[0].shape.back());
 }
 
 BufferId add_temporary(Graph& graph, DType dtype, std::int64_t size) {

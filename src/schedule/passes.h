@@ -1,4 +1,4 @@
-// The passes that rewrite a graph before it is fused, in the order in which they run.
+// The passes that rewrite a graph before it is fused, in the order in which they run. None changes a result's bits.
 #pragma once
 
 #include <cstdint>
@@ -22,7 +22,7 @@ void simplify(graph::Graph& graph);
 // Keeps the nodes that can fail and those that lead to them, to an Input or to a Result.
 void remove_dead_nodes(graph::Graph& graph);
 
-// Joins the thin matrix products of an unrolled loop into large ones. If it finds any, it returns true and leaves
+// Joins products of one matrix with successive rows of another. If it finds any, it returns true and leaves
 // copies for `simplify`.
 bool merge_products(graph::Graph& graph);
 
@@ -44,6 +44,9 @@ inline bool is_scatter(const graph::Node& node) {
 }
 
 bool can_fail(const graph::Graph& graph, const graph::Node& node);
+
+// Whether other strides for the node's operands could change the last bit of its result.
+bool rounding_depends_on_layout(const graph::Graph& graph, const graph::Node& node);
 
 inline std::int64_t byte_size(const graph::Buffer& buffer) { return buffer.size * item_size(buffer.dtype); }
 

@@ -1,7 +1,6 @@
 // The passes that rewrite matrix products.
 #include <algorithm>
 #include <map>
-#include <numeric>
 #include <optional>
 
 #include "graph/views.h"
@@ -31,17 +30,16 @@ int private_producer(const Graph& graph, const std::vector<Usage>& usage, const 
 
 class ProductMerger {
  public:
-  explicit ProductMerger(Graph& graph) : graph_(graph), usage_(find_usage(graph)), dropped_(graph.buffers.size()) {}
+  explicit ProductMerger(Graph& graph) : graph_(graph), usage_(find_usage(graph)) {}
 
   bool run() {
-    for (const std::vector<int>& terms : find_sums()) merge_terms(terms);
     for (const std::vector<int>& products : find_row_runs()) merge_rows(products);
     if (replacements_.empty()) return false;
     std::vector<Node> nodes;
     for (int index = 0; index < std::ssize(graph_.nodes); ++index) {
       if (const auto replaced = replacements_.find(index); replaced != replacements_.end()) {
         std::ranges::move(replaced->second, std::back_inserter(nodes));
-      } else if (omit_dropped_terms(graph_.nodes[index])) {
+      } else {
         nodes.push_back(std::move(graph_.nodes[index]));
       }
     }
@@ -53,104 +51,8 @@ class ProductMerger {
   DType dtype(const View& view) const { return graph_.buffers[view.buffer].dtype; }
   bool is_final(const View& view, int node) const { return usage_[view.buffer].last_write < node; }
   bool is_plain_product(const Node& node) const {
-    return node.kernel == Kernel::Matmul && node.output.shape.size() == 2 && is_float(dtype(node.output)) &&
-           node.inputs[0].shape[1] > 0;
-  }
-
-  // Copying such a product's factors costs less than adding its result to a total.
-  bool is_thin(const Node& node) const {
-    if (!is_plain_product(node)) return false;
-    const Shape& shape = node.output.shape;
-    const std::int64_t depth = node.inputs[0].shape[1];
-    return depth <= max_thin_extent && depth * (shape[0] + shape[1]) <= 2 * shape[0] * shape[1];
-  }
-
-  // Lists of thin products that are only added together, in the order of their last nodes.
-  std::vector<std::vector<int>> find_sums() const {
-    std::vector<int> root(graph_.nodes.size());
-    std::iota(root.begin(), root.end(), 0);
-    std::vector<std::vector<int>> sums;
-    std::map<int, std::pair<std::size_t, std::int64_t>> open;  // By root: a place in `sums`, and its depth so far.
-    for (int index = static_cast<int>(root.size()) - 1; index >= 0; --index) {
-      const Node& node = graph_.nodes[index];
-      if (node.kernel == Kernel::Add && node.inputs[0].buffer != node.inputs[1].buffer) {
-        for (const View& term : node.inputs) {
-          const int producer = private_producer(graph_, usage_, term, index);
-          if (producer >= 0 && graph_.nodes[producer].output == term) root[producer] = root[index];
-        }
-      } else if (root[index] != index && is_thin(node)) {
-        auto& [sum, depth] = open[root[index]];
-        if (depth == 0) {
-          sum = sums.size();
-          sums.emplace_back();
-        }
-        sums[sum].push_back(index);
-        depth += node.inputs[0].shape[1];
-        if (depth >= max_merged_extent) depth = 0;
-      }
-    }
-    std::erase_if(sums, [](const std::vector<int>& terms) { return terms.size() < min_products; });
-    for (std::vector<int>& terms : sums) std::ranges::reverse(terms);
-    std::ranges::reverse(sums);
-    return sums;
-  }
-
-  // Joins one factor of each term along the inner axis, by copies that run where the terms did.
-  View stack(const std::vector<int>& terms, int factor) {
-    const int inner = 1 - factor;
-    std::vector<View> parts;
-    for (const int term : terms) parts.push_back(graph_.nodes[term].inputs[factor]);
-    const bool lasting =
-        std::ranges::equal(parts, terms, [&](const View& part, int term) { return is_final(part, term); });
-    if (const auto known = stacks_.find({parts[0].buffer, parts[0].offset});
-        lasting && known != stacks_.end() && known->second.parts == parts && known->second.inner == inner) {
-      return known->second.whole;
-    }
-    Shape shape = parts[0].shape;
-    shape[inner] = 0;
-    for (const View& part : parts) shape[inner] += part.shape[inner];
-    View whole = graph::dense_view(add_temporary(graph_, dtype(parts[0]), element_count(shape)), shape);
-    if (parts[0].strides[0] == 1) whole.strides = {1, shape[1] == 1 ? 0 : shape[0]};
-    std::int64_t offset = 0;
-    for (std::size_t term = 0; term < terms.size(); ++term) {
-      View target{whole.buffer, offset, parts[term].shape, whole.strides};
-      graph::normalise(target);
-      offset += parts[term].shape[inner] * whole.strides[inner];
-      replacements_[terms[term]].push_back({Kernel::Copy, {parts[term]}, target});
-    }
-    if (lasting) stacks_[{parts[0].buffer, parts[0].offset}] = {parts, inner, whole};
-    return whole;
-  }
-
-  // The last term becomes the sum of all, and the others drop out.
-  void merge_terms(const std::vector<int>& terms) {
-    const View left = stack(terms, 0);
-    const View right = stack(terms, 1);
-    for (const int term : terms) {
-      dropped_[graph_.nodes[term].output.buffer] = term != terms.back();
-      replacements_.try_emplace(term);
-    }
-    replacements_[terms.back()].push_back({Kernel::Matmul, {left, right}, graph_.nodes[terms.back()].output});
-  }
-
-  // Returns false if nothing is left of the node.
-  bool omit_dropped_terms(Node& node) {
-    if (node.kernel != Kernel::Add) return true;
-    if (std::erase_if(node.inputs, [&](const View& term) { return dropped_[term.buffer]; }) > 0) {
-      node.kernel = Kernel::Copy;
-    }
-    if (node.inputs.empty()) dropped_[node.output.buffer] = true;
-    return !node.inputs.empty();
-  }
-
-  // The stride between rows if `next` starts where `rows` would go on after `count` views like it, or else zero.
-  static std::int64_t continuing_stride(const View& rows, std::int64_t count, const View& next) {
-    const std::int64_t distance = next.offset - rows.offset;
-    const std::int64_t stride = distance / (count * rows.shape[0]);
-    const bool continues = next.shape == rows.shape && next.strides == rows.strides &&
-                           distance == stride * count * rows.shape[0] &&
-                           (rows.shape[0] == 1 || stride == rows.strides[0]);
-    return continues ? stride : 0;
+    return node.kernel == Kernel::Matmul && node.output.shape.size() == 2 && node.inputs[0].shape[1] > 0 &&
+           !rounding_depends_on_layout(graph_, node);
   }
 
   // Lists of products of one matrix with successive rows of another.
@@ -159,7 +61,7 @@ class ProductMerger {
     std::map<std::pair<BufferId, BufferId>, std::size_t> open;
     for (int index = 0; index < std::ssize(graph_.nodes); ++index) {
       const Node& node = graph_.nodes[index];
-      if (!is_plain_product(node) || node.output.shape[0] > max_thin_extent || replacements_.contains(index)) continue;
+      if (!is_plain_product(node) || node.output.shape[0] > max_thin_extent) continue;
       if (!is_final(node.inputs[0], index) || !is_final(node.inputs[1], index)) continue;
       const auto [entry, is_new] = open.try_emplace({node.inputs[0].buffer, node.inputs[1].buffer}, runs.size());
       if (!is_new && extends(runs[entry->second], node)) {
@@ -173,22 +75,19 @@ class ProductMerger {
     return runs;
   }
 
-  std::int64_t row_stride(const std::vector<int>& run) const {
-    return continuing_stride(graph_.nodes[run[0]].inputs[0], 1, graph_.nodes[run[1]].inputs[0]);
-  }
-
   bool extends(const std::vector<int>& run, const Node& node) const {
     const Node& first = graph_.nodes[run[0]];
-    const std::int64_t stride = continuing_stride(first.inputs[0], std::ssize(run), node.inputs[0]);
-    return stride != 0 && (run.size() == 1 || stride == row_stride(run)) && node.inputs[1] == first.inputs[1] &&
-           std::ssize(run) * first.output.shape[0] < max_merged_extent;
+    View next = first.inputs[0];
+    const std::int64_t rows = std::ssize(run) * next.shape[0];
+    next.offset += rows * next.strides[0];
+    return rows < max_merged_extent && next.strides[0] != 0 && node.inputs[0] == next &&
+           node.inputs[1] == first.inputs[1];
   }
 
   void merge_rows(const std::vector<int>& run) {
     const Node& first = graph_.nodes[run[0]];
     View left = first.inputs[0];
     left.shape[0] *= std::ssize(run);
-    left.strides[0] = row_stride(run);
     const Shape shape{left.shape[0], first.output.shape[1]};
     const BufferId all = add_temporary(graph_, dtype(left), element_count(shape));
     replacements_[run[0]].push_back({Kernel::Matmul, {left, first.inputs[1]}, graph::dense_view(all, shape)});
@@ -199,17 +98,9 @@ class ProductMerger {
     }
   }
 
-  struct Stack {
-    std::vector<View> parts;
-    int inner;
-    View whole;
-  };
-
   Graph& graph_;
   std::vector<Usage> usage_;
-  std::vector<bool> dropped_;  // By buffer: terms that another now includes.
   std::map<int, std::vector<Node>> replacements_;
-  std::map<std::pair<BufferId, std::int64_t>, Stack> stacks_;  // By where the first part starts.
 };
 
 }  // namespace
@@ -231,6 +122,7 @@ void retarget_products(Graph& graph) {
         usage[copy.output.buffer].writes != 1 || target.dtype != graph.buffers[copy.inputs[0].buffer].dtype) {
       continue;
     }
+    if (rounding_depends_on_layout(graph, graph.nodes[producer])) continue;
     const std::optional<View> output = graph::translate(graph.nodes[producer].output, copy.inputs[0], copy.output);
     if (!output || (output->strides.back() != 1 && output->strides[output->shape.size() - 2] != 1)) continue;
     graph.nodes[producer].output = *output;
@@ -245,7 +137,8 @@ void transpose_shared_factors(Graph& graph) {
   std::map<std::pair<BufferId, std::int64_t>, std::vector<int>> users;  // By where the factor starts.
   for (int index = 0; index < std::ssize(graph.nodes); ++index) {
     const Node& node = graph.nodes[index];
-    if (node.kernel != Kernel::Matmul || node.output.shape.size() != 2 || node.output.shape[0] == 1) continue;
+    if (node.kernel != Kernel::Matmul || node.output.shape.size() != 2 || rounding_depends_on_layout(graph, node))
+      continue;
     const View& factor = node.inputs[1];
     if (factor.strides[1] <= 1 || factor.shape[0] == 0 || usage[factor.buffer].last_write >= index) continue;
     std::vector<int>& products = users[{factor.buffer, factor.offset}];

@@ -122,7 +122,7 @@ class Simplifier {
     if (facts.copied_by < 0 || element_count(input.shape) == 0) return;
     const Node& copy = nodes_[facts.copied_by];
     const std::optional<View> source = graph::translate(input, copy.output, copy.inputs[0]);
-    if (!source) return;
+    if (!source || (source->strides != input.strides && rounding_depends_on_layout(graph_, reader))) return;
     // A copy that gathers scattered elements is worth keeping for several readers, or for a matrix product.
     const Shape axes = graph::axes_by_stride(input);
     const int rank = input.shape.size();

@@ -45,7 +45,7 @@ View GraphBuilder::input(const Shape& shape, DType dtype) {
   View view = add_buffer(Role::Input, shape, dtype);
   std::minstd_rand random(view.buffer + 1);
   std::vector<double> values(element_count(shape));
-  for (double& value : values) value = static_cast<double>(random() % 7) - 3;
+  for (double& value : values) value = (static_cast<double>(random() % 7) - 3) * (is_float(dtype) ? 0.937 : 1);
   initial_.back() = current_.back() = from_doubles(std::move(values), dtype);
   return view;
 }

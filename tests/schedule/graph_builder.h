@@ -14,7 +14,7 @@ using Bytes = std::vector<std::byte>;
 
 class GraphBuilder {
  public:
-  // Inputs hold small whole numbers, so that sums are exact in any order.
+  // Inputs hold numbers from -3 to 3. Floats have fractions, so that the order of a sum shows in its bits.
   graph::View input(const Shape& shape, DType dtype = DType::Float64);
   // Marks the input under `view` as aliased, and returns the same elements through a new aliased input.
   graph::View alias(const graph::View& view);

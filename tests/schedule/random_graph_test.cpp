@@ -100,7 +100,7 @@ class RandomGraph {
     return result;
   }
 
-  // Sums may be reordered, so they only get small whole numbers.
+  // Keeps values far from overflow.
   View tame(const View& view, double limit) {
     const auto is_tame = [&](double value) { return std::abs(value) <= limit; };
     if (std::ranges::all_of(builder_.values(view), is_tame)) return view;
@@ -122,9 +122,7 @@ class RandomGraph {
         if (!one_in(3)) axes.push_back(axis);
       }
     }
-    if (one_in(3)) {  // Adding zero hides which of two zeros won.
-      return builder_.map(Kernel::Add, {builder_.reduce(Kernel::Max, x, axes), builder_.constant(0, {}, dtype_)});
-    }
+    if (one_in(3)) return builder_.reduce(Kernel::Max, x, axes);
     return builder_.reduce(Kernel::Sum, tame(x, 50), axes);
   }
 
@@ -163,6 +161,9 @@ class RandomGraph {
       }
       case 8:
         return builder_.map(binary(), {builder_.map(Kernel::Negative, {x}), builder_.map(Kernel::Negative, {x})});
+      case 11:
+        return builder_.map(Kernel::Power,
+                            {tame(x, 20), builder_.map(Kernel::Copy, {builder_.constant(3, x.shape, dtype_)})});
       case 9:
       case 10:
         return builder_.map(binary(), {operand(shape_), operand(shape_)});
@@ -184,7 +185,7 @@ class RandomGraph {
       builder_.write(one_in(2) ? Kernel::Scatter : Kernel::ScatterAdd, {source, indices(target)}, target);
     } else if (choice == 4) {
       const int axis = any_axis(target);
-      builder_.write(Kernel::Sum, {tame(source, 50)}, slice(target, axis, 0, 1));
+      builder_.write(Kernel::Sum, {convert(source, dtype_)}, slice(target, axis, 0, 1));
     } else {
       builder_.write(pick<Kernel>({Kernel::Add, Kernel::Subtract, Kernel::Maximum}), {target, source}, target);
     }
@@ -219,7 +220,7 @@ const std::vector<Shape> small_shapes{{1},    {7},       {4, 4},    {3, 8},     
 TEST(RandomGraphs, SmallOnesMatchTheirNodes) { expect_same_as_nodes(1000, small_shapes); }
 
 TEST(RandomGraphs, OnesOfManyTilesMatchTheirNodes) {
-  expect_same_as_nodes(150, {{5000}, {96, 96}, {130, 130}, {3000, 3}, {5, 2100}, {130, 70}, {5, 40, 48}, {300, 4, 4}});
+  expect_same_as_nodes(150, {{5000}, {96, 96}, {130, 130}, {3000, 3}, {5, 2051}, {130, 70}, {5, 40, 48}, {300, 4, 4}});
 }
 
 TEST(RandomGraphs, MatchTheirNodesWithoutNativeCode) {

@@ -60,8 +60,10 @@ Multiply choose_routine(const Product& product, DType dtype) {
   return plain;
 }
 
+// The stride of an axis of extent 1 means nothing, so it must not sway the choice of routine.
 Matrix last_two_axes(const Array& array) {
-  return {array.data, array.strides[array.rank - 2], array.strides[array.rank - 1]};
+  const auto stride = [&](int axis) { return array.shape[axis] == 1 ? 0 : array.strides[axis]; };
+  return {array.data, stride(array.rank - 2), stride(array.rank - 1)};
 }
 
 // One of `parts` slices, cut across the longer side of c at multiples of the routines' block sizes.
@@ -86,6 +88,11 @@ void run_matmul(const Array& a, const Array& b, const Array& output) {
                   last_two_axes(a),       last_two_axes(b),       last_two_axes(output)};
   Walk batches;
   for (int axis = rank - 3; axis >= 0; --axis) {
+    if (output.shape[axis] == 1) continue;
+    if (product.m == 1) {
+      product.a.row_stride = a.strides[axis];
+      product.c.row_stride = output.strides[axis];
+    }
     const bool more_rows = batches.rank() == 0 && b.strides[axis] == 0 &&
                            a.strides[axis] == product.m * product.a.row_stride &&
                            output.strides[axis] == product.m * product.c.row_stride;

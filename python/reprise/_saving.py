@@ -5,7 +5,7 @@ from __future__ import annotations
 import json
 import os
 from collections import OrderedDict, defaultdict
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from types import NoneType
 from typing import Any
 
@@ -58,11 +58,26 @@ def _kind_of(leaf: Any) -> str | None:
 def _encode_key(key: Any) -> Any:
     if type(key) is tuple:
         return [_encode_key(part) for part in key]
+    if isinstance(key, np.generic) and key.dtype.kind in "biuf":
+        key = key.item()
     return key if type(key) in (str, int, bool, NoneType) or (type(key) is float and np.isfinite(key)) else str(key)
 
 
 def _decode_key(key: Any) -> Any:
     return tuple([_decode_key(part) for part in key]) if type(key) is list else key
+
+
+def _encode_keys(keys: Iterable[Any]) -> list[Any]:
+    stored: dict[Any, Any] = {}
+    for key in keys:
+        loaded = _decode_key(_encode_key(key))
+        if loaded in stored:
+            raise ValueError(
+                f"save: the keys {stored[loaded]!r} and {key!r} of one dict would both be stored as {loaded!r}. "
+                "Rename one"
+            )
+        stored[loaded] = key
+    return list(stored)
 
 
 def _encode(root: Any) -> tuple[list[list[Any]], dict[str, Tensor]]:
@@ -93,7 +108,7 @@ def _encode(root: Any) -> tuple[list[list[Any]], dict[str, Tensor]]:
         elif isinstance(outline[1], int):
             records.append(["tuple" if type(node) is tuple else "list", len(children)])
         else:
-            records.append(["ordered_dict" if type(node) is OrderedDict else "dict", list(map(_encode_key, children))])
+            records.append(["ordered_dict" if type(node) is OrderedDict else "dict", _encode_keys(children)])
         waiting.extend([((*keys, key), child) for key, child in reversed(children.items())])
     return records, tensors
 

@@ -207,3 +207,16 @@ def test_a_save_follows_a_link_and_keeps_permissions(path):
     link.symlink_to(path)
     rp.save(link, 2)
     assert link.is_symlink() and rp.load(path) == 2 and path.stat().st_mode & 0o777 == 0o600
+
+
+def test_numpy_numbers_as_keys_come_back_as_numbers(tmp_path):
+    counts = {np.int64(3): 1, np.float32(0.5): 2, (np.True_, "a"): 3}
+    rp.save(tmp_path / "counts", counts)
+    assert rp.load(tmp_path / "counts") == counts == rp.load(tmp_path / "counts", like=counts)
+
+
+def test_keys_that_would_merge_are_refused_before_the_old_file_is_replaced(tmp_path):
+    rp.save(tmp_path / "state", {"old": 1})
+    with pytest.raises(ValueError, match=r"the keys inf and 'inf' of one dict"):
+        rp.save(tmp_path / "state", {float("inf"): 1, "inf": 2})
+    assert rp.load(tmp_path / "state") == {"old": 1}

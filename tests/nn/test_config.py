@@ -113,3 +113,18 @@ def test_configs_and_modules_can_be_copied_and_pickled(duplicate):
     cfg = duplicate(Net.default_config())
     assert cfg == Net.default_config() and cfg.name is nn.REQUIRED
     assert duplicate(NET).body.cell.path() == "net.body.cell"
+
+
+def test_defaults_may_be_declared_as_in_a_dataclass():
+    class Options(nn.Config):
+        sizes: list = dataclasses.field(default_factory=list)
+        width: int = dataclasses.field(default=3)
+        depth: int = dataclasses.field()
+
+    Options().sizes.append(1)
+    assert (Options().sizes, Options().width, Options().depth) == ([], 3, nn.REQUIRED)
+
+
+def test_a_field_cannot_take_the_place_of_what_a_config_calls():
+    with pytest.raises(ValueError, match="'_target'"):
+        nn.config_for_function(lambda _target=1: _target)

@@ -71,6 +71,15 @@ def _annotated_names(cls: type) -> list[str]:
     return [name for name, kind in annotations.items() if name[0] != "_" and "ClassVar" not in str(kind)]
 
 
+def _declared_default(cls: type, name: str) -> Any:
+    default = inspect.getattr_static(cls, name, REQUIRED)
+    if not isinstance(default, dataclasses.Field):
+        return default
+    if default.default_factory is not dataclasses.MISSING:
+        return default.default_factory()
+    return REQUIRED if default.default is dataclasses.MISSING else default.default
+
+
 def _lines(path: str, value: Any) -> list[str]:
     if isinstance(value, Config):
         return value._lines(f"{path}.")
@@ -93,7 +102,7 @@ class Config:
     def __init_subclass__(cls, **options: Any) -> None:
         super().__init_subclass__(**options)
         names = [name for base in reversed(cls.__mro__) for name in _annotated_names(base)]
-        cls._class_defaults = {name: inspect.getattr_static(cls, name, REQUIRED) for name in names}
+        cls._class_defaults = {name: _declared_default(cls, name) for name in names}
 
     def __init__(self, **values: Any) -> None:
         self._start(None, self._class_defaults)
@@ -103,8 +112,8 @@ class Config:
         object.__setattr__(self, "_target", target)
         object.__setattr__(self, "_defaults", defaults)
         for name, default in defaults.items():
-            if hasattr(Config, name):
-                raise ValueError(f"a config cannot have a field called {name!r}, which is one of its methods")
+            if hasattr(Config, name) or name in ("_target", "_defaults"):
+                raise ValueError(f"a config cannot have a field called {name!r}, which it uses itself")
             object.__setattr__(self, name, _copied(default))
 
     def set(self, /, **values: Any) -> Self:

@@ -266,3 +266,12 @@ def test_a_wrong_setting_is_named(cls, fields, cause):
 def test_a_missing_parameter_is_named():
     with pytest.raises(ValueError, match="state of net has no 'weight'"):
         apply(build(nn.Linear, input_dim=1, output_dim=1), {}, normal(1))
+
+
+@pytest.mark.parametrize("cls", [nn.LSTM, nn.GRU])
+def test_a_replayed_gradient_has_the_bits_of_the_recorded_one(cls):
+    """Resuming a run exactly depends on it, since the first step after a restart is recorded."""
+    layer, x = build(cls, input_dim=8, hidden_dim=16), normal(40, 6, 8).astype(rp.float32)
+    gradient = rp.jit(rp.grad(lambda state: rp.sin(apply(layer, state, x)[0]).mean()), strict=True)
+    recorded, replayed = (rp.tree.map(rp.Tensor.tolist, gradient(layer.init(KEY))) for _ in range(2))
+    assert recorded == replayed and gradient.stats.replays == 1

@@ -186,7 +186,7 @@ class _FunctionConfig(Config):
     def __init__(self, function: Callable[..., Any]) -> None:
         defaults = {}
         for name, parameter in inspect.signature(function).parameters.items():
-            absent = {"VAR_POSITIONAL": (), "VAR_KEYWORD": {}}.get(parameter.kind.name, REQUIRED)
+            absent: Any = {"VAR_POSITIONAL": (), "VAR_KEYWORD": {}}.get(parameter.kind.name, REQUIRED)
             defaults[name] = absent if parameter.default is parameter.empty else parameter.default
         self._start(_Caller(function), defaults)
 

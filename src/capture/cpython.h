@@ -44,6 +44,8 @@ inline constexpr std::ptrdiff_t view_source = sizeof(PyObject);
 inline constexpr std::ptrdiff_t wrapper_descriptor = sizeof(PyObject);  // In a method-wrapper.
 inline constexpr std::ptrdiff_t wrapper_self = sizeof(PyObject) + sizeof(PyObject*);
 inline constexpr std::ptrdiff_t deque_state = sizeof(PyVarObject) + 4 * sizeof(void*);  // Counts its mutations.
+inline constexpr std::ptrdiff_t deque_limit = deque_state + sizeof(std::size_t);
+inline constexpr std::ptrdiff_t default_factory = sizeof(PyDictObject);
 // The fields that tell apart two functions with the same code and globals, their `__dict__` aside.
 std::span<const std::ptrdiff_t> function_fields();
 }  // namespace offsets

@@ -1,4 +1,4 @@
-"""The state and definitions around each generated program. The fuzzer runs this file afresh, with the program after it."""
+"""The state and definitions around each generated program. The fuzzer runs this file afresh for each."""
 
 import collections
 import contextlib

@@ -7,11 +7,13 @@ import functools
 import operator
 from collections import OrderedDict, defaultdict, deque
 from collections.abc import Callable
+from types import FunctionType
 from typing import Any
 
 from reprise._capture.cursors import ITEMS, KEYS, keys_of, view_source
 from reprise._capture.operators import same_or_equal
 from reprise._capture.support import (
+    DONE,
     MISSING,
     alias,
     bind,
@@ -30,8 +32,11 @@ raise_key_error = alias({}.pop)
 
 
 def new_list(iterable: Any, /) -> list[Any]:
-    items = []
-    for item in iterable:
+    items, iterator = [], iter(iterable)
+    if type(look_up(type(iterable), "__len__")) is FunctionType:
+        with contextlib.suppress(TypeError):
+            len(iterable)  # CPython asks, to reserve room.
+    while (item := next(iterator, DONE)) is not DONE:
         items.append(item)
     return items
 
@@ -40,7 +45,7 @@ def from_items(function: Callable[..., Any], position: int) -> Callable[..., Any
     """A body that turns one argument into a list and tries again."""
 
     def body(*args: Any, **kwargs: Any) -> Any:
-        if len(args) <= position or type(args[position]) is list:
+        if len(args) <= position or type(args[position]) is list or is_subtype(type(args[position]), set):
             return call_unknown(function, *args, **kwargs)
         if not is_iterable(args[position]):
             return call_failing(function, *args, **kwargs)
@@ -53,11 +58,17 @@ def one_by_one(add: Callable[[Any, Any], None], returns_self: bool = False) -> C
     """A body for `extend` and its like."""
 
     def body(self: Any, iterable: Any, /) -> Any:
-        for item in iterable:
+        for item in list(self) if iterable is self else iterable:
             add(self, item)
         return self if returns_self else None
 
     return body
+
+
+def set_update(self: Any, /, *iterables: Any) -> None:
+    for iterable in iterables:
+        for item in set.__iter__(iterable) if is_subtype(type(iterable), set) else iterable:
+            set.add(self, item)
 
 
 def with_index(method: Callable[..., Any]) -> Callable[..., Any]:
@@ -202,6 +213,8 @@ def _fill(store: Callable[[Any, Any, Any], None], target: Any, source: Any) -> N
         for key in list(source.keys()):
             store(target, key, source[key])
         return
+    if store is not dict.__setitem__ and hasattr(source, "items"):
+        source = source.items()
     for position, item in enumerate(source):
         pair = list(item) if is_iterable(item) else item
         if type(pair) is not list or len(pair) != 2:

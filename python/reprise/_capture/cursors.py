@@ -1,4 +1,4 @@
-"""Iterators over built-in containers, and the lazy builtins. Unlike CPython's, their state can be guarded and rebuilt."""
+"""Iterators over built-in containers, and the lazy builtins, with state that can be guarded and rebuilt."""
 
 from __future__ import annotations
 

@@ -155,7 +155,7 @@ def converting(function: Callable[..., Any], name: str, wanted: Any) -> Callable
     """A body for a builtin that calls one special method, and wants a certain type from it."""
 
     def body(value: Any, /, *args: Any) -> Any:
-        method = look_up(type(value), name)
+        method = look_up(int if function is operator.index and is_subtype(type(value), int) else type(value), name)
         if method is MISSING and (function is len or function is operator.index):
             return call_failing(function, value, *args)
         if method is MISSING or method is None or (args and function is not format):

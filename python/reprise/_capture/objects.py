@@ -39,7 +39,12 @@ def getattr_with_fallback(value: Any, name: str, primary: Any, fallback: Any) ->
         return bind(primary, value)(name)
     except AttributeError:
         pass
-    return bind(fallback, value)(name)
+    try:
+        return bind(fallback, value)(name)
+    except AttributeError as error:
+        if error.name is None and error.obj is None:
+            error.name, error.obj = name, value
+        raise
 
 
 def getattr_or_default(value: Any, name: str, default: Any, /) -> Any:

@@ -14,6 +14,7 @@ from reprise._capture.support import (
     bind,
     call_failing,
     call_unknown,
+    has_flag,
     has_method,
     is_iterable,
     is_subtype,
@@ -39,6 +40,8 @@ _SEQUENCE_METHODS = frozenset(
     if hasattr(cls, name)
 )
 
+_IMMUTABLE_FLAG = 1 << 8
+
 subscript_class = alias(operator.getitem)
 
 
@@ -49,6 +52,12 @@ def _is_sequence_method(method: Any) -> bool:
 def _numeric_method(value: Any, name: str) -> Any:
     method = look_up(type(value), name)
     return MISSING if _is_sequence_method(method) else method
+
+
+def _in_place_method(value: Any, name: str) -> Any:
+    """A subclass of a sequence inherits `__iadd__` as a numeric method too."""
+    is_subclass = not has_flag(type(value), _IMMUTABLE_FLAG)
+    return look_up(type(value), name) if is_subclass and name == "__iadd__" else _numeric_method(value, name)
 
 
 def _ask_both(a: Any, b: Any, forward: str, reflected: str) -> Any:
@@ -83,7 +92,7 @@ def binary(name: str, symbol: str, in_place: bool = False) -> Binary:
 
     def body(a: Any, b: Any, /) -> Any:
         result = NotImplemented
-        if in_place and (method := _numeric_method(a, own)) is not MISSING:
+        if in_place and (method := _in_place_method(a, own)) is not MISSING:
             result = bind(method, a)(b)
         if result is NotImplemented:
             result = _ask_both(a, b, forward, reflected)
@@ -177,7 +186,7 @@ def getitem(value: Any, key: Any, /) -> Any:
     if not is_subtype(type(value), type):
         return call_failing(operator.getitem, value, key)
     method = look_up(value, "__class_getitem__")
-    if type(method) is classmethod and type(method.__func__) is FunctionType:
+    if type(getattr(method, "__func__", method)) is FunctionType:
         return value.__class_getitem__(key)
     return subscript_class(value, key)
 

@@ -25,7 +25,8 @@ def _step(name: str, step: Step) -> Iterator[str]:
     if len(step.operations) > len(shown):
         shown.append(f"and {len(step.operations) - len(shown)} more")
     yield f"    subgraph cluster_{name} {{"
-    yield f'      label={quote(f"{step.kind} {step.shape}")}; style="filled,rounded"; labeljust=c; margin=4; fillcolor="#dce9f7";'
+    yield f"      label={quote(f'{step.kind} {step.shape}')};"
+    yield '      style="filled,rounded"; labeljust=c; margin=4; fillcolor="#dce9f7";'
     yield f"      {name} {attribute_list({'label': chr(10).join(shown), 'shape': 'plaintext'})};"
     yield "    }"
 

@@ -121,7 +121,7 @@ def _install_functions() -> None:
     for function, name in ((str, "__str__"), (repr, "__repr__"), (format, "__format__")):
         rule(function, "pure", "v|v", functions.converting(function, name, str))
     _rules(builtins, "ascii bin bytes chr complex hex oct ord", "pure", "v|v")
-    rule(hash, "pure", "v", functions.hash_)
+    rule(hash, "pure", "c", functions.hash_)
     rule(round, "pure", "v|v", functions.round_)
     rule(range, "pure", "n", functions.range_)
     rule(slice, "direct", ".")
@@ -154,7 +154,7 @@ def _install_functions() -> None:
         _rules(math, name, "pure", "n", functions.rounding(getattr(math, name), f"__{name}__"))
     for function in (math.fsum, math.prod):
         rule(function, "pure", "v|v", containers.from_items(function, 0))
-    _rules(bisect, "bisect_left bisect_right", "pure", "v|v")
+    _rules(bisect, "bisect_left bisect_right", "pure", "v")
     _rules(bisect, "insort_left insort_right", "direct", "Vv")
     _rules(heapq, "heapify heappop heappush heappushpop heapreplace", "direct", "Vv")
 
@@ -290,13 +290,15 @@ def _install_sets() -> None:
         rule(cls.__len__, "length")
         rule(cls.__contains__, "contains_key")
         _rules(cls, "copy", "direct", "E")
-        for name in "union intersection difference symmetric_difference issubset issuperset isdisjoint".split():  # noqa: SIM905
+        for name in ("union", "difference", "symmetric_difference"):
             _rules(cls, name, "direct", "Eh", containers.from_items(getattr(cls, name), 1))
+        _rules(cls, "intersection issubset issuperset isdisjoint", "direct", "Eh")  # These may stop early.
         for name in vars(cls).keys() & {*_ARITHMETIC.split(), *_COMPARISONS.split(), *_IN_PLACE.split()}:
             roles = "Wh" if name in _IN_PLACE.split() else "Eh"
             _rules(cls, name, "direct", roles, containers.unless_foreign(getattr(cls, name), set, frozenset))
-    for name in ("update", "intersection_update", "difference_update", "symmetric_difference_update", "__init__"):
-        _rules(set, name, "direct", "Wh", containers.from_items(getattr(set, name), 1))
+    rule(set.update, "direct", "Wh", containers.set_update)
+    rule(set.__init__, "direct", "Wh", containers.from_items(set.__init__, 1))
+    _rules(set, "intersection_update difference_update symmetric_difference_update", "direct", "Wh")
     rule(set.add, "direct", "Ak")
     _rules(set, "discard remove clear", "direct", "Wk")
     rule(set.pop, "direct", "b")  # Which item it takes depends on more than the items.
@@ -329,6 +331,7 @@ def _install_objects() -> None:
         _rules(cls, "__setattr__", "generic_set", "...")
         _rules(cls, "__delattr__", "generic_set", "..")
     _rules(type, "__setattr__ __delattr__", "outside_state")
+    _rules(type, "__repr__", "read", "x")
     for cls in (
         types.FunctionType, property, classmethod, staticmethod, types.MemberDescriptorType, types.GetSetDescriptorType,
         types.MethodDescriptorType, types.WrapperDescriptorType,
@@ -377,7 +380,7 @@ def _install_callables() -> None:
         (operator.attrgetter, objects.call_attrgetter),
         (operator.methodcaller, objects.call_methodcaller),
     ):
-        rule(cls, "read", "v|v")
+        rule(cls, "read", "x|x")
         _rules(cls, "__reduce__", "read", "x")
         _rules(cls, "__call__", body=body)
 

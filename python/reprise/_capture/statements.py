@@ -66,6 +66,8 @@ def _merge_for_real(function: Any, first: Any, second: Any) -> None:
 def merge_keywords(target: dict[Any, Any], mapping: Any, function: Any) -> None:
     if type(mapping) is dict and not target:
         return target.update(mapping)
+    if look_up(type(mapping), "__iter__") is dict.__iter__:  # Then CPython passes over a subclass's other methods.
+        mapping = dict(dict.items(mapping))
     if not hasattr(mapping, "keys"):
         call_failing(_merge_for_real, function, {}, mapping)
     for key in list(mapping.keys()):

@@ -86,7 +86,10 @@ struct Code {
   mutable Ref traceback_code;
 
   bool is_visible() const { return author != Author::Hidden; }
-  int line_at(int pc) const { return PyCode_Addr2Line(source, instructions[pc].offset); }
+  int line_at(int pc) const {
+    const int line = PyCode_Addr2Line(source, instructions[pc].offset);
+    return line >= 0 ? line : source->co_firstlineno;
+  }
   PyObject* local_name(int index) const { return PyTuple_GET_ITEM(source->co_localsplusnames, index); }
 };
 

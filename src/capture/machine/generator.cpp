@@ -1,5 +1,6 @@
 #include "capture/machine/generator.h"
 
+#include <frameobject.h>
 #include <structmember.h>
 
 #include <array>
@@ -85,6 +86,14 @@ template <State Wanted>
 PyObject* is_in_state(PyObject* self, void* /*unused*/) {
   return PyBool_FromLong(self_of(self).state == Wanted ? 1 : 0);
 }
+// `inspect` tells a finished generator by its having none.
+PyObject* blank_frame(PyObject* self, void* /*unused*/) {
+  return guarded([&] {
+    const Generator& generator = self_of(self);
+    if (generator.state == State::Finished) return none();
+    return checked(object_of(PyFrame_New(PyThreadState_Get(), code_for_traceback(*generator.code), checked(PyDict_New()), nullptr)));
+  });
+}
 PyObject* name(PyObject* self, void* /*unused*/) { return Py_NewRef(self_of(self).code->source->co_name); }
 PyObject* qualified_name(PyObject* self, void* /*unused*/) {
   return Py_NewRef(self_of(self).code->source->co_qualname);
@@ -96,9 +105,9 @@ void define_generator_type(PyObject* module) {
   static std::array<PyMethodDef, 4> methods{{{"send", send, METH_O, nullptr},
                                              {"throw", throw_into, METH_VARARGS, nullptr},
                                              {"close", close, METH_NOARGS, nullptr}}};
-  static std::array<PyGetSetDef, 5> attributes{{{"gi_running", is_in_state<State::Running>},
+  static std::array<PyGetSetDef, 6> attributes{{{"gi_running", is_in_state<State::Running>},
                                                 {"gi_suspended", is_in_state<State::Suspended>},
-                                                {"__name__", name},
+                                                {"gi_frame", blank_frame}, {"__name__", name},
                                                 {"__qualname__", qualified_name}}};
   static std::array<PyMemberDef, 3> members{
       {{"gi_code", T_OBJECT, offsetof(Generator, owner), READONLY},

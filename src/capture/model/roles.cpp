@@ -9,6 +9,7 @@
 //   k  hashed and compared as a key        A  the same, written without being read
 //   b  written, so made in this region     E  as R, but not of a subclass, which it would construct
 //   x  anything that the prelude reaches   K  as R, of any subclass
+//   c  as v, with classes, by identity
 #include <algorithm>
 #include <array>
 
@@ -47,8 +48,13 @@ class Preparation : public Survey {
     PyObject* object = model_.argument(call_, index);
     switch (role) {
       case '.':
-      case 'x':
         return true;
+      case 'x':
+        if (!holds_new_mutable(object)) return true;
+        throw Interruption{Reason::OutsideState, name_of_callable(call_.callable)};  // The prelude would keep a copy.
+      case 'c':
+        takes_classes_ = true;
+        return visit(object);
       case 'n':
         if (!bridge::is_tensor(object)) return visit(object);
         model_.tensors.require_settled(object);
@@ -70,11 +76,12 @@ class Preparation : public Survey {
       case 'r':
         return open(object);
       case 'h':
-        return open(object) && pin_items(object);
+        return open(object) && pin_items(object, index);
       case 'R':
       case 'W':
         return is_container(object) && (is_tame(object) || PyList_Check(object)) && absorbed(object);
       case 'E':
+        if (Py_IS_TYPE(object, types().default_dict)) places_.field(object, offsets::default_factory);
         return native_base(Py_TYPE(object)) == Py_TYPE(object) && is_container(object) && absorbed(object);
       case 'K':
         return is_container(object) && absorbed(object);
@@ -90,6 +97,16 @@ class Preparation : public Survey {
     }
   }
 
+  bool accept(PyObject* other) override { return takes_classes_ && Py_IS_TYPE(other, &PyType_Type); }
+
+  bool holds_new_mutable(PyObject* object, int depth = 0) {
+    constexpr int deepest = 8;
+    if (ledger_.try_register(object) != null_register || PySlice_Check(object)) return false;
+    if (!PyTuple_CheckExact(object) || depth == deepest) return true;
+    const std::span<PyObject*> items = items_of(object);
+    return std::any_of(items.begin(), items.end(), [&](PyObject* item) { return holds_new_mutable(item, depth + 1); });
+  }
+
   bool absorbed(PyObject* container) {
     places_.absorb(container);
     return true;
@@ -101,17 +118,19 @@ class Preparation : public Survey {
     return is_tame(iterable) && absorbed(iterable);
   }
 
-  bool pin_items(PyObject* iterable) {
+  bool pin_items(PyObject* iterable, std::size_t index) {
     if (is_atom(iterable) || PyDict_Check(iterable) || PyAnySet_Check(iterable)) return true;
     const Ref contents = contents_of(iterable);
     const std::span<PyObject*> items = items_of(contents);
     if (!std::all_of(items.begin(), items.end(), [](PyObject* item) { return is_simple_key(item); })) return false;
-    for (PyObject* item : items) pin_key(ledger_, places_, item);
+    for (PyObject*& item : items) swap_in(item, pin_key(ledger_, places_, item));
+    if (PyTuple_Check(iterable) || PyList_Check(iterable)) call_.arguments[index] = {contents};
     return true;
   }
 
   Model& model_;
   Call& call_;
+  bool takes_classes_ = false;
 };
 
 // An effect runs when the region ends, by which time a container that was built here may have changed.

@@ -45,7 +45,8 @@ class OperandSurvey : public Survey {
 };
 
 // NumPy's arrays, and those of its floats that change, become tensors in the prelude, and so inputs of the schedule.
-Ref with_tensors_for_arrays(Model& model, PyObject* object) {
+// An operator never gives back its operand or a view of it, so operators can share one conversion.
+Ref with_tensors_for_arrays(Model& model, PyObject* object, bool for_operator) {
   static PyObject* const to_tensor = helper("asarray");
   if (PyTuple_CheckExact(object) || PyList_CheckExact(object)) {
     model.places.absorb(object);
@@ -53,13 +54,14 @@ Ref with_tensors_for_arrays(Model& model, PyObject* object) {
     if (std::none_of(items.begin(), items.end(), is_ndarray)) return Ref::borrow(object);
     const Ref copy = checked(PySequence_List(object));
     for (PyObject*& item : items_of(copy)) {
-      if (is_ndarray(item)) swap_in(item, with_tensors_for_arrays(model, item));
+      if (is_ndarray(item)) swap_in(item, with_tensors_for_arrays(model, item, false));
     }
     return PyTuple_Check(object) ? checked(PyList_AsTuple(copy)) : copy;
   }
   const bool is_scalar = model.ledger.is_changing(object) && PyObject_TypeCheck(object, types().numpy_floating);
   if ((!is_scalar && !is_ndarray(object)) || model.ledger.find(object) == nullptr) return Ref::borrow(object);
-  PyObject*& tensor = model.tensor_of_array[object];
+  PyObject* unshared = nullptr;
+  PyObject*& tensor = for_operator ? model.tensor_of_array[object] : unshared;
   if (tensor == nullptr) {
     if (!is_scalar) model.tensors.require_settled(object);  // The conversion may have to copy.
     const Known& known = *model.ledger.find(object);
@@ -79,6 +81,10 @@ bool apply_operator(Model& model, Call& call, const Rule& rule) {
       is_tensor(left) ? is_tensor(right) || is_number(right) || is_ndarray(right)
                       : is_tensor(right) && (is_number(left) || (is_ndarray(left) && rule.roles != "i"));
   if (is_array_operation) return call_operation(model, call, rule);
+  const auto is_numpy = [](PyObject* object) { return PyObject_TypeCheck(object, types().numpy_number); };
+  if (is_number(left) && is_number(right) && (is_numpy(left) || is_numpy(right))) {  // It obeys `np.errstate`.
+    return model.finish_in_prelude(call, model.ledger.is_changing(left) || model.ledger.is_changing(right));
+  }
   if (call_purely(model, call, on_atoms)) return true;
   const auto is_foreign = [](PyObject* object) { return is_ndarray(object) || PyByteArray_Check(object); };
   if ((is_foreign(left) || is_foreign(right)) && is_immutable(Py_TYPE(left)) && is_immutable(Py_TYPE(right))) {
@@ -110,6 +116,8 @@ int count_integers(Model& model, PyObject* key, bool& changes) {
   return count;
 }
 
+PyObject* is_tracked(PyObject* tensor, PyObject* /*b*/, PyObject* /*c*/) { return boolean(bridge::tensor_of(tensor).is_tracked()).release(); }
+
 // Reads or writes items. A changing index into an outside tensor selects a view in the prelude, so that `data[i]`
 // needs no recording per `i`.
 bool tensor_item(Model& model, Call& call, const Rule& rule) {
@@ -122,6 +130,8 @@ bool tensor_item(Model& model, Call& call, const Rule& rule) {
   const int integers =
       known != nullptr && !bridge::tensor_of(tensor).is_tracked() ? count_integers(model, key, changes) : -1;
   if (integers < 0 || !changes) return call_operation(model, call, rule);
+  // The prelude runs outside the region's own scopes, such as `no_grad`, which matter only to a tracked tensor.
+  model.ledger.read({.kind = Action::Kind::Apply, .a = known->where, .primitive = is_tracked}, {0, model.ledger.subject_of(known->where)});
   const bool is_read = call.has(2);
   const bool is_copy = integers == bridge::tensor_of(tensor).ndim();
   if (is_read && (!is_copy || model.tensors.is_settled(tensor))) return model.finish_in_prelude(call, false);
@@ -135,13 +145,13 @@ bool tensor_item(Model& model, Call& call, const Rule& rule) {
 
 }  // namespace
 
-bool call_operation(Model& model, Call& call, const Rule& /*rule*/) {
+bool call_operation(Model& model, Call& call, const Rule& rule) {
   OperandSurvey survey(model, PyType_Check(call.callable));
   std::vector<Ref> held;
   std::vector<PyObject*> arguments;
   for (std::size_t i = 0; i < call.arguments.size(); ++i) {
     PyObject* argument = model.argument(call, i);
-    if (!is_tensor(argument)) argument = held.emplace_back(with_tensors_for_arrays(model, argument));
+    if (!is_tensor(argument)) argument = held.emplace_back(with_tensors_for_arrays(model, argument, rule.treatment == apply_operator));
     if (!survey.visit(argument)) return false;
     arguments.push_back(argument);
   }

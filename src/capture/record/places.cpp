@@ -361,6 +361,9 @@ void Places::absorb_sequence(Holder& holder, PyObject* container) {
     before.push_back(Ref::borrow(item));
   }
   before.resize(before.size() - holder.appended.size());
+  if (PyObject_TypeCheck(container, types().deque)) {
+    ledger_.guard({.kind = Kind::HasWord, .a = holder.known->where, .number = offsets::deque_limit, .word = word_at(container, offsets::deque_limit)});
+  }
   const Action action{.kind = Kind::Unpack, .a = holder.known->where, .number = static_cast<int>(before.size())};
   const Route route{holder.known->path, ledger_.subject_of(action.a), holder.known->computed};
   const Register first = ledger_.emit_with_result(action, route, before);

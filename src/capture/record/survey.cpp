@@ -92,13 +92,13 @@ bool Survey::visit(PyObject* object, int depth) {
     if (ledger_.is_changing(object)) changing.push_back(object);
     return true;
   }
-  if (is_fixed(object) || Py_IS_TYPE(object, &PyType_Type)) return true;
+  if (is_fixed(object)) return true;
   if (depth > max_depth) return false;
   if (PySlice_Check(object)) {
     return std::all_of(slice_fields.begin(), slice_fields.end(),
                        [&](std::ptrdiff_t offset) { return visit(places_.field(object, offset), depth + 1); });
   }
-  const bool is_exact = native_base(Py_TYPE(object)) == Py_TYPE(object);
+  const bool is_exact = native_base(Py_TYPE(object)) == Py_TYPE(object) && !Py_IS_TYPE(object, types().default_dict);
   if (!is_tame(object) || !(is_exact || opens_subclasses())) return accept(object);
   if (is_dict_view(object)) {
     can_snapshot = false;

@@ -1,0 +1,152 @@
+"""What C code reads, keeps or calls on the quiet, and which a recording therefore has to account for."""
+
+import collections
+import contextvars
+import inspect
+import operator
+import types
+
+import numpy as np
+from harness import captured, outcome, repeat, vector, with_breaks
+
+import reprise as rp
+
+
+@captured
+def test_each_conversion_of_a_numpy_value_is_a_tensor_of_its_own(jit):
+    @jit
+    def f(k, array):
+        a = rp.asarray(k)
+        a += 1
+        return a, vector() * k, rp.asarray(array) is rp.asarray(array)
+
+    return [f(np.float64(k), np.ones(2)) for k in range(5)]
+
+
+@captured
+def test_a_changing_index_obeys_no_grad(jit):
+    @jit
+    def f(data, i):
+        with rp.no_grad():
+            return data[i]
+
+    leaf = rp.ones((5, 2))
+    leaf.requires_grad = True
+    return [f(data, i).requires_grad for data in (rp.ones((5, 2)), leaf) for i in range(4)]
+
+
+@captured
+def test_a_deques_limit(jit):
+    f = jit(lambda q: (q.popleft(), q.append(3), q.append(4), len(q), q[0]))
+    return [f(collections.deque([1, 2], limit)) for limit in (2, 2, 5, 5)]
+
+
+@captured
+def test_a_copied_defaultdict_shares_its_factory(jit):
+    class Ids:
+        last = 0
+
+        def next(self):
+            self.last += 1
+            return self.last
+
+    f = jit(lambda table: table.copy()["new"])
+    return [repeat(f, collections.defaultdict(factory)) for factory in (int, list, Ids().next)]
+
+
+@captured
+def test_native_objects_hold_the_very_container_that_was_built(jit):
+    unset = contextvars.ContextVar("unset")
+
+    @jit
+    def f():
+        table, items, target = {}, [1], []
+        proxy = types.MappingProxyType(table)
+        table["a"] = 1
+        unset.get(items).append(2)
+        operator.methodcaller("append", items)(target)
+        items.append(3)
+        return dict(proxy), target
+
+    return repeat(f)
+
+
+@with_breaks
+def test_format_strings_reach_into_classes_and_defaultdicts(jit):
+    class Config:
+        rate = 1
+
+    def f(table):
+        Config.rate += 1
+        return "{c.rate}".format(c=Config), "{a}".format_map(table), table  # noqa: UP032
+
+    f = jit(f)
+    return [f(collections.defaultdict(list)) for _ in range(4)]
+
+
+@captured
+def test_subclasses_of_list(jit):
+    class Items(list):
+        def __len__(self):
+            return 2
+
+        def __add__(self, other):
+            return "added"
+
+    @jit
+    def f():
+        items = Items([1, 2])
+        items.extend(items)
+        items += [3]
+        return items
+
+    return repeat(f)
+
+
+@captured
+def test_a_set_is_updated_as_the_items_come(jit):
+    @jit
+    def f():
+        seen = set()
+        seen.update(x + 1 for x in [1, 2, 3, 4] if x not in seen)
+        return seen
+
+    return repeat(f)
+
+
+@captured
+def test_methods_that_cpython_passes_over(jit):
+    class Odd(dict):
+        def __getitem__(self, key):
+            return "overridden"
+
+    class Count(int):
+        def __index__(self):
+            return 0
+
+    count = Count(1)
+    return repeat(jit(lambda: (dict(**Odd(a=1)), [5, 6][count])))
+
+
+@captured
+def test_numpy_scalars_obey_errstate(jit):
+    f = jit(lambda a, b: a / b)
+    with np.errstate(divide="ignore"):
+        results = repeat(f, np.float64(1), np.float64(0))
+    with np.errstate(divide="raise"):
+        return results, outcome(f, np.float64(1), np.float64(0))
+
+
+@captured
+def test_an_attribute_error_names_its_attribute(jit):
+    class Empty:
+        def __getattr__(self, name):
+            raise AttributeError("none") if name == "wanted" else AttributeError(name)
+
+    return [error.name for error in repeat(jit(lambda: Empty().wanted))]
+
+
+@captured
+def test_inspect_knows_the_state_of_a_generator(jit):
+    generator = repeat(jit(lambda: (n for n in [1])))[-1]
+    return [(inspect.getgeneratorstate(generator), next(generator, None)) for _ in range(3)]

@@ -81,6 +81,7 @@ EXPRESSIONS = {
 }
 STATEMENTS = """
     <num!> = <num> | <num!> += <num> | <ten!> = <ten> | <ten!> += <ten> | <ten>[<small> % 3] = <num> | <ten>[1:] *= 2
+    <ten>[int(n) % 3] += 1 | <ten>[: int(G0) % 3] = <num>
     <list!> = <list> | <list!> += <list>[:2] | <dict!> = <dict> | <set!> = <set> | <str!> = <str> | <box!> = <box>
     <func!> = <func> | n, m = <num>, <num> | n, *made = <iter> | <list>.append(<num>) | <list>.extend(<list>[:2])
     <list>.insert(<small>, <num>) | <list>.pop() | <list>.sort() | <list>.reverse() | <list>[:1] = <iter> | del <list>[1:2]

@@ -2,7 +2,9 @@
 
 import collections
 import contextvars
+import dataclasses
 import inspect
+import math
 import operator
 import types
 
@@ -150,3 +152,36 @@ def test_an_attribute_error_names_its_attribute(jit):
 def test_inspect_knows_the_state_of_a_generator(jit):
     generator = repeat(jit(lambda: (n for n in [1])))[-1]
     return [(inspect.getgeneratorstate(generator), next(generator, None)) for _ in range(3)]
+
+
+@with_breaks
+def test_a_dict_whose_key_has_changed_its_hash(jit):
+    @dataclasses.dataclass(unsafe_hash=True)
+    class Key:
+        value: int
+
+    key = Key(1)
+    tables = {key: 1}, collections.OrderedDict({Key(2): 3})
+    key.value = 2
+    return repeat(jit(lambda: [sum(table.values()) for table in tables]))
+
+
+@captured
+def test_iterators_are_not_taken_for_mappings(jit):
+    return repeat(jit(lambda table: (dict(reversed(table.items())), dict(iter(table.items())))), {"a": 1, "b": 2})
+
+
+@with_breaks
+def test_a_class_made_by_type_gets_the_users_module(jit):
+    return [cls.__module__ for cls in repeat(jit(lambda: type("Made", (), {})))]
+
+
+@captured
+def test_subclasses_of_ordered_dict_and_tuple(jit):
+    class Recent(collections.OrderedDict):
+        def __setitem__(self, key, value):
+            super().__setitem__(key, value)
+            self.move_to_end(key)
+
+    pair = collections.namedtuple("Pair", "a b")(1, 2)
+    return repeat(jit(lambda: (Recent([("a", 1), ("b", 2), ("a", 3)]), repr(pair), math.prod([vector(), 2]))))

@@ -50,6 +50,21 @@ def test_changing_keys_indices_and_seeds_record_twice():
     assert f.stats.recordings == 2
 
 
+@pytest.mark.parametrize("number", [int, np.int64])
+def test_a_ring_buffer_records_twice(number):
+    def f(ring, i, x):
+        ring[i] = x * i
+        ring[i, 0] += 1
+        return ring.sum(axis=0) + rp.grad(lambda z: z[i, 1] ** 2)(ring)[0]
+
+    jitted, ring, wanted = rp.jit(f, strict=True), rp.zeros((50, 3)), rp.zeros((50, 3))
+    for i in map(number, range(-5, 40)):
+        assert jitted(ring, i, vector()).tolist() == f(wanted, i, vector()).tolist()
+    with pytest.raises(IndexError):
+        jitted(ring, number(50), vector())
+    assert ring.tolist() == wanted.tolist() and jitted.stats.replays == 43
+
+
 def test_a_fresh_closure_is_replayed():
     f = rp.jit(lambda g, x: g(x))
     for k in range(10):

@@ -10,7 +10,7 @@ from collections.abc import Callable
 from types import FunctionType
 from typing import Any
 
-from reprise._capture.cursors import ITEMS, KEYS, keys_of, view_source
+from reprise._capture.cursors import ITEMS, KEYS, simple_keys_of, view_source
 from reprise._capture.operators import same_or_equal
 from reprise._capture.support import (
     DONE,
@@ -168,7 +168,10 @@ def dict_equal(a: Any, b: Any, /) -> Any:
         return NotImplemented
     if dict.__len__(a) != dict.__len__(b):
         return False
-    for key in keys_of(dict, a):
+    keys = simple_keys_of(dict, a)
+    if keys is None:
+        return call_unknown(dict.__eq__, a, b)
+    for key in keys:
         other = dict.get(b, key, MISSING)
         if other is MISSING or not same_or_equal(dict.get(a, key), other):
             return False
@@ -240,6 +243,10 @@ def new_dict(source: Any = (), /, **named: Any) -> dict[Any, Any]:
 
 def dict_from_keys(iterable: Any, value: Any = None, /) -> dict[Any, Any]:
     return {key: value for key in iterable}
+
+
+def ordered_dict_from_keys(iterable: Any, value: Any = None) -> OrderedDict[Any, Any]:
+    return OrderedDict(dict_from_keys(iterable, value))
 
 
 def default_dict_init(self: Any, factory: Any = None, /, *args: Any, **named: Any) -> None:

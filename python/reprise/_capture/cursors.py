@@ -12,6 +12,7 @@ from reprise._capture.support import (
     MISSING,
     bind,
     call_failing,
+    call_unknown,
     has_method,
     is_iterable,
     is_subtype,
@@ -28,6 +29,8 @@ KEYS, VALUES, ITEMS = range(3)
 
 @seal
 class Cursor:
+    """Its slots are private, since duck typing would take one called `keys` for a mapping's method."""
+
     __slots__ = ("__weakref__",)
 
     def __iter__(self) -> Any:
@@ -38,37 +41,37 @@ class Cursor:
 class SequenceCursor(Cursor):
     """Walks by `step` from `index`, with the methods of the built-in class `base`."""
 
-    __slots__ = ("base", "index", "sequence", "step")
+    __slots__ = ("_base", "_index", "_sequence", "_step")
 
     def __init__(self, base: Any, sequence: Any, index: int, step: int) -> None:
-        self.base = base
-        self.sequence = sequence
-        self.index = index
-        self.step = step
+        self._base = base
+        self._sequence = sequence
+        self._index = index
+        self._step = step
 
     def __next__(self) -> Any:
-        sequence, index = self.sequence, self.index
-        if sequence is None or index < 0 or index >= self.base.__len__(sequence):
-            self.sequence = None
+        sequence, index = self._sequence, self._index
+        if sequence is None or index < 0 or index >= self._base.__len__(sequence):
+            self._sequence = None
             raise StopIteration
-        self.index = index + self.step
-        return self.base.__getitem__(sequence, index)
+        self._index = index + self._step
+        return self._base.__getitem__(sequence, index)
 
 
 @seal
 class RangeCursor(Cursor):
-    __slots__ = ("step", "stop", "value")
+    __slots__ = ("_step", "_stop", "_value")
 
     def __init__(self, numbers: range) -> None:
-        self.value = numbers.start
-        self.stop = numbers.stop
-        self.step = numbers.step
+        self._value = numbers.start
+        self._stop = numbers.stop
+        self._step = numbers.step
 
     def __next__(self) -> int:
-        value = self.value
-        if value >= self.stop if self.step > 0 else value <= self.stop:
+        value = self._value
+        if value >= self._stop if self._step > 0 else value <= self._stop:
             raise StopIteration
-        self.value = value + self.step
+        self._value = value + self._step
         return value
 
 
@@ -76,33 +79,33 @@ class RangeCursor(Cursor):
 class SnapshotCursor(Cursor):
     """Walks the keys that a dict or the items that a set had at first. Its size must not change."""
 
-    __slots__ = ("base", "container", "index", "keys", "part")
+    __slots__ = ("_base", "_container", "_index", "_keys", "_part")
 
     def __init__(self, base: Any, container: Any, keys: tuple[Any, ...], part: int) -> None:
-        self.base = base
-        self.container = container
-        self.keys = keys
-        self.part = part
-        self.index = 0
+        self._base = base
+        self._container = container
+        self._keys = keys
+        self._part = part
+        self._index = 0
 
     def __next__(self) -> Any:
-        container, index, keys = self.container, self.index, self.keys
+        container, index, keys = self._container, self._index, self._keys
         if container is None:
             raise StopIteration
         is_last = index >= len(keys)
-        if self.base.__len__(container) != len(keys) and not (is_last and self.base is OrderedDict):
-            raise RuntimeError(_changed_size(self.base))
+        if self._base.__len__(container) != len(keys) and not (is_last and self._base is OrderedDict):
+            raise RuntimeError(_changed_size(self._base))
         if is_last:
-            self.container = None
+            self._container = None
             raise StopIteration
-        self.index = index + 1
+        self._index = index + 1
         key = keys[index]
-        if self.part == KEYS:
+        if self._part == KEYS:
             return key
         value = dict.get(container, key, MISSING)
         if value is MISSING:
             raise RuntimeError("dictionary keys changed during iteration")
-        return value if self.part == VALUES else (key, value)
+        return value if self._part == VALUES else (key, value)
 
 
 def _changed_size(base: type) -> str:
@@ -113,22 +116,22 @@ def _changed_size(base: type) -> str:
 
 @seal
 class DequeCursor(Cursor):
-    __slots__ = ("index", "items", "state", "step")
+    __slots__ = ("_index", "_items", "_state", "_step")
 
     def __init__(self, items: Any, step: int) -> None:
-        self.items = items
-        self.state = deque_state(items)
-        self.index = 0 if step > 0 else deque.__len__(items) - 1
-        self.step = step
+        self._items = items
+        self._state = deque_state(items)
+        self._index = 0 if step > 0 else deque.__len__(items) - 1
+        self._step = step
 
     def __next__(self) -> Any:
-        items, index = self.items, self.index
-        if items is not None and (index >= 0 or self.step > 0) and deque_state(items) != self.state:
+        items, index = self._items, self._index
+        if items is not None and (index >= 0 or self._step > 0) and deque_state(items) != self._state:
             raise RuntimeError("deque mutated during iteration")
         if items is None or not 0 <= index < deque.__len__(items):
-            self.items = None
+            self._items = None
             raise StopIteration
-        self.index = index + self.step
+        self._index = index + self._step
         return deque.__getitem__(items, index)
 
 
@@ -136,66 +139,66 @@ class DequeCursor(Cursor):
 class IndexCursor(Cursor):
     """Subscripts any object until that fails or, going backwards, the index is negative."""
 
-    __slots__ = ("index", "sequence", "step")
+    __slots__ = ("_index", "_sequence", "_step")
 
     def __init__(self, sequence: Any, index: int, step: int) -> None:
-        self.sequence = sequence
-        self.index = index
-        self.step = step
+        self._sequence = sequence
+        self._index = index
+        self._step = step
 
     def __next__(self) -> Any:
-        if self.index >= 0:
+        if self._index >= 0:
             try:
-                item = self.sequence[self.index]
-                self.index += self.step
+                item = self._sequence[self._index]
+                self._index += self._step
                 return item
             except (IndexError, StopIteration):
-                self.index = -1
+                self._index = -1
         raise StopIteration
 
 
 @seal
 class CallCursor(Cursor):
-    __slots__ = ("function", "sentinel")
+    __slots__ = ("_function", "_sentinel")
 
     def __init__(self, function: Any, sentinel: Any) -> None:
-        self.function = function
-        self.sentinel = sentinel
+        self._function = function
+        self._sentinel = sentinel
 
     def __next__(self) -> Any:
-        if self.function is not None:
-            item = next(map(operator.call, (self.function,)), self.sentinel)
-            if self.sentinel is not item and not self.sentinel == item:  # noqa: SIM201
+        if self._function is not None:
+            item = next(map(operator.call, (self._function,)), self._sentinel)
+            if self._sentinel is not item and not self._sentinel == item:  # noqa: SIM201
                 return item
-            self.function = None
+            self._function = None
         raise StopIteration
 
 
 @seal
 class Enumerate(Cursor):
-    __slots__ = ("count", "items")
+    __slots__ = ("_count", "_items")
 
     def __init__(self, iterable: Any, start: int) -> None:
-        self.count = operator.index(start)
-        self.items = iter(iterable)
+        self._count = operator.index(start)
+        self._items = iter(iterable)
 
     def __next__(self) -> tuple[int, Any]:
-        item = next(self.items)
-        count = self.count
-        self.count = count + 1
+        item = next(self._items)
+        count = self._count
+        self._count = count + 1
         return count, item
 
 
 @seal
 class Zip(Cursor):
-    __slots__ = ("iterators", "strict")
+    __slots__ = ("_iterators", "_strict")
 
     def __init__(self, iterables: tuple[Any, ...], strict: bool) -> None:
-        self.strict = strict
-        self.iterators = tuple([iter(iterable) for iterable in iterables])
+        self._strict = strict
+        self._iterators = tuple([iter(iterable) for iterable in iterables])
 
     def __next__(self) -> tuple[Any, ...]:
-        iterators = self.iterators
+        iterators = self._iterators
         row: list[Any] = []
         while len(row) < len(iterators):
             item = next(iterators[len(row)], DONE)
@@ -205,7 +208,7 @@ class Zip(Cursor):
         else:
             if row:
                 return tuple(row)
-        if self.strict:
+        if self._strict:
             _require_same_length(iterators, len(row))
         raise StopIteration
 
@@ -223,28 +226,28 @@ def _require_same_length(iterators: tuple[Iterator[Any], ...], exhausted: int) -
 
 @seal
 class Map(Cursor):
-    __slots__ = ("function", "rows")
+    __slots__ = ("_function", "_rows")
 
     def __init__(self, function: Callable[..., Any], iterables: tuple[Any, ...]) -> None:
-        self.function = function
-        self.rows = Zip(iterables, False)
+        self._function = function
+        self._rows = Zip(iterables, False)
 
     def __next__(self) -> Any:
-        return self.function(*next(self.rows))
+        return self._function(*next(self._rows))
 
 
 @seal
 class Filter(Cursor):
-    __slots__ = ("items", "predicate")
+    __slots__ = ("_items", "_predicate")
 
     def __init__(self, predicate: Callable[[Any], Any] | None, iterable: Any) -> None:
-        self.predicate = predicate
-        self.items = iter(iterable)
+        self._predicate = predicate
+        self._items = iter(iterable)
 
     def __next__(self) -> Any:
         while True:
-            item = next(self.items)
-            if item if self.predicate is None else self.predicate(item):
+            item = next(self._items)
+            if item if self._predicate is None else self._predicate(item):
                 return item
 
 
@@ -257,18 +260,25 @@ def backwards(base: Any) -> Callable[[Any], Cursor]:
 
 
 def snapshot(base: Any, part: int = KEYS, reverse: bool = False, of_view: bool = False) -> Callable[[Any], Cursor]:
-    def body(container: Any, /) -> Cursor:
-        if of_view:
-            container = view_source(container)
-        keys = keys_of(base, container)
+    name = "__reversed__" if reverse else "__iter__"
+
+    def body(source: Any, /) -> Cursor:
+        container = view_source(source) if of_view else source
+        keys = simple_keys_of(base, container)
+        if keys is None:
+            return call_unknown(getattr(type(source) if of_view else base, name), source)
         return SnapshotCursor(base, container, keys[::-1] if reverse else keys, part)
 
     return body
 
 
-def keys_of(base: Any, container: Any) -> tuple[Any, ...]:
-    """What the built-in class would iterate over, whatever a subclass does. It has a rule, and is not inlined."""
+def simple_keys_of(base: Any, container: Any) -> tuple[Any, ...] | None:
+    """What the built-in class would iterate over. Its rule gives None if looking a key up would run the user's code."""
     return tuple(base.__iter__(container))
+
+
+def no_keys(base: Any, container: Any) -> None:
+    return None
 
 
 def along_deque(step: int) -> Callable[[Any], Cursor]:

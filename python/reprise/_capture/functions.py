@@ -28,6 +28,7 @@ from reprise._capture.support import (
 from reprise._core import Tensor
 
 sum_numbers = alias(sum)
+_ARGS = vars(BaseException)["args"]
 
 
 def sum_(iterable: Any, /, start: Any = 0) -> Any:
@@ -45,6 +46,19 @@ def sum_(iterable: Any, /, start: Any = 0) -> Any:
         total = total + item
         item = next(items, DONE)
     return total
+
+
+def product(iterable: Any, /, *, start: Any = 1) -> Any:
+    for item in iterable:
+        start = start * item
+    return start
+
+
+def interpolate(template: str, values: Any, /) -> Any:
+    """`template % values` for a subclass of tuple."""
+    if type(values) is tuple or not is_subtype(type(values), tuple):
+        return call_unknown(str.__mod__, template, values)
+    return str.__mod__(template, tuple.__getitem__(values, slice(None)))
 
 
 def extreme(function: Callable[..., Any], beats: Callable[[Any, Any], Any]) -> Callable[..., Any]:
@@ -208,8 +222,12 @@ def object_format(self: Any, spec: Any, /) -> str:
     return str(self) if type(spec) is str and not spec else call_failing(object.__format__, self, spec)
 
 
+def _args_of(error: BaseException) -> tuple[Any, ...]:
+    return _ARGS.__get__(error)
+
+
 def exception_str(self: BaseException, /) -> str:
-    args = self.args
+    args = _args_of(self)
     return str(args[0] if len(args) == 1 else args) if args else ""
 
 
@@ -218,12 +236,12 @@ def import_error_str(self: ImportError, /) -> str:
 
 
 def key_error_str(self: KeyError, /) -> str:
-    return repr(self.args[0]) if len(self.args) == 1 else exception_str(self)
+    return repr(_args_of(self)[0]) if len(_args_of(self)) == 1 else exception_str(self)
 
 
 def exception_repr(self: BaseException, /) -> str:
     name = type_name(type(self)).rpartition(".")[2]
-    return f"{name}({self.args[0]!r})" if len(self.args) == 1 else f"{name}{self.args!r}"
+    return f"{name}({_args_of(self)[0]!r})" if len(_args_of(self)) == 1 else f"{name}{_args_of(self)!r}"
 
 
 def exc_info() -> tuple[Any, Any, Any]:

@@ -152,8 +152,8 @@ def _install_functions() -> None:
         )
     for name in ("floor", "ceil", "trunc"):
         _rules(math, name, "pure", "n", functions.rounding(getattr(math, name), f"__{name}__"))
-    for function in (math.fsum, math.prod):
-        rule(function, "pure", "v|v", containers.from_items(function, 0))
+    rule(math.fsum, "pure", "v", containers.from_items(math.fsum, 0))
+    rule(math.prod, body=functions.product)
     _rules(bisect, "bisect_left bisect_right", "pure", "v")
     _rules(bisect, "insort_left insort_right", "direct", "Vv")
     _rules(heapq, "heapify heappop heappush heappushpop heapreplace", "direct", "Vv")
@@ -170,6 +170,7 @@ def _install_atoms() -> None:
     for cls in (str, bytes, range):
         _rules(cls, "__add__ __mul__ __rmul__ __mod__ __contains__", "pure", "sv")
         _rules(cls, "__getitem__", "pure", "sv", containers.with_index(cls.__getitem__))
+    rule(str.__mod__, "pure", "sv", functions.interpolate)
     rule(str.join, "pure", "sv", containers.from_items(str.join, 1))
     for function in (str.maketrans, float.fromhex, int.from_bytes, bytes.fromhex):
         rule(function, "pure", "v|v")
@@ -185,7 +186,7 @@ def _install_iteration() -> None:
     rule(zip, body=cursors.zip_)
     rule(map, body=cursors.map_)
     rule(filter, body=cursors.filter_)
-    rule(cursors.keys_of, "direct", ".K")
+    rule(cursors.simple_keys_of, "direct", ".K", cursors.no_keys)
     for cls in (list, tuple, str, bytes):
         _rules(cls, "__iter__", body=cursors.forwards(cls))
         _rules(cls, "__reversed__", body=cursors.backwards(cls))
@@ -273,8 +274,10 @@ def _install_mappings() -> None:
             _rules(cls, name, "direct", "Ed", containers.unless_foreign(getattr(cls, name), dict))
     rule(dict.copy, "direct", "R")
     _rules(OrderedDict, "update __init__", body=containers.updating(operator.setitem))
-    _rules(OrderedDict, "__setitem__ __delitem__ pop setdefault", "direct", "Wk.")
-    _rules(OrderedDict, "move_to_end", "direct", "Wkv|v")
+    _rules(OrderedDict, "__setitem__ __delitem__", "direct", "Uk.")
+    _rules(OrderedDict, "pop setdefault", "direct", "Wk.")
+    _rules(OrderedDict, "move_to_end", "direct", "Ukv|v")
+    rule(OrderedDict.fromkeys, body=containers.ordered_dict_from_keys)
     _rules(OrderedDict, "__eq__ __ne__", "pure", "v")
     rule(types.MappingProxyType, "read", "x")
     for name, body in containers.THROUGH_PROXY.items():

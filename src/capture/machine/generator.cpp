@@ -120,6 +120,7 @@ void define_generator_type(PyObject* module) {
        slot(Py_tp_iternext, next), slot(Py_tp_methods, methods.data()), slot(Py_tp_getset, attributes.data()),
        slot(Py_tp_members, members.data())},
       Py_TPFLAGS_HAVE_GC);
+  generator_type->tp_name = "generator";  // For error messages.
 }
 
 Ref new_generator(PyObject* code) {

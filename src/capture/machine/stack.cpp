@@ -253,6 +253,7 @@ bool Stack::catch_here(Ref& exception) {
 }
 
 void Stack::unwind(bool fresh) {
+  if (PyErr_Occurred() == nullptr) PyErr_SetString(PyExc_SystemError, "capture failed without an exception");
   Ref exception = take_exception();
   hide_helper_frames(exception);
   const bool ends_cursor = !frames.empty() && !frame().code->is_visible() && frame().delivery == Delivery::Item &&

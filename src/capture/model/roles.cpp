@@ -8,8 +8,8 @@
 //   a  one number or string                V  the same, with plain data that is compared
 //   k  hashed and compared as a key        A  the same, written without being read
 //   b  written, so made in this region     E  as R, but not of a subclass, which it would construct
-//   x  anything that the prelude reaches   K  as R, of any subclass
-//   c  as v, with classes, by identity
+//   x  anything that the prelude reaches   K  as R, of any subclass, with simple keys
+//   c  as v, with classes, by identity     U  as W, of any subclass
 #include <algorithm>
 #include <array>
 
@@ -18,6 +18,7 @@
 #include "capture/model/model.h"
 #include "capture/record/escape.h"
 #include "capture/record/survey.h"
+#include "capture/contents.h"
 #include "capture/values.h"
 
 namespace rp::capture {
@@ -28,7 +29,7 @@ char role_of(const Call& call, const Rule& rule, std::size_t index) {
   return rule.roles.empty() ? '\0' : rule.roles[std::min(index, rule.roles.size() - 1)];
 }
 
-bool is_writer(const Rule& rule) { return rule.roles.find_first_of("WVA") == 0; }
+bool is_writer(const Rule& rule) { return rule.roles.find_first_of("WVAU") == 0; }
 
 class Preparation : public Survey {
  public:
@@ -84,6 +85,8 @@ class Preparation : public Survey {
         if (Py_IS_TYPE(object, types().default_dict)) places_.field(object, offsets::default_factory);
         return native_base(Py_TYPE(object)) == Py_TYPE(object) && is_container(object) && absorbed(object);
       case 'K':
+        return is_container(object) && has_simple_keys(object) && absorbed(object);
+      case 'U':
         return is_container(object) && absorbed(object);
       case 'V':
         return PyList_CheckExact(object) && visit(object);
@@ -98,6 +101,15 @@ class Preparation : public Survey {
   }
 
   bool accept(PyObject* other) override { return takes_classes_ && Py_IS_TYPE(other, &PyType_Type); }
+
+  static bool has_simple_keys(PyObject* container) {
+    const Ref contents = contents_of(container);
+    const std::span<PyObject*> items = items_of(contents);
+    for (std::size_t i = 0; i < items.size(); i += PyDict_Check(container) ? 2 : 1) {
+      if (!is_simple_key(items[i])) return false;
+    }
+    return true;
+  }
 
   bool holds_new_mutable(PyObject* object, int depth = 0) {
     constexpr int deepest = 8;

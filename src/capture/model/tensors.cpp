@@ -58,7 +58,7 @@ Ref with_tensors_for_arrays(Model& model, PyObject* object, bool for_operator) {
     }
     return PyTuple_Check(object) ? checked(PyList_AsTuple(copy)) : copy;
   }
-  const bool is_scalar = model.ledger.is_changing(object) && PyObject_TypeCheck(object, types().numpy_floating);
+  const bool is_scalar = model.ledger.is_changing(object) && PyObject_TypeCheck(object, for_operator ? types().numpy_number : types().numpy_floating);
   if ((!is_scalar && !is_ndarray(object)) || model.ledger.find(object) == nullptr) return Ref::borrow(object);
   PyObject* unshared = nullptr;
   PyObject*& tensor = for_operator ? model.tensor_of_array[object] : unshared;
@@ -102,43 +102,72 @@ bool tensor_operator(Model& model, Call& call, const Rule& rule) {
   return call_operation(model, call, rule);
 }
 
-// How many axes a basic index removes, or -1 if it is not basic. Sets `changes` if a number in it does.
-int count_integers(Model& model, PyObject* key, bool& changes) {
+struct IndexForm {
+  bool changes = false;  // It is a basic index, and a number in it changes.
+  bool slices_change = false;
+  bool only_integers = true;
+  int integers = 0;
+};
+
+IndexForm form_of(Model& model, PyObject* key) {
   Survey survey(model.ledger, model.places);
-  if (!survey.visit(key) || !survey.can_snapshot) return -1;
-  changes = !survey.changing.empty();
-  int count = 0;
+  if (!survey.visit(key) || !survey.can_snapshot) return {};
+  IndexForm form{.changes = !survey.changing.empty()};
+  std::size_t changing_integers = 0;
   for (PyObject* part : PyTuple_CheckExact(key) ? items_of(key) : std::span(&key, 1)) {
     const bool is_integer = PyLong_CheckExact(part) || PyObject_TypeCheck(part, types().numpy_integer);
-    if (!is_integer && !PySlice_Check(part) && part != Py_None && part != Py_Ellipsis) return -1;
-    count += is_integer ? 1 : 0;
+    if (!is_integer && !PySlice_Check(part) && part != Py_None && part != Py_Ellipsis) return {};
+    form.integers += is_integer ? 1 : 0;
+    form.only_integers = form.only_integers && is_integer;
+    changing_integers += model.ledger.is_changing(part) ? 1 : 0;
   }
-  return count;
+  form.slices_change = changing_integers < survey.changing.size();
+  return form;
 }
 
 PyObject* is_tracked(PyObject* tensor, PyObject* /*b*/, PyObject* /*c*/) { return boolean(bridge::tensor_of(tensor).is_tracked()).release(); }
 
-// Reads or writes items. A changing index into an outside tensor selects a view in the prelude, so that `data[i]`
-// needs no recording per `i`.
+// The same index with a 0-d tensor for each changing int. It selects the same items, but never as a view.
+Ref with_tensors_for_integers(Model& model, PyObject* key) {
+  static PyObject* const to_tensor = helper("asarray");
+  const Ref parts = checked(PyTuple_CheckExact(key) ? PySequence_List(key) : Py_BuildValue("[O]", key));
+  for (PyObject*& part : items_of(parts)) {
+    if (!model.ledger.is_changing(part)) continue;
+    if (!PyLong_CheckExact(part)) {
+      swap_in(part, with_tensors_for_arrays(model, part, true));
+      continue;
+    }
+    int overflow = 0;
+    PyLong_AsLongLongAndOverflow(part, &overflow);
+    if (overflow == 0) swap_in(part, model.tensors.call(to_tensor, {&part, 1}, nullptr, {part}));
+  }
+  return checked(PyList_AsTuple(parts));
+}
+
+// Reads or writes items, so that `data[i]` needs no recording per `i`. Where no view is handed out, a changing int is
+// gathered or scattered by the schedule. Otherwise the prelude selects the view, if the tensor is from outside.
 bool tensor_item(Model& model, Call& call, const Rule& rule) {
   static PyObject* const select_view = helper("select_view");
   if (!call.has(2) && !call.has(3)) return false;
   PyObject* tensor = model.argument(call, 0);
   PyObject* key = model.argument(call, 1);
-  const Known* known = model.ledger.find(tensor);
-  bool changes = false;
-  const int integers =
-      known != nullptr && !bridge::tensor_of(tensor).is_tracked() ? count_integers(model, key, changes) : -1;
-  if (integers < 0 || !changes) return call_operation(model, call, rule);
-  // The prelude runs outside the region's own scopes, such as `no_grad`, which matter only to a tracked tensor.
-  model.ledger.read({.kind = Action::Kind::Apply, .a = known->where, .primitive = is_tracked}, {0, model.ledger.subject_of(known->where)});
   const bool is_read = call.has(2);
-  const bool is_copy = integers == bridge::tensor_of(tensor).ndim();
-  if (is_read && (!is_copy || model.tensors.is_settled(tensor))) return model.finish_in_prelude(call, false);
-  if (is_read) return call_operation(model, call, rule);
+  const IndexForm form = form_of(model, key);
+  if (!form.changes) return call_operation(model, call, rule);
+  const bool is_element = form.integers == bridge::tensor_of(tensor).ndim() && form.only_integers;
+  if (!form.slices_change && (!is_read || is_element)) {
+    call.arguments[1] = {with_tensors_for_integers(model, key)};
+    return call_operation(model, call, rule);
+  }
+  const Known* known = model.ledger.find(tensor);
+  if (known == nullptr || bridge::tensor_of(tensor).is_tracked()) return call_operation(model, call, rule);
+  // The prelude runs outside the region's own scopes, such as `no_grad`, which matter only to a tracked tensor.
+  const Route route{model.ledger.site(), model.ledger.subject_of(known->where)};
+  model.ledger.read({.kind = Action::Kind::Apply, .a = known->where, .primitive = is_tracked}, route);
+  if (is_read) return model.finish_in_prelude(call, false);
   const Action action{.kind = Action::Kind::Call, .a = model.ledger.constant(select_view)};
   const std::array operands{known->where, snapshot(model.ledger, key)};
-  call.arguments[0] = {Ref::borrow(model.ledger.read(action, {model.ledger.site()}, operands))};
+  call.arguments[0] = {Ref::borrow(model.ledger.read(action, route, operands))};
   call.arguments[1] = {Ref::borrow(Py_Ellipsis)};
   return call_operation(model, call, rule);
 }

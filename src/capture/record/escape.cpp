@@ -7,6 +7,7 @@
 #include <array>
 
 #include "capture/helpers.h"
+#include "capture/contents.h"
 #include "capture/values.h"
 
 namespace rp::capture {

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "capture/record/survey.h"
+#include "capture/contents.h"
 #include "capture/values.h"
 
 namespace rp::capture {

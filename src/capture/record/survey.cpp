@@ -3,8 +3,8 @@
 #include <algorithm>
 #include <array>
 
-#include "capture/helpers.h"
 #include "capture/record/places.h"
+#include "capture/contents.h"
 #include "capture/values.h"
 
 namespace rp::capture {
@@ -15,35 +15,6 @@ using Kind = Action::Kind;
 constexpr int max_depth = 64;  // Which also ends a cycle.
 constexpr std::array<std::ptrdiff_t, 3> slice_fields{offsetof(PySliceObject, start), offsetof(PySliceObject, stop),
                                                      offsetof(PySliceObject, step)};
-
-bool hashes_like(PyTypeObject* type, PyTypeObject* base) {
-  return type->tp_hash == base->tp_hash && type->tp_richcompare == base->tp_richcompare;
-}
-
-bool is_enum_member(PyTypeObject* type) {
-  static PyObject* const hash_name = intern("__hash__");
-  static PyObject* const equal_name = intern("__eq__");
-  static PyObject* const enum_hash = helper("enum_hash");
-  return _PyType_Lookup(type, hash_name) == enum_hash &&
-         Py_IS_TYPE(_PyType_Lookup(type, equal_name), &PyWrapperDescr_Type);
-}
-
-bool is_compound_key(PyObject* key) {
-  return (PyTuple_Check(key) && hashes_like(Py_TYPE(key), &PyTuple_Type)) || PyFrozenSet_CheckExact(key);
-}
-
-bool is_simple_key(PyObject* key, int depth) {
-  if (is_atom(key) || is_fixed(key)) return true;
-  if (is_compound_key(key)) {
-    const Ref contents = contents_of(key);
-    const std::span<PyObject*> items = items_of(contents);
-    return depth < max_depth &&
-           std::all_of(items.begin(), items.end(), [&](PyObject* item) { return is_simple_key(item, depth + 1); });
-  }
-  PyTypeObject* type = Py_TYPE(key);
-  return hashes_like(type, &PyBaseObject_Type) || hashes_like(type, &PyLong_Type) ||
-         hashes_like(type, &PyUnicode_Type) || is_enum_member(type);
-}
 
 PyObject* new_dict(PyObject* items, PyObject* /*unused*/, PyObject* /*unused*/) {
   Ref dict = checked(PyDict_New());
@@ -74,8 +45,6 @@ Register snapshot(Ledger& ledger, PyObject* object, int depth) {
 }
 
 }  // namespace
-
-bool is_simple_key(PyObject* key) { return is_simple_key(key, 0); }
 
 PyObject* pin_key(Ledger& ledger, Places& places, PyObject* key) {
   if (!is_compound_key(key)) return ledger.pin(key);

@@ -9,8 +9,7 @@ namespace rp::capture {
 
 class Places;
 
-// True if hashing and comparing it runs no code of the user's. It looks at the object as it is, and guards nothing.
-bool is_simple_key(PyObject* key);
+
 
 // Fixes the value of a simple key, and returns it without any stand-in at its top.
 PyObject* pin_key(Ledger& ledger, Places& places, PyObject* key);

@@ -4,6 +4,7 @@
 #include <array>
 
 #include "capture/machine/generator.h"
+#include "capture/contents.h"
 #include "capture/values.h"
 
 namespace rp::capture {
@@ -13,14 +14,6 @@ using Kind = Action::Kind;
 
 std::span<const Register> operands_of(const Action& action, const Registers& registers) {
   return {registers.operands + action.first, action.count};
-}
-
-void append_all(PyObject* list, PyObject* iterator, PyObject* values) {
-  while (const Ref item = Ref::steal(PyIter_Next(iterator))) {
-    check(PyList_Append(list, item));
-    if (values != nullptr) check(PyList_Append(list, checked(Py_XNewRef(PyDict_GetItemWithError(values, item)))));
-  }
-  if (PyErr_Occurred() != nullptr) throw PythonError{};
 }
 
 bool distinct(const Action& action, const Registers& registers) {
@@ -205,13 +198,6 @@ std::size_t perform(std::span<const Action> actions, const Registers& registers)
     return done;
   }
   return done;
-}
-
-Ref contents_of(PyObject* container) {
-  Ref list = checked(PyList_New(0));
-  const Ref iterator = checked(native_base(Py_TYPE(container))->tp_iter(container));
-  append_all(list, iterator, PyDict_Check(container) ? container : nullptr);
-  return list;
 }
 
 }  // namespace rp::capture

@@ -66,7 +66,6 @@ struct Registers {
 // Runs actions until a guard fails or an exception is set, and returns how many succeeded.
 std::size_t perform(std::span<const Action> actions, const Registers& registers);
 
-// The items of a container in the order of iteration, as a list; a dict gives keys and values in turn.
-Ref contents_of(PyObject* container);
+
 
 }  // namespace rp::capture

@@ -1,0 +1,80 @@
+#include "capture/contents.h"
+
+#include <algorithm>
+
+#include "capture/helpers.h"
+#include "capture/values.h"
+
+namespace rp::capture {
+namespace {
+
+constexpr int max_key_depth = 64;
+
+bool hashes_like(PyTypeObject* type, PyTypeObject* base) {
+  return type->tp_hash == base->tp_hash && type->tp_richcompare == base->tp_richcompare;
+}
+
+bool is_enum_member(PyTypeObject* type) {
+  static PyObject* const hash_name = intern("__hash__");
+  static PyObject* const equal_name = intern("__eq__");
+  static PyObject* const enum_hash = helper("enum_hash");
+  return _PyType_Lookup(type, hash_name) == enum_hash &&
+         Py_IS_TYPE(_PyType_Lookup(type, equal_name), &PyWrapperDescr_Type);
+}
+
+bool is_simple_key_at(PyObject* key, int depth) {
+  if (is_atom(key) || is_fixed(key)) return true;
+  if (is_compound_key(key)) {
+    const Ref contents = contents_of(key);
+    const std::span<PyObject*> items = items_of(contents);
+    return depth < max_key_depth &&
+           std::all_of(items.begin(), items.end(), [&](PyObject* item) { return is_simple_key_at(item, depth + 1); });
+  }
+  PyTypeObject* type = Py_TYPE(key);
+  return hashes_like(type, &PyBaseObject_Type) || hashes_like(type, &PyLong_Type) ||
+         hashes_like(type, &PyUnicode_Type) || is_enum_member(type);
+}
+
+// Only a dict's own table gives its entries without hashing a key again.
+Ref entries_of(PyObject* dict) {
+  Ref list = checked(PyList_New(0));
+  PyObject* key = nullptr;
+  PyObject* value = nullptr;
+  for (Py_ssize_t position = 0; PyDict_Next(dict, &position, &key, &value) != 0;) {
+    check(PyList_Append(list, key));
+    check(PyList_Append(list, value));
+  }
+  return list;
+}
+
+// An OrderedDict finds its order by hashing. No recording holds one with keys for which that runs the user's code.
+Ref ordered_entries_of(PyObject* dict) {
+  Ref entries = entries_of(dict);
+  for (Py_ssize_t i = 0; i < Py_SIZE(entries.get()); i += 2) {
+    if (!is_simple_key(items_of(entries)[i])) return entries;
+  }
+  Ref list = checked(PyList_New(0));
+  const Ref keys = checked(PySequence_List(checked(PyODict_Type.tp_iter(dict))));
+  for (PyObject* key : items_of(keys)) {
+    PyObject* value = PyDict_GetItemWithError(dict, key);
+    if (value == nullptr) return entries;
+    check(PyList_Append(list, key));
+    check(PyList_Append(list, value));
+  }
+  return list;
+}
+
+}  // namespace
+
+Ref contents_of(PyObject* container) {
+  if (PyDict_Check(container)) return PyODict_Check(container) ? ordered_entries_of(container) : entries_of(container);
+  return checked(PySequence_List(checked(native_base(Py_TYPE(container))->tp_iter(container))));
+}
+
+bool is_simple_key(PyObject* key) { return is_simple_key_at(key, 0); }
+
+bool is_compound_key(PyObject* key) {
+  return (PyTuple_Check(key) && hashes_like(Py_TYPE(key), &PyTuple_Type)) || PyFrozenSet_CheckExact(key);
+}
+
+}  // namespace rp::capture

@@ -172,6 +172,22 @@ class ForwardScope : public Scope {
 
 }  // namespace
 
+namespace {
+
+// No tape sees what `forward` does, so a write to a tracked input would give a wrong gradient. This makes it an error.
+class WriteLock {
+ public:
+  explicit WriteLock(Tensor tensor) : tensor_(std::move(tensor)) { tensor_.handle().writable = false; }
+  WriteLock(const WriteLock&) = delete;
+  WriteLock& operator=(const WriteLock&) = delete;
+  ~WriteLock() { tensor_.handle().writable = true; }
+
+ private:
+  Tensor tensor_;
+};
+
+}  // namespace
+
 struct FunctionCall::State {
   std::shared_ptr<const Function> function;
   Tensors inputs;
@@ -179,6 +195,7 @@ struct FunctionCall::State {
   NodePtr note;  // For hooks.
   std::optional<ForwardScope> forward;
   std::optional<NoGrad> no_grad;
+  std::deque<WriteLock> locks;
 };
 
 FunctionCall::FunctionCall(std::shared_ptr<const Function> function, const Tensors& inputs)
@@ -191,6 +208,9 @@ FunctionCall::FunctionCall(std::shared_ptr<const Function> function, const Tenso
     state_->note = make_note({}, ops::OperandList(state_->inputs));
     state_->note->function = state_->function;
     notify(&FunctionHook::before_forward, state_->note, state_->inputs);
+  }
+  for (const Tensor& input : state_->inputs) {
+    if (input.writable() && input.requires_grad() && is_grad_enabled()) state_->locks.emplace_back(input);
   }
   // A second derivative must see how saved values depend on the inputs, so then tracking goes on, out of sight.
   if (!takes_second_derivative(inputs)) state_->no_grad.emplace();
@@ -218,6 +238,7 @@ Tensors FunctionCall::saved() const {
 void FunctionCall::abandon() {
   state_->forward.reset();
   state_->no_grad.reset();
+  state_->locks.clear();
 }
 
 Tensors FunctionCall::finish(const Tensors& outputs) {

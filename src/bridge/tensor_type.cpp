@@ -15,6 +15,7 @@
 #include "reprise/elementwise.h"
 #include "reprise/indexing.h"
 #include "reprise/reduction.h"
+#include "reprise/scopes.h"
 
 namespace rp::bridge {
 
@@ -96,7 +97,17 @@ Ref only_number(PyObject* self) {
 }
 
 PyObject* as_float(PyObject* self) {
-  return guarded([&] { return checked(PyNumber_Float(only_number(self))); });
+  return guarded([&] {
+    Ref number = checked(PyNumber_Float(only_number(self)));
+    // `math.sin(x)` and `ndarray[i] = x` come here too, where nobody asked for a constant.
+    if (tensor_of(self).is_transformed() && !Onlooker::is_present() && is_grad_enabled()) {
+      check(PyErr_WarnEx(PyExc_RuntimeWarning,
+                         "a tensor that is being differentiated became a Python float, so no gradient passes through "
+                         "it. Use reprise's functions on it or, if a constant is meant, call .item()",
+                         1));
+    }
+    return number;
+  });
 }
 
 PyObject* as_int(PyObject* self) {

@@ -270,3 +270,20 @@ def test_check_grads_finds_a_wrong_jvp_and_a_transposed_gradient():
         rp.check_grads(WrongTangent(), (2.0,))
     with pytest.raises(AssertionError, match="'0'"):
         rp.check_grads(custom(lambda x: x.T * 1, lambda g: g), (rp.eye(2),))
+
+
+def test_forward_cannot_write_to_an_input_that_is_being_differentiated():
+    class Double(rp.Function):
+        def forward(self, x):
+            x *= 2
+            return x
+
+    def f(x):
+        y = x + 1
+        with pytest.raises(ValueError, match="read-only"):
+            Double()(y)
+        y += x
+        return y.sum()
+
+    assert rp.grad(f)(rp.ones(2)).tolist() == [2, 2]
+    assert Double()(rp.ones(2)).tolist() == [2, 2]

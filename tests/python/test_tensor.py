@@ -93,7 +93,9 @@ def test_numpy_functions_take_tensors():
 
 def test_a_differentiated_tensor_can_be_looked_at_but_not_handed_to_numpy(capsys):
     def f(x):
-        print(x, float(x[0]), x[1].item(), f"{x[0]:.2f}", x.tolist())
+        with pytest.warns(RuntimeWarning, match="no gradient passes"):
+            first = float(x[0])
+        print(x, first, x[1].item(), f"{x[0]:.2f}", x.tolist())
         for escape in (np.asarray, np.array, np.median, np.cbrt, pickle.dumps, lambda x: np.array([x[0], x[1]])):
             with pytest.raises(TypeError, match="stop_gradient"):
                 escape(x)

@@ -91,7 +91,8 @@ PyObject* blank_frame(PyObject* self, void* /*unused*/) {
   return guarded([&] {
     const Generator& generator = self_of(self);
     if (generator.state == State::Finished) return none();
-    return checked(object_of(PyFrame_New(PyThreadState_Get(), code_for_traceback(*generator.code), checked(PyDict_New()), nullptr)));
+    return checked(object_of(
+        PyFrame_New(PyThreadState_Get(), code_for_traceback(*generator.code), checked(PyDict_New()), nullptr)));
   });
 }
 PyObject* name(PyObject* self, void* /*unused*/) { return Py_NewRef(self_of(self).code->source->co_name); }
@@ -107,7 +108,8 @@ void define_generator_type(PyObject* module) {
                                              {"close", close, METH_NOARGS, nullptr}}};
   static std::array<PyGetSetDef, 6> attributes{{{"gi_running", is_in_state<State::Running>},
                                                 {"gi_suspended", is_in_state<State::Suspended>},
-                                                {"gi_frame", blank_frame}, {"__name__", name},
+                                                {"gi_frame", blank_frame},
+                                                {"__name__", name},
                                                 {"__qualname__", qualified_name}}};
   static std::array<PyMemberDef, 3> members{
       {{"gi_code", T_OBJECT, offsetof(Generator, owner), READONLY},

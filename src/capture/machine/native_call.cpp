@@ -22,7 +22,8 @@ bool is_quiet(PyObject* object) {
 // Stand-in frames cost more than most operations, so they are left out where nothing can look for them.
 bool needs_frames(const Call& call) {
   if (bridge::nature_of(call.callable) == bridge::Nature::Operation) return false;
-  return call.callable.get() == object_of(&PyType_Type) || !is_fixed(call.callable) || find_rule(call.callable) == nullptr ||
+  return call.callable.get() == object_of(&PyType_Type) || !is_fixed(call.callable) ||
+         find_rule(call.callable) == nullptr ||
          !std::all_of(call.arguments.begin(), call.arguments.end(), [](const Value& v) { return is_quiet(v.object); });
 }
 

@@ -1,7 +1,7 @@
 // The treatments of the container methods that touch one item, and so need not guard the others.
+#include "capture/contents.h"
 #include "capture/model/model.h"
 #include "capture/record/survey.h"
-#include "capture/contents.h"
 #include "capture/values.h"
 
 namespace rp::capture {

@@ -14,11 +14,11 @@
 #include <array>
 
 #include "bridge/port.h"
+#include "capture/contents.h"
 #include "capture/helpers.h"
 #include "capture/model/model.h"
 #include "capture/record/escape.h"
 #include "capture/record/survey.h"
-#include "capture/contents.h"
 #include "capture/values.h"
 
 namespace rp::capture {

@@ -58,7 +58,8 @@ Ref with_tensors_for_arrays(Model& model, PyObject* object, bool for_operator) {
     }
     return PyTuple_Check(object) ? checked(PyList_AsTuple(copy)) : copy;
   }
-  const bool is_scalar = model.ledger.is_changing(object) && PyObject_TypeCheck(object, for_operator ? types().numpy_number : types().numpy_floating);
+  const bool is_scalar = model.ledger.is_changing(object) &&
+                         PyObject_TypeCheck(object, for_operator ? types().numpy_number : types().numpy_floating);
   if ((!is_scalar && !is_ndarray(object)) || model.ledger.find(object) == nullptr) return Ref::borrow(object);
   PyObject* unshared = nullptr;
   PyObject*& tensor = for_operator ? model.tensor_of_array[object] : unshared;
@@ -125,7 +126,9 @@ IndexForm form_of(Model& model, PyObject* key) {
   return form;
 }
 
-PyObject* is_tracked(PyObject* tensor, PyObject* /*b*/, PyObject* /*c*/) { return boolean(bridge::tensor_of(tensor).is_tracked()).release(); }
+PyObject* is_tracked(PyObject* tensor, PyObject* /*b*/, PyObject* /*c*/) {
+  return boolean(bridge::tensor_of(tensor).is_tracked()).release();
+}
 
 // The same index with a 0-d tensor for each changing int. It selects the same items, but never as a view.
 Ref with_tensors_for_integers(Model& model, PyObject* key) {
@@ -180,7 +183,8 @@ bool call_operation(Model& model, Call& call, const Rule& rule) {
   std::vector<PyObject*> arguments;
   for (std::size_t i = 0; i < call.arguments.size(); ++i) {
     PyObject* argument = model.argument(call, i);
-    if (!is_tensor(argument)) argument = held.emplace_back(with_tensors_for_arrays(model, argument, rule.treatment == apply_operator));
+    if (!is_tensor(argument))
+      argument = held.emplace_back(with_tensors_for_arrays(model, argument, rule.treatment == apply_operator));
     if (!survey.visit(argument)) return false;
     arguments.push_back(argument);
   }

@@ -6,8 +6,8 @@
 #include <algorithm>
 #include <array>
 
-#include "capture/helpers.h"
 #include "capture/contents.h"
+#include "capture/helpers.h"
 #include "capture/values.h"
 
 namespace rp::capture {

@@ -2,8 +2,8 @@
 
 #include <algorithm>
 
-#include "capture/record/survey.h"
 #include "capture/contents.h"
+#include "capture/record/survey.h"
 #include "capture/values.h"
 
 namespace rp::capture {
@@ -363,7 +363,10 @@ void Places::absorb_sequence(Holder& holder, PyObject* container) {
   }
   before.resize(before.size() - holder.appended.size());
   if (PyObject_TypeCheck(container, types().deque)) {
-    ledger_.guard({.kind = Kind::HasWord, .a = holder.known->where, .number = offsets::deque_limit, .word = word_at(container, offsets::deque_limit)});
+    ledger_.guard({.kind = Kind::HasWord,
+                   .a = holder.known->where,
+                   .number = offsets::deque_limit,
+                   .word = word_at(container, offsets::deque_limit)});
   }
   const Action action{.kind = Kind::Unpack, .a = holder.known->where, .number = static_cast<int>(before.size())};
   const Route route{holder.known->path, ledger_.subject_of(action.a), holder.known->computed};

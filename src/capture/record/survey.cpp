@@ -3,8 +3,8 @@
 #include <algorithm>
 #include <array>
 
-#include "capture/record/places.h"
 #include "capture/contents.h"
+#include "capture/record/places.h"
 #include "capture/values.h"
 
 namespace rp::capture {

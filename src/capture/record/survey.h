@@ -9,8 +9,6 @@ namespace rp::capture {
 
 class Places;
 
-
-
 // Fixes the value of a simple key, and returns it without any stand-in at its top.
 PyObject* pin_key(Ledger& ledger, Places& places, PyObject* key);
 

@@ -3,8 +3,8 @@
 #include <algorithm>
 #include <array>
 
-#include "capture/machine/generator.h"
 #include "capture/contents.h"
+#include "capture/machine/generator.h"
 #include "capture/values.h"
 
 namespace rp::capture {

@@ -66,6 +66,4 @@ struct Registers {
 // Runs actions until a guard fails or an exception is set, and returns how many succeeded.
 std::size_t perform(std::span<const Action> actions, const Registers& registers);
 
-
-
 }  // namespace rp::capture

@@ -46,6 +46,12 @@ PyObject* bind_like(PyObject* example, PyObject* self, PyObject* /*c*/) {
 }
 
 PyObject* set_dict(PyObject* object, PyObject* dict, PyObject* /*c*/) {
+#if PY_MINOR_VERSION == 13  // There the generic setter leaves the values that are stored in the object in force.
+  if (PyType_HasFeature(Py_TYPE(object), Py_TPFLAGS_MANAGED_DICT) != 0) {
+    check(_PyObject_SetManagedDict(object, dict));
+    return nullptr;
+  }
+#endif
   check(PyObject_GenericSetDict(object, dict, nullptr));
   return nullptr;
 }

@@ -1,6 +1,7 @@
 """Builtins, operators and container methods: each expression, on changing inputs, against CPython and with no break."""
 
 import collections
+import dataclasses
 import enum
 import fractions
 import functools
@@ -61,7 +62,7 @@ describe = functools.singledispatch(lambda value: "other")
 describe.register(int, lambda value: "int")
 
 NAMES = dict(
-    Lazy=Lazy, describe=describe,
+    dataclasses=dataclasses, Lazy=Lazy, describe=describe,
     collections=collections, fractions=fractions, functools=functools, heapq=heapq, math=math, numbers=numbers, np=np,
     operator=operator, rp=rp, types=types, typing=typing, Base=Base, Derived=Derived, Index=Index, Level=Level, Mode=Mode,
     Number=Number, Pair=Pair, Point=Point, Sized=Sized, Table=Table, affine=affine, TEXT=Text("t"),
@@ -104,6 +105,7 @@ WORKING = """
     [str(v) for v in (list[int], int | None, typing.Optional[int]) if v is None], str(KeyError(s)), repr(ValueError(n, 1))
     sorted(l, key=functools.cmp_to_key(lambda a, b: b - a)), Lazy(n).value, describe(n), describe(s), Lazy(n).twice()
     operator.countOf(l, 1), operator.indexOf(l, 3), operator.concat(l, l), list(Mode.__members__), 'scale' in vars(Base)
+    dataclasses.asdict(Point(n, tags=l)), heapq.nsmallest(2, l)
     l.append, (1).__add__(2), d.items().__len__(), object.__new__(Base), super(Derived, Derived(n)).scale(2)
 """
 FAILING = """

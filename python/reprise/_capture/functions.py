@@ -258,5 +258,11 @@ def shallow_copy(x: Any) -> Any:
     return x if is_number(x) or cls is str or cls is tuple or is_subtype(cls, type) else call_unknown(copy.copy, x)
 
 
+def deep_copy(x: Any, memo: Any = None) -> Any:
+    """`dataclasses.asdict` passes every field through this."""
+    is_atom = is_number(x) or x is None or type(x) is str
+    return x if is_atom and memo is None else call_unknown(copy.deepcopy, x, memo)
+
+
 def call(function: Any, /, *args: Any, **kwargs: Any) -> Any:
     return function(*args, **kwargs)

@@ -141,6 +141,7 @@ def _install_functions() -> None:
     _rules(weakref.WeakKeyDictionary, "__setitem__ clear", "outside_state")
     rule(functools.reduce, body=functions.reduce)
     rule(copy.copy, body=functions.shallow_copy)
+    rule(copy.deepcopy, body=functions.deep_copy)
     rule(sys.exception, "handled_exception")
     rule(sys.exc_info, body=functions.exc_info)
     for module in (math, cmath):
@@ -156,7 +157,9 @@ def _install_functions() -> None:
     rule(math.prod, body=functions.product)
     _rules(bisect, "bisect_left bisect_right", "pure", "v")
     _rules(bisect, "insort_left insort_right", "direct", "Vv")
-    _rules(heapq, "heapify heappop heappush heappushpop heapreplace", "direct", "Vv")
+    for name, function in vars(heapq).items():
+        if isinstance(function, types.BuiltinFunctionType) and "heap" in name:
+            rule(function, "direct", "Vv")
 
 
 def _install_atoms() -> None:

@@ -195,9 +195,11 @@ def test_a_loop_lets_other_threads_and_signals_in():
     threading.Timer(0.01, flag.append, [1]).start()
     wait()
     flag.clear()
-    threading.Timer(0.01, os.kill, [os.getpid(), signal.SIGINT]).start()
+    before = signal.signal(signal.SIGINT, signal.default_int_handler)  # A background job starts with it ignored.
+    threading.Timer(0.2, os.kill, [os.getpid(), signal.SIGINT]).start()
     with pytest.raises(KeyboardInterrupt):
         wait()
+    signal.signal(signal.SIGINT, before)
     assert wait.stats.calls == 2
 
 

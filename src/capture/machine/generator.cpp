@@ -86,6 +86,10 @@ template <State Wanted>
 PyObject* is_in_state(PyObject* self, void* /*unused*/) {
   return PyBool_FromLong(self_of(self).state == Wanted ? 1 : 0);
 }
+PyObject* state_name(PyObject* self, void* /*unused*/) {
+  static constexpr std::array names{"GEN_CREATED", "GEN_SUSPENDED", "GEN_RUNNING", "GEN_CLOSED"};
+  return PyUnicode_FromString(names.at(static_cast<std::size_t>(self_of(self).state)));
+}
 // `inspect` tells a finished generator by its having none.
 PyObject* blank_frame(PyObject* self, void* /*unused*/) {
   return guarded([&] {
@@ -106,9 +110,10 @@ void define_generator_type(PyObject* module) {
   static std::array<PyMethodDef, 4> methods{{{"send", send, METH_O, nullptr},
                                              {"throw", throw_into, METH_VARARGS, nullptr},
                                              {"close", close, METH_NOARGS, nullptr}}};
-  static std::array<PyGetSetDef, 6> attributes{{{"gi_running", is_in_state<State::Running>},
+  static std::array<PyGetSetDef, 7> attributes{{{"gi_running", is_in_state<State::Running>},
                                                 {"gi_suspended", is_in_state<State::Suspended>},
                                                 {"gi_frame", blank_frame},
+                                                {"gi_state", state_name},
                                                 {"__name__", name},
                                                 {"__qualname__", qualified_name}}};
   static std::array<PyMemberDef, 3> members{

@@ -1,7 +1,10 @@
 cmake_minimum_required(VERSION 3.22)
 project(reprise VERSION 0.1.0 LANGUAGES CXX)
 
-option(REPRISE_PYTHON "Build the Python extension" ${SKBUILD})
+option(REPRISE_PYTHON "Build the Python extension" OFF)
+if(SKBUILD)
+  set(REPRISE_PYTHON ON)
+endif()
 option(REPRISE_TESTS "Build the C++ tests and examples" OFF)
 
 set(CMAKE_CXX_STANDARD 20)

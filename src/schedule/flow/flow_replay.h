@@ -1,0 +1,57 @@
+// Runs a flow on tensors. Under a tape, the whole run is one node of it.
+#pragma once
+
+#include <chrono>
+#include <cstddef>
+#include <cstdint>
+#include <memory>
+#include <span>
+#include <string>
+#include <variant>
+#include <vector>
+
+#include "graph/flow.h"
+#include "reprise/tensor.h"
+#include "schedule/schedule.h"
+
+namespace rp::schedule {
+
+// What a variable holds.
+using FlowValue = std::variant<flow::Bits, Tensor>;
+
+struct FlowOutcome {
+  struct Row {
+    std::int32_t log;
+    std::size_t first;  // In `logged`.
+  };
+
+  flow::BlockId exit = flow::BlockId::None;
+  // Arrays with one layout at one place in one memory are one handle, here and in `logged`. If they are all of an array
+  // of the entry, it is the caller's handle.
+  std::vector<FlowValue> values;  // Of the exit's variables.
+  std::vector<Row> rows;          // In the order in which they were logged.
+  std::vector<FlowValue> logged;
+};
+
+class FlowReplay {
+ public:
+  struct Result {
+    std::unique_ptr<FlowReplay> replay;
+    std::string refusal;  // Why there is no replay, as a phrase.
+  };
+  // Compiles for this thread's gradient mode and for arrays like those in `entry`: with their layouts, writeability and
+  // tracking, and overlapping no more than they do. It refuses if a gradient would have to pass through a scalar
+  // variable or through a kernel that it has no rule for.
+  static Result compile(flow::Flow flow, std::span<const FlowValue> entry);
+
+  virtual ~FlowReplay() = default;
+
+  // Returns false, having changed nothing, if the entry or the mode is not like the one that it was compiled for. A
+  // Poll fails after about `time`. Any number of threads may run it at once, but none that is recording.
+  [[nodiscard]] virtual bool run(std::span<const FlowValue> entry, std::chrono::microseconds time,
+                                 FlowOutcome& outcome) const = 0;
+
+  virtual bool is_native() const = 0;
+};
+
+}  // namespace rp::schedule

@@ -9,6 +9,7 @@
 namespace rp {
 
 DType promote_types(DType a, DType b);
+DType complex_type(DType dtype);  // The narrowest complex dtype that holds it.
 // As `promote_types`, except that a number yields to any tensor of its own kind or a higher one.
 DType result_type(std::span<const Tensor> operands);
 
@@ -18,6 +19,7 @@ Tensor copy(const Tensor& x);
 Tensor negative(const Tensor& x);
 Tensor positive(const Tensor& x);
 Tensor abs(const Tensor& x);
+Tensor fabs(const Tensor& x);
 Tensor sign(const Tensor& x);
 Tensor square(const Tensor& x);
 Tensor reciprocal(const Tensor& x);
@@ -27,6 +29,7 @@ Tensor trunc(const Tensor& x);
 Tensor rint(const Tensor& x);
 Tensor round(const Tensor& x, int decimals = 0);
 Tensor sqrt(const Tensor& x);
+Tensor cbrt(const Tensor& x);
 Tensor exp(const Tensor& x);
 Tensor exp2(const Tensor& x);
 Tensor expm1(const Tensor& x);
@@ -46,13 +49,25 @@ Tensor tanh(const Tensor& x);
 Tensor asinh(const Tensor& x);
 Tensor acosh(const Tensor& x);
 Tensor atanh(const Tensor& x);
+Tensor deg2rad(const Tensor& x);
+Tensor rad2deg(const Tensor& x);
+Tensor sinc(const Tensor& x);
 Tensor erf(const Tensor& x);
 Tensor isnan(const Tensor& x);
 Tensor isinf(const Tensor& x);
+Tensor isposinf(const Tensor& x);
+Tensor isneginf(const Tensor& x);
 Tensor isfinite(const Tensor& x);
 Tensor signbit(const Tensor& x);
 Tensor logical_not(const Tensor& x);
 Tensor bitwise_invert(const Tensor& x);
+
+// The parts of complex numbers are copies. A real tensor is its own real part.
+Tensor real(const Tensor& x);
+Tensor imag(const Tensor& x);
+Tensor conj(const Tensor& x);
+Tensor angle(const Tensor& x);
+Tensor make_complex(const Tensor& real, const Tensor& imaginary);
 
 Tensor add(const Tensor& a, const Tensor& b);
 Tensor subtract(const Tensor& a, const Tensor& b);
@@ -60,13 +75,22 @@ Tensor multiply(const Tensor& a, const Tensor& b);
 Tensor divide(const Tensor& a, const Tensor& b);
 Tensor floor_divide(const Tensor& a, const Tensor& b);
 Tensor remainder(const Tensor& a, const Tensor& b);
+Tensor fmod(const Tensor& a, const Tensor& b);
+Tensor gcd(const Tensor& a, const Tensor& b);
+Tensor lcm(const Tensor& a, const Tensor& b);
 Tensor pow(const Tensor& a, const Tensor& b);
+Tensor float_power(const Tensor& a, const Tensor& b);
 Tensor maximum(const Tensor& a, const Tensor& b);
 Tensor minimum(const Tensor& a, const Tensor& b);
+Tensor fmax(const Tensor& a, const Tensor& b);
+Tensor fmin(const Tensor& a, const Tensor& b);
 Tensor atan2(const Tensor& a, const Tensor& b);
 Tensor copysign(const Tensor& a, const Tensor& b);
+Tensor nextafter(const Tensor& a, const Tensor& b);
+Tensor heaviside(const Tensor& a, const Tensor& b);
 Tensor hypot(const Tensor& a, const Tensor& b);
 Tensor logaddexp(const Tensor& a, const Tensor& b);
+Tensor logaddexp2(const Tensor& a, const Tensor& b);
 Tensor equal(const Tensor& a, const Tensor& b);
 Tensor not_equal(const Tensor& a, const Tensor& b);
 Tensor less(const Tensor& a, const Tensor& b);
@@ -84,6 +108,10 @@ Tensor bitwise_right_shift(const Tensor& a, const Tensor& b);
 
 Tensor where(const Tensor& condition, const Tensor& a, const Tensor& b);
 Tensor clip(const Tensor& x, const Tensor& low, const Tensor& high);  // An undefined bound is left out.
+// An undefined replacement for an infinity is the finite number of greatest size.
+Tensor nan_to_num(const Tensor& x, const Tensor& nan = 0, const Tensor& posinf = {}, const Tensor& neginf = {});
+Tensor isclose(const Tensor& a, const Tensor& b, const Tensor& rtol = 1e-5, const Tensor& atol = 1e-8,
+               bool equal_nan = false);
 
 using UnaryFunction = Tensor (*)(const Tensor&);
 using BinaryFunction = Tensor (*)(const Tensor&, const Tensor&);

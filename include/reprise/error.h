@@ -11,6 +11,12 @@ struct Error : std::runtime_error {
 struct ValueError : Error {
   using Error::Error;
 };
+struct LinAlgError : ValueError {
+  using ValueError::ValueError;
+};
+struct ZeroDivisionError : Error {
+  using Error::Error;
+};
 struct TypeError : Error {
   using Error::Error;
 };

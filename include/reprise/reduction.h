@@ -41,8 +41,11 @@ std::span<const Operation<ReductionFunction>> reduction_operations();  // All of
 Tensor var(const Tensor& x, const Axes& axes = {}, bool keepdims = false, double correction = 0);
 Tensor stddev(const Tensor& x, const Axes& axes = {}, bool keepdims = false, double correction = 0);
 
+// Running totals along an axis, or by default of the flattened tensor.
 Tensor cumsum(const Tensor& x, std::optional<std::int64_t> axis = {});
 Tensor cumprod(const Tensor& x, std::optional<std::int64_t> axis = {});
+Tensor cummax(const Tensor& x, std::optional<std::int64_t> axis = {});
+Tensor cummin(const Tensor& x, std::optional<std::int64_t> axis = {});
 
 Tensor matmul(const Tensor& a, const Tensor& b);
 Tensor dot(const Tensor& a, const Tensor& b);

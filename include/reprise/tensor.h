@@ -20,16 +20,22 @@ namespace rp {
 
 inline constexpr int max_rank = 64;
 
+// `std::complex`, without its heavy header.
 template <class T>
-concept Element = std::same_as<T, bool> || std::same_as<T, std::int32_t> || std::same_as<T, std::int64_t> ||
-    std::same_as<T, float> || std::same_as<T, double>;
+concept ComplexNumber = std::floating_point<typename T::value_type> && requires(const T& value) {
+  value.imag();
+};
+
+template <class T>
+concept Element = std::integral<T> || std::same_as<T, float> || std::same_as<T, double> || ComplexNumber<T>;
 
 template <Element T>
-inline constexpr DType dtype_of = std::same_as<T, bool>           ? DType::Bool
-                                  : std::same_as<T, std::int32_t> ? DType::Int32
-                                  : std::same_as<T, std::int64_t> ? DType::Int64
-                                  : std::same_as<T, float>        ? DType::Float32
-                                                                  : DType::Float64;
+inline constexpr DType dtype_of = dtype_with(std::same_as<T, bool>       ? DTypeKind::Bool
+                                             : std::unsigned_integral<T> ? DTypeKind::Unsigned
+                                             : std::integral<T>          ? DTypeKind::Signed
+                                             : std::floating_point<T>    ? DTypeKind::Float
+                                                                         : DTypeKind::Complex,
+                                             sizeof(T));
 
 namespace detail {
 
@@ -79,12 +85,18 @@ class Tensor {
       Number value) {  // NOLINT(google-explicit-constructor): numbers are operands.
     if constexpr (std::same_as<Number, bool>) {
       handle_ = make_number(value);
+    } else if constexpr (std::unsigned_integral<Number>) {
+      handle_ = make_number(static_cast<std::uint64_t>(value));
     } else if constexpr (std::integral<Number>) {
       handle_ = make_number(static_cast<std::int64_t>(value));
     } else {
       handle_ = make_number(static_cast<double>(value));
     }
   }
+
+  template <ComplexNumber Number>
+  Tensor(const Number& value)
+      : handle_(make_number(value.real(), value.imag())) {}  // NOLINT(google-explicit-constructor)
 
   // Copies row-major elements.
   static Tensor from_bytes(const void* elements, const Shape& shape, DType dtype);
@@ -177,7 +189,9 @@ class Tensor {
  private:
   static detail::Handle* make_number(bool value);
   static detail::Handle* make_number(std::int64_t value);
+  static detail::Handle* make_number(std::uint64_t value);
   static detail::Handle* make_number(double value);
+  static detail::Handle* make_number(double real, double imaginary);
   void require_one_element() const;
 
   detail::Handle* handle_ = nullptr;

@@ -120,7 +120,7 @@ Tensors attach_tangents(TangentLevel& level, const Finished& call, Tensors resul
   const Tensors tangents = call_jvp(*call.function, saved, given);
   check_results(*call.function, "jvp", shapes_of(results), tangents);
   for (std::size_t i = 0; i < results.size(); ++i) {
-    if (tangents[i].defined() && is_float(results[i].dtype())) results[i] = level.pair(results[i], copy(tangents[i]));
+    if (tangents[i].defined() && is_inexact(results[i].dtype())) results[i] = level.pair(results[i], copy(tangents[i]));
   }
   return results;
 }

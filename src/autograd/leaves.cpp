@@ -46,7 +46,7 @@ void Tensor::set_requires_grad(bool required) const {
     ops::notes_of(*this).creator = nullptr;
     return ops::rebind(*this, ops::lower(*this));
   }
-  if (!is_float(dtype())) fail<TypeError>("requires_grad: only floats have gradients, and this has dtype ", dtype());
+  if (!is_inexact(dtype())) fail<TypeError>("requires_grad: only floats have gradients, and this has dtype ", dtype());
   if (handle_->weak) fail<TypeError>("requires_grad: a number cannot be a leaf. Make a tensor of it with `copy`");
   const Tensor inner = has_distinct_elements(*this) ? *this : copy(*this);
   const NodePtr leaf = make_leaf(ops::layout_of(inner), dtype());

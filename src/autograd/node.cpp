@@ -91,7 +91,7 @@ std::shared_ptr<const Layout> share(const Layout& layout) {
 
 Tensor operand_of(const Node::Input& input) {
   if (input.original.get().defined()) return input.original.get();
-  const Tensor blank = ops::cast(is_float(input.dtype) ? std::numeric_limits<double>::quiet_NaN() : 0.0, input.dtype);
+  const Tensor blank = ops::cast(is_inexact(input.dtype) ? std::numeric_limits<double>::quiet_NaN() : 0.0, input.dtype);
   Tensor stand_in = ops::alias(blank, {input.shape, Shape::filled(input.shape.size(), 0), 0});
   const NodePtr& source = input.edge.node;
   if (source != nullptr && source->kind != Node::Kind::Leaf) ops::notes_of(stand_in).creator = source;

@@ -36,7 +36,7 @@ Tensor TangentLevel::tangent_of(const Tensor& x) const {
 Tensor TangentLevel::apply(const ops::Primitive& primitive, ops::Operands operands, ops::Operands inner,
                            const Shape& parameters) {
   Tensor result = ops::apply(primitive, inner, parameters);
-  if (!is_float(result.dtype())) return result;
+  if (!is_inexact(result.dtype())) return result;
   ops::OperandList tangents(operands.size());
   SmallArray<const Shape*, 3> shapes(operands.size());
   for (std::size_t i = 0; i < operands.size(); ++i) {
@@ -71,7 +71,7 @@ Tangents::Tangents() : Scope(new TangentLevel) {}
 
 Tensor Tangents::pair(const Tensor& primal, const Tensor& tangent) {
   require_open();
-  if (!is_float(primal.dtype())) {
+  if (!is_inexact(primal.dtype())) {
     fail<TypeError>("jvp: only floats have tangents, but an argument has dtype ", primal.dtype());
   }
   if (primal.shape() != tangent.shape()) {

@@ -54,7 +54,7 @@ NodePtr TapeLevel::connect(Node::Kind node_kind, ops::Operands operands, std::si
 Tensor TapeLevel::apply(const ops::Primitive& primitive, ops::Operands operands, ops::Operands inner,
                         const Shape& parameters) {
   Tensor result = ops::apply(primitive, inner, parameters);
-  if (!is_float(result.dtype())) return result;
+  if (!is_inexact(result.dtype())) return result;
   NodePtr node = connect(Node::Kind::Primitive, operands, 1, 1);
   node->name = primitive.name;
   node->primitive = &primitive;
@@ -108,7 +108,7 @@ Tensors TapeLevel::record_call(Node::Kind node_kind, std::shared_ptr<const Funct
   for (std::size_t i = 0; i < saved.size(); ++i) node->saved[i].keep(saved[i]);
   for (std::uint32_t slot = 0; slot < results.size(); ++slot) {
     node->outputs[slot] = {ops::layout_of(results[slot]), results[slot].dtype()};
-    if (is_float(results[slot].dtype())) results[slot] = track(results[slot], node, slot);
+    if (is_inexact(results[slot].dtype())) results[slot] = track(results[slot], node, slot);
   }
   return results;
 }
@@ -142,7 +142,7 @@ Tape::~Tape() = default;
 
 Tensor Tape::watch(const Tensor& x) {
   require_open();
-  if (!is_float(x.dtype())) {
+  if (!is_inexact(x.dtype())) {
     fail<TypeError>("grad: only floats have gradients, but an argument has dtype ", x.dtype(), ". Convert it with ",
                     "`astype`, or leave it out of `argnums`");
   }

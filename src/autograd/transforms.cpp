@@ -17,7 +17,7 @@ Tree watch(Tape& tape, Trees& arguments, std::size_t position) {
   }
   Tree original = arguments[position];
   for (const auto& [path, leaf] : original.items()) {
-    if (is_float(leaf.dtype())) continue;
+    if (is_inexact(leaf.dtype())) continue;
     fail<TypeError>("only floats have gradients, but argument ", position, path.empty() ? "" : " at '" + path + "'",
                     " has dtype ", leaf.dtype());
   }

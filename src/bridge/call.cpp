@@ -32,7 +32,7 @@ struct Entry {
 };
 
 // A C function gets no data of its own from CPython, so each entry has its own trampoline.
-constexpr std::size_t max_entries = 512;
+constexpr std::size_t max_entries = 1024;
 std::array<const Entry*, max_entries> entries;
 std::size_t entry_count = 0;
 

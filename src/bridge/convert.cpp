@@ -1,7 +1,7 @@
 #include "bridge/convert.h"
 
 #include <algorithm>
-#include <limits>
+#include <complex>
 #include <vector>
 
 #include "bridge/call.h"
@@ -20,7 +20,7 @@ bool is_list_or_tuple(PyObject* object) { return PyList_Check(object) || PyTuple
 Ref snapshot(PyObject* iterable) { return checked(PySequence_Tuple(iterable)); }
 
 std::optional<Tensor> stand_in(PyObject* number) {
-  if (scalar_source == nullptr || PyBool_Check(number)) return std::nullopt;
+  if (scalar_source == nullptr || PyBool_Check(number) || PyComplex_CheckExact(number)) return std::nullopt;
   return scalar_source->stand_in(number);
 }
 
@@ -30,27 +30,48 @@ double to_double(PyObject* number) {
   return value;
 }
 
-// Truncates a float, as NumPy does when it fills an integer array.
+std::complex<double> to_complex(PyObject* number) {
+  const Py_complex value = PyComplex_AsCComplex(number);
+  if (value.real == -1 && PyErr_Occurred() != nullptr) throw PythonError{};
+  return {value.real, value.imag};
+}
+
+// True for an int that only uint64 could hold.
+bool exceeds_int64(PyObject* integer) {
+  int overflow = 0;
+  PyLong_AsLongLongAndOverflow(integer, &overflow);
+  return overflow > 0;
+}
+
+// Truncates a float, as NumPy does when it fills an integer array. A large uint64 comes out wrapped.
 std::int64_t to_fitting_integer(PyObject* number, DType dtype) {
-  if (PyFloat_Check(number)) return to_fitting_integer(checked(PyNumber_Long(number)), dtype);
+  if (!PyLong_Check(number)) return to_fitting_integer(checked(PyNumber_Long(number)), dtype);
   int overflow = 0;
   const std::int64_t value = PyLong_AsLongLongAndOverflow(number, &overflow);
-  const std::int64_t limit = std::numeric_limits<std::int64_t>::max() >> (64 - 8 * item_size(dtype));
-  if (overflow != 0 || value > limit || value < -limit - 1) {
+  if (overflow > 0 && dtype == DType::UInt64) {
+    const std::uint64_t large = PyLong_AsUnsignedLongLong(number);
+    if (PyErr_Occurred() != nullptr) throw PythonError{};
+    return static_cast<std::int64_t>(large);
+  }
+  const int bits = std::min(8 * info(dtype).size - (is_unsigned(dtype) ? 0 : 1), 63);
+  if (overflow != 0 || value >> bits > 0 || value >> bits < (is_unsigned(dtype) ? 0 : -1)) {
     fail<OverflowError>("Python integer ", text_of(number), " out of bounds for ", dtype);
   }
   return value;
 }
 
 DType default_dtype(PyObject* number) {
-  return PyFloat_Check(number) ? DType::Float64 : PyBool_Check(number) ? DType::Bool : DType::Int64;
+  if (!PyLong_Check(number)) return PyFloat_Check(number) ? DType::Float64 : DType::Complex128;
+  return PyBool_Check(number) ? DType::Bool : exceeds_int64(number) ? DType::UInt64 : DType::Int64;
 }
 
 Tensor number_operand(PyObject* number, bool as_float = false) {
   if (PyBool_Check(number)) return number == Py_True;
   if (std::optional<Tensor> scalar = stand_in(number)) return *std::move(scalar);
   if (PyFloat_Check(number)) return PyFloat_AS_DOUBLE(number);
+  if (!PyLong_Check(number)) return to_complex(number);
   if (as_float) return to_double(number);
+  if (exceeds_int64(number)) return static_cast<std::uint64_t>(to_fitting_integer(number, DType::UInt64));
   return to_fitting_integer(number, DType::Int64);
 }
 
@@ -63,7 +84,8 @@ Tensor pack_as(std::span<const Ref> numbers, const Shape& shape, DType wide, DTy
 }
 
 Tensor pack(std::span<const Ref> numbers, const Shape& shape, DType dtype) {
-  if (info(dtype).kind != DTypeKind::Signed) return pack_as<double>(numbers, shape, DType::Float64, dtype, to_double);
+  if (is_float(dtype)) return pack_as<double>(numbers, shape, DType::Float64, dtype, to_double);
+  if (!is_integer(dtype)) return pack_as<std::complex<double>>(numbers, shape, DType::Complex128, dtype, to_complex);
   return pack_as<std::int64_t>(numbers, shape, DType::Int64, dtype,
                                [dtype](PyObject* number) { return to_fitting_integer(number, dtype); });
 }
@@ -129,7 +151,7 @@ class Nest {
   void add_number(PyObject* number) {
     meet_dtype(default_dtype(number));
     // Whether a float fits an integer dtype has to be checked here, on its value.
-    const bool is_truncated = PyFloat_Check(number) && dtype_ && info(*dtype_).kind == DTypeKind::Signed;
+    const bool is_truncated = PyFloat_Check(number) && dtype_ && is_integer(*dtype_);
     if (std::optional<Tensor> scalar = is_truncated ? std::nullopt : stand_in(number)) {
       parts_.push_back({numbers_.size(), full({}, *scalar, dtype_)});  // Unlike astype, it refuses to overflow.
     } else {
@@ -219,7 +241,8 @@ Ref fill_sequence(PyObject* created, Tensors tensors) {
 }  // namespace
 
 bool is_number(PyObject* object) {
-  return PyFloat_CheckExact(object) || PyLong_Check(object) || (PyFloat_Check(object) && !is_numpy_scalar(object));
+  return PyFloat_CheckExact(object) || PyLong_Check(object) || PyComplex_CheckExact(object) ||
+         (PyFloat_Check(object) && !is_numpy_scalar(object));
 }
 
 bool is_operand(PyObject* object) {
@@ -243,7 +266,7 @@ Tensor to_operand(PyObject* object) { return is_number(object) ? number_operand(
 
 Tensor Operand::convert_beside(PyObject* object, PyObject* other) {
   if (!is_number(object)) return to_array(object);
-  return number_operand(object, is_tensor(other) && is_float(tensor_of(other).dtype()));
+  return number_operand(object, is_tensor(other) && is_inexact(tensor_of(other).dtype()));
 }
 
 Tensors to_arrays(PyObject* sequence, bool allow_none) {
@@ -312,6 +335,11 @@ Ref wrap_tuple(Tensors tensors) {
 
 Ref to_python_number(const Tensor& tensor) {
   if (is_float(tensor.dtype())) return checked(PyFloat_FromDouble(tensor.item<double>()));
+  if (is_complex(tensor.dtype())) {
+    const auto value = tensor.item<std::complex<double>>();
+    return checked(PyComplex_FromDoubles(value.real(), value.imag()));
+  }
+  if (tensor.dtype() == DType::UInt64) return checked(PyLong_FromUnsignedLongLong(tensor.item<std::uint64_t>()));
   return tensor.dtype() == DType::Bool ? boolean(tensor.item<bool>()) : integer(tensor.item<std::int64_t>());
 }
 

@@ -13,9 +13,9 @@ void raise(PyObject* type, std::string_view message) {
   if (text != nullptr) PyErr_SetObject(type, text);
 }
 
-void raise_axis_error(std::string_view message) {
-  const Ref module = Ref::steal(PyImport_ImportModule("numpy.exceptions"));
-  const Ref type = Ref::steal(module == nullptr ? nullptr : PyObject_GetAttrString(module, "AxisError"));
+void raise_imported(const char* home, const char* name, std::string_view message) {
+  const Ref module = Ref::steal(PyImport_ImportModule(home));
+  const Ref type = Ref::steal(module == nullptr ? nullptr : PyObject_GetAttrString(module, name));
   if (type != nullptr) raise(type, message);
 }
 
@@ -26,6 +26,10 @@ void set_python_error() noexcept {
     throw;
   } catch (const PythonError&) {
     if (PyErr_Occurred() == nullptr) raise(PyExc_SystemError, "a Python exception was lost inside Reprise");
+  } catch (const LinAlgError& error) {
+    raise_imported("numpy.linalg", "LinAlgError", error.what());
+  } catch (const ZeroDivisionError& error) {
+    raise(PyExc_ZeroDivisionError, error.what());
   } catch (const ValueError& error) {
     raise(PyExc_ValueError, error.what());
   } catch (const TypeError& error) {
@@ -33,7 +37,7 @@ void set_python_error() noexcept {
   } catch (const IndexError& error) {
     raise(PyExc_IndexError, error.what());
   } catch (const AxisError& error) {
-    raise_axis_error(error.what());
+    raise_imported("numpy.exceptions", "AxisError", error.what());
   } catch (const KeyError& error) {
     raise(PyExc_KeyError, error.what());
   } catch (const OverflowError& error) {

@@ -108,6 +108,7 @@ void import_numpy() {
     numpy.dtypes[index] = call(as_object(numpy.dtype), text(row.name)).release();
     numpy.scalar_types[index] = attribute(numpy.dtypes[index], "type").release();
     numpy.formats[index] = text_of(attribute(numpy.dtypes[index], "char"));
+    if (is_complex(row.dtype)) numpy.formats[index] = row.dtype == DType::Complex64 ? "Zf" : "Zd";
   }
 }
 

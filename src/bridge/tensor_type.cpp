@@ -117,7 +117,7 @@ PyObject* as_int(PyObject* self) {
 PyObject* as_index(PyObject* self) {
   return guarded([&] {
     const Tensor& tensor = tensor_of(self);
-    if (tensor.ndim() != 0 || info(tensor.dtype()).kind != DTypeKind::Signed) {
+    if (tensor.ndim() != 0 || !is_integer(tensor.dtype())) {
       fail<TypeError>("only a 0-d integer tensor can stand for an int, and this one is ", tensor.label());
     }
     return to_python_number(tensor);
@@ -156,7 +156,7 @@ int set_item(PyObject* self, PyObject* key, PyObject* value) {
     const Tensor& target = tensor_of(self);
     const Indices indices = to_indices(key);
     // An integer tensor refuses NaN and infinity from Python, as NumPy's does.
-    if (is_tensor(value) || (is_number(value) && (is_float(target.dtype()) || !PyFloat_Check(value)))) {
+    if (is_tensor(value) || (is_number(value) && (is_inexact(target.dtype()) || PyLong_Check(value)))) {
       assign(target, indices, Operand(value, self));
     } else {
       assign(target, indices, to_array(value, target.dtype()));

@@ -10,13 +10,16 @@
 namespace rp::cpu {
 
 using Bool = std::uint8_t;  // 0 or 1.
+using UInt8 = char8_t;      // The one other unsigned type of that size.
 
+// Any type that is not built in is a `std::complex`.
 template <class T>
-inline constexpr DType dtype_of = std::is_same_v<T, Bool>           ? DType::Bool
-                                  : std::is_same_v<T, std::int32_t> ? DType::Int32
-                                  : std::is_same_v<T, std::int64_t> ? DType::Int64
-                                  : std::is_same_v<T, float>        ? DType::Float32
-                                                                    : DType::Float64;
+inline constexpr DType dtype_of = dtype_with(std::is_same_v<T, Bool>       ? DTypeKind::Bool
+                                             : std::is_unsigned_v<T>       ? DTypeKind::Unsigned
+                                             : std::is_integral_v<T>       ? DTypeKind::Signed
+                                             : std::is_floating_point_v<T> ? DTypeKind::Float
+                                                                           : DTypeKind::Complex,
+                                             sizeof(T));
 
 template <class T>
 inline constexpr std::int64_t size_of = sizeof(T);
@@ -28,12 +31,18 @@ struct Types {
   static void each(const Visit& visit) {
     (visit.template operator()<T>(), ...);
   }
+  // Calls it for the type of `dtype`. False if that is none of these.
+  template <class Visit>
+  static bool with(DType dtype, const Visit& visit) {
+    return ((dtype_of<T> == dtype && (visit.template operator()<T>(), true)) || ...);
+  }
 };
 using Floats = Types<float, double>;
 using Integers = Types<std::int32_t, std::int64_t>;
 using Numbers = Types<std::int32_t, std::int64_t, float, double>;
 using Bits = Types<Bool, std::int32_t, std::int64_t>;
-using AllTypes = Types<Bool, std::int32_t, std::int64_t, float, double>;
+using CommonTypes = Types<Bool, std::int32_t, std::int64_t, float, double>;
+using RareIntegers = Types<std::int8_t, std::int16_t, UInt8, std::uint16_t, std::uint32_t, std::uint64_t>;
 
 template <class T>
 T* as(std::byte* data) {

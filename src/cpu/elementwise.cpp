@@ -112,7 +112,7 @@ class StridedRun {
   }
 
   void run_staged(Pointers at, std::int64_t column, std::int64_t count) const {
-    alignas(64) std::array<std::array<std::byte, 8 * staged_elements>, 4> stages;
+    alignas(64) std::array<std::array<std::byte, max_item_size * staged_elements>, 4> stages;
     std::byte* const target = at[0] + column * columns_.steps[0];
     for (std::size_t array = 0; array < count_; ++array) {
       at[array] += column * columns_.steps[array];

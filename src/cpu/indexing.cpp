@@ -91,10 +91,8 @@ class Indexing {
       });
     }
     const std::int64_t rows = rows_.count();
-    if (rows * columns_.extent == 1) {
-      AllTypes::each([&]<class T>() {
-        if (dtype_of<T> == listed_.dtype) transfer_elements<T>(targets, first, count);
-      });
+    if (rows * columns_.extent == 1 &&
+        CommonTypes::with(listed_.dtype, [&]<class T>() { transfer_elements<T>(targets, first, count); })) {
       return;
     }
     visit_positions(listed_, index_rank_, first, count, [&](std::int64_t position, std::int64_t offset) {

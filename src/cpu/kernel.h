@@ -16,16 +16,25 @@ namespace rp::cpu {
 enum class Kernel : std::uint8_t {
   // Elementwise. Every input has the output's shape (broadcast through zero strides) and, unless noted, its dtype.
   Copy,  // Converts from any dtype to any other.
-  Negative, Abs, Sign,
+  Negative, Sign,
+  Abs, Imag,  // These give a complex input's real dtype. Imag and Conjugate take nothing else.
+  Conjugate,
   Invert,  // Bitwise; logical on bool.
-  Floor, Ceil, Trunc, Rint, Sqrt, Exp, Expm1, Log, Log1p,  // These and the next line: floats only.
+  Floor, Ceil, Trunc, Rint, Sqrt, Exp, Expm1, Log, Log1p,  // These and the next two lines: no integers.
   Sin, Cos, Tan, Asin, Acos, Atan, Sinh, Cosh, Tanh, Asinh, Acosh, Atanh, Erf,
+  Log2, Log10, Cbrt, Erfc, Gamma, LogGamma, NormalQuantile,
   Add, Subtract, Multiply, Maximum, Minimum, FloorDivide, Remainder,  // On bool, Add is `or` and Multiply is `and`.
   Power,                                 // Throws ValueError for an integer to a negative power.
-  Divide, Atan2, CopySign,               // Floats only.
+  Fmod, Gcd,
+  Divide, Atan2, CopySign, NextAfter,    // No integers.
+  Polygamma,                             // (order, x), floats.
+  GammaSlope,                            // (shape, draw): how a draw from a gamma distribution moves with its shape.
+  Complex,                               // (real, imaginary), floats.
   And, Or, Xor, ShiftLeft, ShiftRight,   // Integers; the first three take bool too.
   Equal, NotEqual, Less, LessEqual,      // Two inputs of one dtype; the output is bool.
   Where,                                 // (bool condition, a, b).
+  GammaDraw, PoissonDraw,                // (int64 key, float64 parameter): one float64 draw for each key.
+  BinomialDraw,                          // (key, trials, probability), likewise.
   Threefry,                              // (key, counter), int64: Threefry-2x32 with 20 rounds, low word first.
 
   // Reductions of one input. The output has the input's rank, with extent 1 on the reduced axes, and its dtype.
@@ -38,6 +47,13 @@ enum class Kernel : std::uint8_t {
   // No input: a one-dimensional int64 output receives 0, 1, 2, ...
   Iota,
 
+  // These work along the last axis. All arrays have one rank and the same other extents.
+  CumSum, CumProduct, CumMax, CumMin,
+  Sort, ArgSort,            // Stable, with NaN last. ArgSort's output is int64.
+  SearchLeft, SearchRight,  // (sorted, values) into the int64 position of each value.
+  Fft, InverseFft,          // Complex, and not scaled.
+  RealFft,                  // n reals into n / 2 + 1 complex numbers.
+
   // Indexing by k int64 arrays of one shape I, which address the first k axes of an array of shape (n1, ..., nk, R...).
   // Negative indices count from the end. One out of range throws IndexError before anything is written.
   Gather,      // (source, index...) into (I..., R...).
@@ -46,11 +62,40 @@ enum class Kernel : std::uint8_t {
 
   // The flat positions of the true elements of a one-dimensional bool input. The int64 output's extent is their count.
   Nonzero,
+
+  // These work on the last two axes, of floats or complex numbers; all arrays have one rank and the same other
+  // extents. Several results are packed into one output. A matrix that is unfit throws LinAlgError.
+  Solve,           // (n, n) and (n, r) into (n, r).
+  SolveLower,      // The same, reading only the lower triangle.
+  Cholesky,        // The lower factor, from the lower triangle.
+  Determinant,     // Into (1, 1).
+  LogDeterminant,  // Into (1, 2): the sign, and the logarithm of the magnitude.
+  Qr,              // (m, n) into (k, m + n), where k is m or min(m, n): the transpose of Q, then R.
+  Eigh,            // The lower triangle into a row of eigenvalues and, if there is room, n rows more of their vectors.
+  Eig,             // The same for any matrix. The output is complex.
+  // (m, n) into a column of singular values or, if there is room, (k, 1 + m + n): those, the transpose of U, and Vh.
+  // k is min(m, n), or max(m, n) for square U and Vh; what is left over is zero.
+  Svd,
 };
 
 // clang-format on
 
+inline constexpr std::size_t kernel_count = static_cast<std::size_t>(Kernel::Svd) + 1;
+
 std::string_view name(Kernel kernel);
+
+// Whether an elementwise kernel takes a last input of this dtype.
+bool takes(Kernel kernel, DType dtype);
+// The dtype that an elementwise kernel other than Copy gives for a last input of this one.
+constexpr DType output_type(Kernel kernel, DType dtype) {
+  if (kernel >= Kernel::Equal && kernel <= Kernel::LessEqual) return DType::Bool;
+  if (kernel == Kernel::Complex) return dtype == DType::Float32 ? DType::Complex64 : DType::Complex128;
+  return kernel == Kernel::Abs || kernel == Kernel::Imag ? real_type(dtype) : dtype;
+}
+// Whether the kernel throws on some values.
+constexpr bool may_refuse(Kernel kernel, DType output) {
+  return kernel == Kernel::Power ? !is_inexact(output) : kernel >= Kernel::Gather;
+}
 
 constexpr bool is_elementwise(Kernel kernel) { return kernel <= Kernel::Threefry; }
 constexpr bool is_reduction(Kernel kernel) { return kernel >= Kernel::Sum && kernel <= Kernel::ArgMin; }

@@ -52,6 +52,9 @@ struct LoopTable {
 
 // Plain C++ for every entry; then vector code replaces the entries that matter most.
 void add_plain_loops(LoopTable& table);
+void add_narrow_loops(LoopTable& table);
+void add_complex_loops(LoopTable& table);
+void add_special_loops(LoopTable& table);
 void add_plain_folds(LoopTable& table);
 void add_vector_loops(LoopTable& table);
 void add_vector_functions(LoopTable& table);
@@ -61,6 +64,9 @@ inline LoopTable& loop_table() {
   static LoopTable table = [] {
     LoopTable filled{};
     add_plain_loops(filled);
+    add_narrow_loops(filled);
+    add_complex_loops(filled);
+    add_special_loops(filled);
     add_plain_folds(filled);
     add_vector_loops(filled);
     add_vector_functions(filled);

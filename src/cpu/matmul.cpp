@@ -4,9 +4,9 @@
 #include <algorithm>
 
 #include "core/thread_pool.h"
+#include "cpu/complex_ops.h"
 #include "cpu/element_types.h"
 #include "cpu/families.h"
-#include "cpu/scalar_ops.h"
 #include "cpu/walk.h"
 #include "reprise/threads.h"
 
@@ -56,7 +56,7 @@ Multiply choose_routine(const Product& product, DType dtype) {
   if (dtype == DType::Float32) return choose_float_routine<float>(product);
   if (dtype == DType::Float64) return choose_float_routine<double>(product);
   Multiply plain = nullptr;
-  Bits::each([&]<class T>() { plain = dtype == dtype_of<T> ? multiply_plainly<T> : plain; });
+  with_type(dtype, [&]<class T>() { plain = multiply_plainly<T>; });
   return plain;
 }
 

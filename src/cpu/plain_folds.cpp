@@ -22,10 +22,21 @@ void exact_fold(std::byte* out, const std::byte* in, std::int64_t outputs, std::
   }
 }
 
+template <Kernel kernel, class T>
+void line_fold(std::byte* out, const std::byte* in, std::int64_t outputs, std::int64_t output_step, std::int64_t length,
+               std::int64_t length_step) {
+  for (std::int64_t output = 0; output < outputs; ++output) {
+    as<T>(out)[output] = fold_line<kernel, T>(in + output * output_step, length, length_step);
+  }
+}
+
 template <Kernel kernel>
 void add_fold(LoopTable& table) {
   Floats::each([&]<class T>() { table.fold(kernel, dtype_of<T>) = plain_fold<kernel, T>; });
   Bits::each([&]<class T>() { table.fold(kernel, dtype_of<T>) = exact_fold<kernel, T>; });
+  const auto add_lines = [&]<class T>() { table.fold(kernel, dtype_of<T>) = line_fold<kernel, T>; };
+  RareIntegers::each(add_lines);
+  Complexes::each(add_lines);
 }
 
 }  // namespace
@@ -35,10 +46,12 @@ void add_plain_folds(LoopTable& table) {
   add_fold<Kernel::Product>(table);
   add_fold<Kernel::Max>(table);
   add_fold<Kernel::Min>(table);
-  AllTypes::each([&]<class T>() {
-    table.fold(Kernel::ArgMax, dtype_of<T>) = find_extreme<true, T>;
-    table.fold(Kernel::ArgMin, dtype_of<T>) = find_extreme<false, T>;
-  });
+  for (const DTypeInfo& row : dtype_table) {
+    with_type(row.dtype, [&]<class T>() {
+      table.fold(Kernel::ArgMax, dtype_of<T>) = find_extreme<true, T>;
+      table.fold(Kernel::ArgMin, dtype_of<T>) = find_extreme<false, T>;
+    });
+  }
 }
 
 }  // namespace rp::cpu

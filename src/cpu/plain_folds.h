@@ -5,10 +5,10 @@
 #include <cstdint>
 #include <type_traits>
 
+#include "cpu/complex_ops.h"
 #include "cpu/element_types.h"
 #include "cpu/kernel.h"
 #include "cpu/loops.h"
-#include "cpu/scalar_ops.h"
 #include "cpu/walk.h"
 
 namespace rp::cpu {
@@ -32,7 +32,7 @@ inline constexpr std::int64_t max_plain_run = 32;
 
 template <Kernel kernel, class T>
 T fold_line(const std::byte* in, std::int64_t length, std::int64_t step) {
-  if (std::is_floating_point_v<T> && length > (kernel == Kernel::Sum ? max_plain_run : max_row_leaf)) {
+  if (!std::is_integral_v<T> && length > (kernel == Kernel::Sum ? max_plain_run : max_row_leaf)) {
     const std::int64_t half = length > max_row_leaf ? divide_up(length, 2 * max_row_leaf) * max_row_leaf : length / 2;
     return fold_step<kernel>(fold_line<kernel, T>(in, half, step),
                              fold_line<kernel, T>(in + half * step, length - half, step));
@@ -72,7 +72,7 @@ void find_extreme(std::byte* out, const std::byte* in, std::int64_t outputs, std
     std::int64_t position = 0;
     for (std::int64_t index = 1; index < length && !scalar::is_nan(best); ++index) {
       const T x = *as<T>(in + index * length_step);
-      if (greatest ? x <= best : x >= best) continue;
+      if (!(greatest ? scalar::less(best, x) : scalar::less(x, best)) && !scalar::is_nan(x)) continue;
       best = x;
       position = index;
     }

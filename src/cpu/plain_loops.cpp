@@ -1,10 +1,10 @@
-// Every elementwise loop in plain C++.
+// The elementwise loops of the common dtypes, in plain C++.
 #include <cmath>
-#include <cstring>
 
 #include "cpu/element_types.h"
 #include "cpu/loops.h"
 #include "cpu/scalar_ops.h"
+#include "cpu/simple_loops.h"
 
 namespace rp::cpu {
 namespace {
@@ -54,14 +54,6 @@ void where(std::byte* out, const std::byte* condition, const std::byte* a, const
   });
 }
 
-template <class T>
-void move(std::byte* out, std::int64_t out_step, const std::byte* in, std::int64_t in_step, std::int64_t count) {
-#pragma GCC unroll 4
-  for (std::int64_t index = 0; index < count; ++index) {
-    std::memcpy(out + index * out_step, in + index * in_step, sizeof(T));
-  }
-}
-
 template <class TypeList, class Op>
 void add_unary(LoopTable& table, Kernel kernel, Op /*op*/) {
   TypeList::each([&]<class T>() { table.loops(kernel, dtype_of<T>) = {unary<T, T, Op>}; });
@@ -84,16 +76,16 @@ struct Convert {
 
 template <class To>
 void add_copies_to(LoopTable& table) {
-  AllTypes::each(
+  CommonTypes::each(
       [&]<class From>() { table.conversions(dtype_of<From>, dtype_of<To>) = {unary<To, From, Convert<To>>}; });
   table.conversions(dtype_of<To>, dtype_of<To>)[1] = unary<To, To, Convert<To>, 1>;
-  table.moves[LoopTable::slot(dtype_of<To>)] = move<To>;
+  table.moves[LoopTable::slot(dtype_of<To>)] = simple::move<To>;
 }
 
 void add_unary_loops(LoopTable& table) {
   add_unary<Numbers>(table, Kernel::Negative, [](auto x) { return scalar::negative(x); });
-  add_unary<AllTypes>(table, Kernel::Abs, [](auto x) { return scalar::abs(x); });
-  add_unary<AllTypes>(table, Kernel::Sign, [](auto x) { return scalar::sign(x); });
+  add_unary<CommonTypes>(table, Kernel::Abs, [](auto x) { return scalar::abs(x); });
+  add_unary<CommonTypes>(table, Kernel::Sign, [](auto x) { return scalar::sign(x); });
   add_unary<Bits>(table, Kernel::Invert, [](auto x) { return scalar::invert(x); });
   add_unary<Floats>(table, Kernel::Floor, [](auto x) { return std::floor(x); });
   add_unary<Floats>(table, Kernel::Ceil, [](auto x) { return std::ceil(x); });
@@ -120,11 +112,11 @@ void add_unary_loops(LoopTable& table) {
 }
 
 void add_binary_loops(LoopTable& table) {
-  add_binary<AllTypes>(table, Kernel::Add, [](auto a, auto b) { return scalar::add(a, b); });
+  add_binary<CommonTypes>(table, Kernel::Add, [](auto a, auto b) { return scalar::add(a, b); });
   add_binary<Numbers>(table, Kernel::Subtract, [](auto a, auto b) { return scalar::subtract(a, b); });
-  add_binary<AllTypes>(table, Kernel::Multiply, [](auto a, auto b) { return scalar::multiply(a, b); });
-  add_binary<AllTypes>(table, Kernel::Maximum, [](auto a, auto b) { return scalar::maximum(a, b); });
-  add_binary<AllTypes>(table, Kernel::Minimum, [](auto a, auto b) { return scalar::minimum(a, b); });
+  add_binary<CommonTypes>(table, Kernel::Multiply, [](auto a, auto b) { return scalar::multiply(a, b); });
+  add_binary<CommonTypes>(table, Kernel::Maximum, [](auto a, auto b) { return scalar::maximum(a, b); });
+  add_binary<CommonTypes>(table, Kernel::Minimum, [](auto a, auto b) { return scalar::minimum(a, b); });
   add_binary<Numbers>(table, Kernel::FloorDivide, [](auto a, auto b) { return scalar::floor_divide(a, b); });
   add_binary<Numbers>(table, Kernel::Remainder, [](auto a, auto b) { return scalar::remainder(a, b); });
   add_binary<Numbers>(table, Kernel::Power, [](auto a, auto b) { return scalar::power(a, b); });
@@ -136,10 +128,10 @@ void add_binary_loops(LoopTable& table) {
   add_binary<Bits>(table, Kernel::Xor, [](auto a, auto b) { return a ^ b; });
   add_binary<Integers>(table, Kernel::ShiftLeft, [](auto a, auto b) { return scalar::shift_left(a, b); });
   add_binary<Integers>(table, Kernel::ShiftRight, [](auto a, auto b) { return scalar::shift_right(a, b); });
-  add_binary<AllTypes>(table, Kernel::Equal, [](auto a, auto b) { return a == b; });
-  add_binary<AllTypes>(table, Kernel::NotEqual, [](auto a, auto b) { return a != b; });
-  add_binary<AllTypes>(table, Kernel::Less, [](auto a, auto b) { return a < b; });
-  add_binary<AllTypes>(table, Kernel::LessEqual, [](auto a, auto b) { return a <= b; });
+  add_binary<CommonTypes>(table, Kernel::Equal, [](auto a, auto b) { return a == b; });
+  add_binary<CommonTypes>(table, Kernel::NotEqual, [](auto a, auto b) { return a != b; });
+  add_binary<CommonTypes>(table, Kernel::Less, [](auto a, auto b) { return a < b; });
+  add_binary<CommonTypes>(table, Kernel::LessEqual, [](auto a, auto b) { return a <= b; });
   add_binary<Types<std::int64_t>>(table, Kernel::Threefry, [](auto a, auto b) { return scalar::threefry(a, b); });
 }
 
@@ -148,7 +140,7 @@ void add_binary_loops(LoopTable& table) {
 void add_plain_loops(LoopTable& table) {
   add_unary_loops(table);
   add_binary_loops(table);
-  AllTypes::each([&]<class T>() {
+  CommonTypes::each([&]<class T>() {
     add_copies_to<T>(table);
     table.loops(Kernel::Where, dtype_of<T>) = {where<T>};
   });

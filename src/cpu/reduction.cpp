@@ -17,7 +17,7 @@ constexpr int in = 1;
 constexpr std::int64_t max_width = 256;  // Outputs computed together.
 constexpr std::int64_t parts = 8;        // Of a long reduction with few outputs, for threads to share.
 
-using Totals = std::array<std::byte, 8 * max_width>;
+using Totals = std::array<std::byte, max_item_size * max_width>;
 
 class Reduction {
  public:

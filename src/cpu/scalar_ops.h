@@ -8,6 +8,7 @@
 #include <cstdint>
 #include <limits>
 #include <type_traits>
+#include <utility>
 
 #include "cpu/element_types.h"
 
@@ -17,7 +18,7 @@ namespace rp::cpu::scalar {
 template <class T>
 auto wrapping(T x) {
   if constexpr (std::is_integral_v<T>) {
-    return static_cast<std::make_unsigned_t<T>>(x);
+    return static_cast<std::common_type_t<unsigned, std::make_unsigned_t<T>>>(x);
   } else {
     return x;
   }
@@ -52,6 +53,10 @@ bool is_nan(T x) {
   return false;
 }
 template <class T>
+bool less(T a, T b) {
+  return a < b;
+}
+template <class T>
 T sign(T x) {
   return is_nan(x) ? x : static_cast<T>(static_cast<int>(x > T{0}) - static_cast<int>(T{0} > x));
 }
@@ -71,16 +76,28 @@ T minimum(T a, T b) {
 }
 
 template <std::integral T>
+bool is_minus_one(T x) {
+  return std::is_signed_v<T> && x == static_cast<T>(-1);
+}
+template <std::integral T>
+T fmod(T a, T b) {
+  return b == 0 || is_minus_one(b) ? 0 : a % b;
+}
+template <std::integral T>
+T gcd(T a, T b) {
+  while (b != 0) a = std::exchange(b, fmod(a, b));
+  return abs(a);
+}
+template <std::integral T>
 T remainder(T a, T b) {
-  if (b == 0 || b == -1) return 0;
-  const T rest = a % b;
-  return rest != 0 && (rest < 0) != (b < 0) ? rest + b : rest;
+  const T rest = fmod(a, b);
+  return rest != 0 && (rest > 0) != (b > 0) ? static_cast<T>(rest + b) : rest;
 }
 template <std::integral T>
 T floor_divide(T a, T b) {
   if (b == 0) return 0;
-  if (b == -1) return negative(a);
-  return a / b - static_cast<T>(a % b != 0 && (a < 0) != (b < 0));
+  if (is_minus_one(b)) return negative(a);
+  return a / b - static_cast<T>(a % b != 0 && (a > 0) != (b > 0));
 }
 template <std::floating_point T>
 T remainder(T a, T b) {
@@ -129,14 +146,20 @@ T shift_left(T a, T b) {
 }
 template <class T>
 T shift_right(T a, T b) {
-  return a >> (wrapping(b) < 8 * sizeof(T) ? b : 8 * size_of<T> - 1);
+  if (std::is_unsigned_v<T> && wrapping(b) >= 8 * sizeof(T)) return 0;
+  return a >> (wrapping(b) < 8 * sizeof(T) ? static_cast<int>(b) : 8 * size_of<T> - 1);
 }
 
-// A float that an integer cannot hold becomes the lowest integer, as in NumPy on x86.
+// As in NumPy on x86, a float that a wide signed integer cannot hold becomes the lowest one. Other integers wrap that.
 template <class To, class From>
 To convert(From x) {
   if constexpr (std::is_same_v<To, Bool> || std::is_same_v<From, Bool>) {
     return static_cast<To>(x != 0);
+  } else if constexpr (std::is_unsigned_v<To> && sizeof(To) >= 4 && std::is_floating_point_v<From>) {
+    return x >= 0x1p63 && x < 0x1p64 ? static_cast<To>(static_cast<std::uint64_t>(x))
+                                     : static_cast<To>(convert<std::int64_t>(x));
+  } else if constexpr (sizeof(To) < 4 && std::is_floating_point_v<From>) {
+    return static_cast<To>(convert<std::int32_t>(x));
   } else if constexpr (std::is_integral_v<To> && std::is_floating_point_v<From>) {
     constexpr To lowest = std::numeric_limits<To>::min();
     return std::fabs(x) < -static_cast<From>(lowest) ? static_cast<To>(x) : lowest;

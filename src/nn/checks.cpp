@@ -30,7 +30,7 @@ void require_features(std::string_view operation, const Tensor& x, std::int64_t 
 }
 
 void require_ids(std::string_view operation, std::string_view role, const Tensor& ids, std::int64_t count) {
-  if (info(ids.dtype()).kind != DTypeKind::Signed) {
+  if (!is_integer(ids.dtype())) {
     fail<TypeError>(operation, ": the ", role, " must be integers, not ", ids.dtype());
   }
   if (!holds((ids >= 0) & (ids < count))) {

@@ -35,11 +35,6 @@ float from_half(std::uint16_t bits) {
 
 float from_bfloat(std::uint16_t bits) { return std::bit_cast<float>(std::uint32_t{bits} << 16); }
 
-std::int64_t from_unsigned(std::uint64_t value) {
-  if (!std::in_range<std::int64_t>(value)) fail<ValueError>("the U64 value ", value, " does not fit int64");
-  return static_cast<std::int64_t>(value);
-}
-
 template <class From, class To>
 To same_value(From value) {
   return static_cast<To>(value);
@@ -74,12 +69,13 @@ constexpr Encoding encodings[] = {
     {"BOOL", 1, DType::Bool, converted<std::uint8_t, bool>},
     {"F16", 2, DType::Float32, converted<std::uint16_t, float, from_half>},
     {"BF16", 2, DType::Float32, converted<std::uint16_t, float, from_bfloat>},
-    {"I16", 2, DType::Int32, converted<std::int16_t, std::int32_t>},
-    {"I8", 1, DType::Int32, converted<std::int8_t, std::int32_t>},
-    {"U64", 8, DType::Int64, converted<std::uint64_t, std::int64_t, from_unsigned>},
-    {"U32", 4, DType::Int64, converted<std::uint32_t, std::int64_t>},
-    {"U16", 2, DType::Int32, converted<std::uint16_t, std::int32_t>},
-    {"U8", 1, DType::Int32, converted<std::uint8_t, std::int32_t>},
+    {"I16", 2, DType::Int16},
+    {"I8", 1, DType::Int8},
+    {"U64", 8, DType::UInt64},
+    {"U32", 4, DType::UInt32},
+    {"U16", 2, DType::UInt16},
+    {"U8", 1, DType::UInt8},
+    {"C64", 8, DType::Complex64},
 };
 
 struct Entry {
@@ -199,7 +195,12 @@ std::vector<Entry> plan_entries(const Contents& contents) {
   std::vector<Entry> entries;
   for (const auto& [name, tensor] : contents.tensors) {
     if (name == metadata_key || !tensor.defined()) fail<ValueError>("cannot save '", name, "' as a tensor");
-    entries.push_back({name, std::ranges::find(encodings, tensor.dtype(), &Encoding::dtype), tensor.shape()});
+    const Encoding* encoding = std::ranges::find(encodings, tensor.dtype(), &Encoding::dtype);
+    if (encoding == std::end(encodings)) {
+      fail<TypeError>("cannot save '", name, "': safetensors has no ", tensor.dtype(),
+                      ". Convert it to complex64, or save its real and imaginary parts");
+    }
+    entries.push_back({name, encoding, tensor.shape()});
   }
   std::ranges::stable_sort(entries, std::greater(), [](const Entry& entry) { return entry.encoding->size; });
   std::uint64_t end = 0;

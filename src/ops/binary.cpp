@@ -1,4 +1,5 @@
 // The elementwise primitives of two operands.
+#include <cmath>
 #include <limits>
 #include <numbers>
 
@@ -25,7 +26,8 @@ Tensor share(const Tensor& g, const Tensor& winner, const Tensor& loser) {
 }
 
 Tensor power_by_base(const Tensor& g, const Tensor& a, const Tensor& b) {
-  if (!b.handle().literal) return g * (b * pow(where((b == 0) & (a == 0), 1, a), b - 1));
+  if (!b.handle().literal || std::isnan(literal_value(b)))
+    return g * (b * pow(where((b == 0) & (a == 0), 1, a), b - 1));
   const double exponent = literal_value(b);
   if (exponent == 0) return zeros_like(g);
   return g * (exponent * (exponent == 2 ? a : pow(a, exponent - 1)));
@@ -56,6 +58,18 @@ Tensor stable_logaddexp(const Tensor& a, const Tensor& b) {
   return where(a == b, a + std::numbers::ln2, maximum(a, b) + log1p(exp(-abs(a - b))));
 }
 
+Tensor stable_logaddexp2(const Tensor& a, const Tensor& b) {
+  return where(a == b, a + 1, maximum(a, b) + log1p(exp2(-abs(a - b))) * std::numbers::log2e);
+}
+
+// The exponent of one term's share in a sum whose logarithm is `y`.
+Tensor log_share(const Tensor& term, const Tensor& y) { return where(isinf(y) & (term == y), 0, term - y); }
+
+Tensor step(const Tensor& a, const Tensor& b) { return where(a == 0, b, maximum(sign(a), 0)); }
+
+// `b` where only `a` is NaN, and otherwise `a`.
+Tensor unless_nan(const Tensor& a, const Tensor& b) { return where(isnan(a), b, a); }
+
 Tensor truth(const Tensor& x) { return cast(x, DType::Bool); }
 
 // clang-format off
@@ -83,11 +97,21 @@ constexpr auto atan2_op = elementwise("atan2", Kernel::Atan2, Computes::Floats, 
     partials<SLOPE(g * b / (a * a + b * b)), SLOPE(-g * a / (a * a + b * b))>);
 constexpr auto copysign_op = elementwise("copysign", Kernel::CopySign, Computes::Floats, {First | Result, Nothing},
     partials<SLOPE(g * sign(a) * sign(y)), SLOPE(zeros_like(g))>);
-constexpr auto hypot_op = formula<scaled_hypot>("hypot", Computes::Floats, {First | Result, Second | Result},
+constexpr auto hypot_op = formula<scaled_hypot>("hypot", Computes::Reals, {First | Result, Second | Result},
     partials<SLOPE(g * (a / where(y == 0, 1, y))), SLOPE(g * (b / where(y == 0, 1, y)))>);
-constexpr auto logaddexp_op = formula<stable_logaddexp>("logaddexp", Computes::Floats,
+constexpr auto logaddexp_op = formula<stable_logaddexp>("logaddexp", Computes::Reals,
     {First | Result, Second | Result},
-    partials<SLOPE(g * exp(where(isinf(y) & (a == y), 0, a - y))), SLOPE(g * exp(where(isinf(y) & (b == y), 0, b - y)))>);
+    partials<SLOPE(g * exp(log_share(a, y))), SLOPE(g * exp(log_share(b, y)))>);
+constexpr auto logaddexp2_op = formula<stable_logaddexp2>("logaddexp2", Computes::Reals, {First | Result, Second | Result},
+    partials<SLOPE(g * exp2(log_share(a, y))), SLOPE(g * exp2(log_share(b, y)))>);
+constexpr auto heaviside_op = formula<step>("heaviside", Computes::Reals, {Nothing, First},
+    partials<SLOPE(zeros_like(g)), SLOPE(where(a == 0, g, 0))>);
+constexpr auto fmod_op = elementwise("fmod", Kernel::Fmod, Computes::Widened, {Nothing, Both | Result},
+    partials<SLOPE(g), SLOPE(-g * rint((a - y) / b))>);
+constexpr auto nextafter_op = elementwise("nextafter", Kernel::NextAfter, Computes::Floats, {},
+    partials<SLOPE(g), SLOPE(zeros_like(g))>);
+constexpr auto complex_op = elementwise("complex", Kernel::Complex, Computes::Floats, {},
+    partials<SLOPE(g), SLOPE(make_complex(-imag(g), real(g)))>);
 constexpr auto general_pow_op = elementwise("pow", Kernel::Power, Computes::Widened, {Both, First | Result},
     partials<SLOPE(power_by_base(g, a, b)), SLOPE(g * y * log(where(a == 0, 1, a)))>);
 
@@ -100,6 +124,7 @@ constexpr Elementwise pow_op = [] {
   return primitive;
 }();
 
+constexpr auto gcd_op = elementwise("gcd", Kernel::Gcd, Computes::Shifts);
 constexpr auto equal_op = elementwise("equal", Kernel::Equal, Computes::Ordering);
 constexpr auto not_equal_op = elementwise("not_equal", Kernel::NotEqual, Computes::Ordering);
 constexpr auto less_op = elementwise("less", Kernel::Less, Computes::Ordering);
@@ -124,13 +149,22 @@ constexpr Operation<BinaryFunction> table[] = {
     {"divide", "true_divide", divide, "a / b, element by element."},
     {"floor_divide", "", floor_divide, "a / b rounded down, element by element."},
     {"remainder", "mod", remainder, "What is left after floor division, with the sign of b."},
+    {"fmod", "", fmod, "What is left after division towards zero, with the sign of a."},
+    {"gcd", "", gcd, "The greatest common divisor of each pair of integers."},
+    {"lcm", "", lcm, "The least common multiple of each pair of integers."},
+    {"float_power", "", float_power, "a to the power of b, in double precision."},
     {"pow", "power", pow, "a to the power of b, element by element."},
     {"maximum", "", maximum, "The greater of each pair of elements; NaN if either is."},
     {"minimum", "", minimum, "The lesser of each pair of elements; NaN if either is."},
+    {"fmax", "", fmax, "The greater of each pair of elements, passing over a NaN."},
+    {"fmin", "", fmin, "The lesser of each pair of elements, passing over a NaN."},
+    {"nextafter", "", nextafter, "The float next to a in the direction of b."},
+    {"heaviside", "", heaviside, "0 where a is negative, 1 where it is positive, and b where it is zero."},
     {"atan2", "arctan2", atan2, "The angle of the point (b, a), from -pi to pi."},
     {"copysign", "", copysign, "The magnitude of a with the sign of b."},
     {"hypot", "", hypot, "sqrt(a * a + b * b), without overflow."},
     {"logaddexp", "", logaddexp, "log(exp(a) + exp(b)), without overflow."},
+    {"logaddexp2", "", logaddexp2, "log2(2 ** a + 2 ** b), without overflow."},
     {"equal", "", equal, "True where a == b."},
     {"not_equal", "", not_equal, "True where a != b."},
     {"less", "", less, "True where a < b."},
@@ -164,6 +198,17 @@ Tensor atan2(const Tensor& a, const Tensor& b) { return map(atan2_op, a, b); }
 Tensor copysign(const Tensor& a, const Tensor& b) { return map(copysign_op, a, b); }
 Tensor hypot(const Tensor& a, const Tensor& b) { return map(hypot_op, a, b); }
 Tensor logaddexp(const Tensor& a, const Tensor& b) { return map(logaddexp_op, a, b); }
+Tensor logaddexp2(const Tensor& a, const Tensor& b) { return map(logaddexp2_op, a, b); }
+Tensor heaviside(const Tensor& a, const Tensor& b) { return map(heaviside_op, a, b); }
+Tensor nextafter(const Tensor& a, const Tensor& b) { return map(nextafter_op, a, b); }
+Tensor fmod(const Tensor& a, const Tensor& b) { return map(fmod_op, a, b); }
+Tensor gcd(const Tensor& a, const Tensor& b) { return map(gcd_op, a, b); }
+Tensor lcm(const Tensor& a, const Tensor& b) {
+  return abs(floor_divide(a, gcd(a, b))) * abs(cast(b, result_type(std::array{a, b})));
+}
+Tensor fmax(const Tensor& a, const Tensor& b) { return maximum(unless_nan(a, b), unless_nan(b, a)); }
+Tensor fmin(const Tensor& a, const Tensor& b) { return minimum(unless_nan(a, b), unless_nan(b, a)); }
+Tensor make_complex(const Tensor& real, const Tensor& imaginary) { return map(complex_op, real, imaginary); }
 Tensor equal(const Tensor& a, const Tensor& b) { return map(equal_op, a, b); }
 Tensor not_equal(const Tensor& a, const Tensor& b) { return map(not_equal_op, a, b); }
 Tensor less(const Tensor& a, const Tensor& b) { return map(less_op, a, b); }
@@ -178,5 +223,16 @@ Tensor bitwise_right_shift(const Tensor& a, const Tensor& b) { return map(bitwis
 Tensor logical_and(const Tensor& a, const Tensor& b) { return map(logical_and_op, truth(a), truth(b)); }
 Tensor logical_or(const Tensor& a, const Tensor& b) { return map(logical_or_op, truth(a), truth(b)); }
 Tensor logical_xor(const Tensor& a, const Tensor& b) { return map(logical_xor_op, truth(a), truth(b)); }
+
+Tensor float_power(const Tensor& a, const Tensor& b) {
+  const DType dtype = promote_types(promote_types(a.dtype(), b.dtype()), DType::Float64);
+  return pow(cast(a, dtype), cast(b, dtype));
+}
+
+Tensor isclose(const Tensor& a, const Tensor& b, const Tensor& rtol, const Tensor& atol, bool equal_nan) {
+  const Tensor y = inexact(b);
+  const Tensor close = ((abs(a - y) <= atol + rtol * abs(y)) & isfinite(y)) | (a == y);
+  return equal_nan ? close | (isnan(a) & isnan(y)) : close;
+}
 
 }  // namespace rp

@@ -86,7 +86,7 @@ Tensor linspace(const Tensor& start, const Tensor& stop, std::int64_t count, boo
   Tensor values = cast(steps, real) * (distance / intervals) + first;
   if (endpoint && count > 1) values = where(steps == intervals, last, values);
   const DType wanted = dtype.value_or(real);
-  return cast(info(wanted).kind == DTypeKind::Signed ? floor(values) : values, wanted);
+  return cast(is_integer(wanted) ? floor(values) : values, wanted);
 }
 
 Tensor eye(std::int64_t rows, std::optional<std::int64_t> columns, std::int64_t diagonal, DType dtype) {

@@ -13,10 +13,10 @@ namespace {
 
 using cpu::Kernel;
 
-DTypeKind kind_of(DType dtype) { return info(dtype).kind; }
-
+// A number has no size and no sign: an int yields to any integer, and a complex takes the precision of a float.
 DType yield_to(DType strong, DType weak) {
-  return kind_of(weak) <= kind_of(strong) ? strong : promote_types(strong, weak);
+  if (info(weak).kind <= info(strong).kind || (is_integer(weak) && is_integer(strong))) return strong;
+  return is_float(strong) ? complex_type(strong) : promote_types(strong, weak);
 }
 
 DType common_type(const Tensor& a, const Tensor& b) {
@@ -26,17 +26,29 @@ DType common_type(const Tensor& a, const Tensor& b) {
 
 DType computing_type(const Elementwise& primitive, DType common) {
   const Computes rule = primitive.computes;
-  if (is_float(common)) {
-    if (rule != Computes::Bits && rule != Computes::Shifts) return common;
-    fail<TypeError>(primitive.name, ": takes integers or booleans, not ", common);
+  if (is_inexact(common)) {
+    if (rule == Computes::Bits || rule == Computes::Shifts) {
+      fail<TypeError>(primitive.name, ": takes integers or booleans, not ", common);
+    }
+    if (is_complex(common) && (rule == Computes::Reals || !cpu::takes(primitive.kernel, common))) {
+      fail<TypeError>(primitive.name, ": does not take complex numbers");
+    }
+    return common;
   }
-  if (rule == Computes::Floats) return float_type(common);
+  if (rule == Computes::Floats || rule == Computes::Reals) return float_type(common);
   if (rule == Computes::Quotient) return DType::Float64;
   if (common != DType::Bool) return common;
   if (rule == Computes::Numbers) {
     fail<TypeError>(primitive.name, ": does not take bool. Use a logical operation, or `astype` first");
   }
-  return rule == Computes::Widened || rule == Computes::Shifts ? DType::Int32 : common;
+  return rule == Computes::Widened || rule == Computes::Shifts ? DType::Int8 : common;
+}
+
+// No dtype holds both a signed integer and a uint64. A negative one decides the outcome alone.
+Tensor compare_across_signs(const Elementwise& primitive, const Tensor& a, const Tensor& b) {
+  const bool first_signed = !is_unsigned(a.dtype());
+  return where((first_signed ? a : b) < 0, first_signed ? map(primitive, -1, 0) : map(primitive, 0, -1),
+               map(primitive, astype(a, DType::UInt64), astype(b, DType::UInt64)));
 }
 
 // The parameter is the result's dtype.
@@ -68,18 +80,20 @@ Tensor convert_with(const Primitive& primitive, const Tensor& x, DType dtype) {
 }  // namespace
 
 DType float_type(DType dtype) {
-  if (is_float(dtype)) return dtype;
-  return dtype == DType::Bool ? DType::Float32 : DType::Float64;
+  if (is_inexact(dtype)) return dtype;
+  return item_size(dtype) <= 2 ? DType::Float32 : DType::Float64;
 }
+
+Tensor inexact(const Tensor& x) { return is_inexact(x.dtype()) ? x : cast(x, DType::Float64); }
 
 Tensor cast(const Tensor& x, DType dtype) {
   if (x.dtype() == dtype) return x;
   if (x.handle().literal) return literal_as(x, dtype);
   Tensor result = astype(x, dtype);
-  if (x.handle().weak && kind_of(dtype) == DTypeKind::Signed) {
+  if (x.handle().weak && is_integer(dtype)) {
     const Tensor whole = is_float(x.dtype()) ? trunc(x) : x;
     // Only the outcome is read, so a recording holds for every number that fits.
-    if (!equal(astype(result, x.dtype()), whole).item<bool>()) {
+    if (!equal(result, whole).item<bool>()) {
       fail<OverflowError>("the number ", x.item<double>(), " is out of bounds for ", dtype);
     }
   }
@@ -109,8 +123,8 @@ Shape broadcast_shape(const Primitive& self, Operands operands, const Shape& /*p
 }
 
 Tensor map_kernel(const Primitive& self, Operands operands, const Shape& parameters) {
-  const bool compares = self.kernel >= Kernel::Equal && self.kernel <= Kernel::LessEqual;
-  Tensor result = empty(broadcast_shape(self, operands, parameters), compares ? DType::Bool : operands.back()->dtype());
+  Tensor result =
+      empty(broadcast_shape(self, operands, parameters), cpu::output_type(self.kernel, operands.back()->dtype()));
   launch_broadcast(self.kernel, operands, result);
   return result;
 }
@@ -147,7 +161,10 @@ Tensor map(const Elementwise& primitive, const Tensor& x) {
 Tensor map(const Elementwise& primitive, const Tensor& a, const Tensor& b) {
   DType dtype = computing_type(primitive, common_type(a, b));
   if (a.dtype() == dtype && b.dtype() == dtype) return apply(primitive, {&a, &b});
-  if (primitive.computes == Computes::Ordering && !is_float(dtype)) dtype = promote_types(a.dtype(), b.dtype());
+  if (primitive.computes == Computes::Ordering && !is_inexact(a.dtype()) && !is_inexact(b.dtype())) {
+    dtype = promote_types(a.dtype(), b.dtype());
+    if (is_float(dtype)) return compare_across_signs(primitive, a, b);
+  }
   const Tensor first = promoted(a, dtype);
   const Tensor second = promoted(b, dtype);
   return apply(primitive, {&first, &second});
@@ -161,7 +178,13 @@ DType promote_types(DType a, DType b) {
   if (a == b) return a;
   if (info(a).kind == info(b).kind) return item_size(a) > item_size(b) ? a : b;
   if (info(a).kind > info(b).kind) std::swap(a, b);
-  return a == DType::Bool ? b : promote_types(ops::float_type(a), b);
+  if (a == DType::Bool) return b;
+  if (is_inexact(b)) return promote_types(is_complex(b) ? complex_type(a) : ops::float_type(a), b);
+  return a == DType::UInt64 ? DType::Float64 : promote_types(dtype_with(DTypeKind::Signed, 2 * item_size(a)), b);
+}
+
+DType complex_type(DType dtype) {
+  return real_type(ops::float_type(dtype)) == DType::Float32 ? DType::Complex64 : DType::Complex128;
 }
 
 DType result_type(std::span<const Tensor> operands) {

@@ -14,6 +14,7 @@ enum class Computes : std::uint8_t {
   Numbers,   // Refuses bool.
   Widened,   // Bool becomes an integer.
   Floats,    // The narrowest float that NumPy would use.
+  Reals,     // As Floats, but refuses complex numbers, which otherwise depends on the kernel.
   Quotient,  // Any integer becomes float64.
   Bits,      // Refuses floats.
   Shifts,    // Refuses floats, and bool becomes an integer.

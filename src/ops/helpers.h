@@ -16,11 +16,15 @@ Tensor cast(const Tensor& x, DType dtype);
 Tensor promoted(const Tensor& x, DType dtype);
 // The dtype in which NumPy does floating-point maths on `dtype`.
 DType float_type(DType dtype);
+// `x` itself if it is a float or complex, and otherwise as float64.
+Tensor inexact(const Tensor& x);
 // A copy that no derivative passes through.
 Tensor constant_copy(const Tensor& x);
 
 // 0, 1, 2, ... in row-major order.
 Tensor iota(const Shape& shape);
+// `x` with its elements in one row.
+Tensor flattened(const Tensor& x);
 // Undoes a broadcast from `shape` by summing.
 Tensor sum_to(const Tensor& x, const Shape& shape);
 // A view of `length` positions on one axis.

@@ -59,7 +59,7 @@ void add_slice(Layout& layout, const Slice& slice, std::int64_t extent, std::int
 }
 
 void check_selector(const Tensor& selector, const Tensor& x, int axis) {
-  if (is_float(selector.dtype())) {
+  if (is_inexact(selector.dtype())) {
     fail<IndexError>("index: tensors used as indices must be of integer or boolean type, not ", selector.dtype());
   }
   for (int i = 0; is_mask(selector) && i < selector.ndim(); ++i) {
@@ -207,7 +207,8 @@ bool is_same_view(const Tensor& a, const Tensor& b) {
 }
 
 Tensor checked_positions(std::string_view operation, const Tensor& positions) {
-  if (is_float(positions.dtype())) fail<TypeError>(operation, ": positions must be integers, not ", positions.dtype());
+  if (is_inexact(positions.dtype()))
+    fail<TypeError>(operation, ": positions must be integers, not ", positions.dtype());
   return cast(positions, DType::Int64);
 }
 
@@ -281,7 +282,7 @@ Tensor take(const Tensor& x, const Tensor& positions, std::optional<std::int64_t
 Tensor take_along_axis(const Tensor& x, const Tensor& positions, std::optional<std::int64_t> axis) {
   if (!axis) return take_along_axis(reshape(x, {x.size()}), positions, 0);
   const int along = checked_axis("take_along_axis", *axis, x.ndim());
-  if (info(positions.dtype()).kind != DTypeKind::Signed) {
+  if (!is_integer(positions.dtype())) {
     fail<IndexError>("take_along_axis: positions must be integers, not ", positions.dtype());
   }
   if (positions.ndim() != x.ndim()) {

@@ -81,6 +81,7 @@ BufferId Recorder::buffer_of(const Tensor& x) {
   if (memory.tag.recording == id) return memory.tag.buffer;
   if (!memory.constant) return input_tag(x).buffer;
   std::uint64_t bits = 0;
+  if (info(x.dtype()).size > sizeof bits) return add_constant(x, 1);
   std::memcpy(&bits, memory.data, static_cast<std::size_t>(item_size(x.dtype())));
   const auto [place, is_new] = numbers_[static_cast<std::size_t>(x.dtype())].try_emplace(bits);
   if (is_new) place->second = add_constant(x, 1);

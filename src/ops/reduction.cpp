@@ -135,8 +135,9 @@ Tensor reduce_axes(const Primitive& primitive, const Tensor& x, const Axes& axes
   return reduce(primitive, x, reduction_axes(primitive.name, x, axes), keepdims);
 }
 
-Tensor widened(const Tensor& x) { return is_float(x.dtype()) ? x : cast(x, DType::Int64); }
-Tensor as_real(const Tensor& x) { return is_float(x.dtype()) ? x : cast(x, DType::Float64); }
+Tensor widened(const Tensor& x) {
+  return is_inexact(x.dtype()) ? x : cast(x, is_unsigned(x.dtype()) ? DType::UInt64 : DType::Int64);
+}
 
 Tensor find_extreme(const Primitive& primitive, const Tensor& x, const Axes& axes, bool keepdims) {
   if (axes.chosen && axes.chosen->size() != 1) {
@@ -216,12 +217,12 @@ Tensor count_nonzero(const Tensor& x, const Axes& axes, bool keepdims) {
 
 Tensor mean(const Tensor& x, const Axes& axes, bool keepdims) {
   const AxisSet set = checked_axes("mean", axes, x.ndim());
-  return reduce(sum_op, as_real(x), set, keepdims) / reduced_count(x.shape(), set);
+  return reduce(sum_op, inexact(x), set, keepdims) / reduced_count(x.shape(), set);
 }
 
 Tensor logsumexp(const Tensor& x, const Axes& axes, bool keepdims) {
   const AxisSet set = reduction_axes("logsumexp", x, axes);
-  const Tensor values = as_real(x);
+  const Tensor values = inexact(x);
   if (x.size() == 0) return log(reduce(sum_op, values, set, keepdims));
   const Tensor peak = reduce(max_op, constant_copy(values), set, true);
   const Tensor shift = where(isfinite(peak), peak, 0);
@@ -231,7 +232,7 @@ Tensor logsumexp(const Tensor& x, const Axes& axes, bool keepdims) {
 
 Tensor var(const Tensor& x, const Axes& axes, bool keepdims, double correction) {
   const AxisSet set = checked_axes("var", axes, x.ndim());
-  const Tensor values = as_real(x);
+  const Tensor values = inexact(x);
   const double freedom = std::max(static_cast<double>(reduced_count(x.shape(), set)) - correction, 0.0);
   return reduce(sum_op, square(values - mean(values, axes, true)), set, keepdims) / freedom;
 }

@@ -1,8 +1,5 @@
 #include "ops/storage.h"
 
-#include <cstring>
-#include <limits>
-
 #include "core/fail.h"
 #include "ops/primitive.h"
 #include "ops/recorder.h"
@@ -74,54 +71,6 @@ void attach(Trace& trace, Transform& level, Storage* adopted, const Layout& base
   trace.base = base;
 }
 
-template <Element T>
-Handle* new_literal(T value) {
-  Handle& handle = new_memory(dtype_of<T>, 1);
-  handle.writable = false;
-  handle.weak = handle.literal = handle.storage->memory->constant = true;
-  std::memcpy(handle.storage->memory->data, &value, sizeof value);
-  return &handle;
-}
-
-template <Element Stored>
-Stored load(const Tensor& literal) {
-  Stored value;
-  std::memcpy(&value, literal.handle().storage->memory->data, sizeof value);
-  return value;
-}
-
-template <class T>
-T literal_cast(const Tensor& literal) {
-  switch (literal.dtype()) {
-    case DType::Bool:
-      return static_cast<T>(load<bool>(literal));
-    case DType::Int32:
-      return static_cast<T>(load<std::int32_t>(literal));
-    case DType::Int64:
-      return static_cast<T>(load<std::int64_t>(literal));
-    case DType::Float32:
-      return static_cast<T>(load<float>(literal));
-    case DType::Float64:
-      break;
-  }
-  return static_cast<T>(load<double>(literal));
-}
-
-template <class Integer>
-Integer checked_integer(const Tensor& literal) {
-  using Limits = std::numeric_limits<Integer>;
-  if (is_float(literal.dtype())) {
-    const double value = literal_value(literal);
-    if (value != value) fail<ValueError>("cannot convert NaN to ", dtype_of<Integer>);
-    if (value < static_cast<double>(Limits::min()) || value >= -static_cast<double>(Limits::min())) {
-      fail<OverflowError>("the number ", value, " is out of bounds for ", dtype_of<Integer>);
-    }
-  } else if (const auto value = literal_cast<std::int64_t>(literal); value != static_cast<Integer>(value)) {
-    fail<OverflowError>("the integer ", value, " is out of bounds for ", dtype_of<Integer>);
-  }
-  return literal_cast<Integer>(literal);
-}
-
 Tensor plain_view(std::string_view operation, const Tensor& x, Layout&& layout) {
   const Trace* trace = trace_of(x);
   if (trace != nullptr && is_hidden(*trace->level)) return plain_view(operation, lower(x), std::move(layout));
@@ -166,23 +115,12 @@ Tensor empty(const Shape& shape, DType dtype) {
   return result;
 }
 
-Tensor literal_as(const Tensor& literal, DType dtype) {
-  switch (dtype) {
-    case DType::Bool:
-      return Tensor(*new_literal(literal_cast<bool>(literal)));
-    case DType::Int32:
-      return Tensor(*new_literal(checked_integer<std::int32_t>(literal)));
-    case DType::Int64:
-      return Tensor(*new_literal(checked_integer<std::int64_t>(literal)));
-    case DType::Float32:
-      return Tensor(*new_literal(literal_cast<float>(literal)));
-    case DType::Float64:
-      break;
-  }
-  return Tensor(*new_literal(literal_cast<double>(literal)));
+Handle& new_literal(DType dtype) {
+  Handle& handle = new_memory(dtype, 1);
+  handle.writable = false;
+  handle.weak = handle.literal = handle.storage->memory->constant = true;
+  return handle;
 }
-
-double literal_value(const Tensor& literal) { return literal_cast<double>(literal); }
 
 Tensor alias(const Tensor& x, Layout layout) {
   Handle& handle = derive(x, retained(x.handle().storage));
@@ -305,9 +243,5 @@ void detail::destroy(Handle* handle) noexcept {
   handle->~Handle();
   pool::release(handle, sizeof(Handle));
 }
-
-detail::Handle* Tensor::make_number(bool value) { return ops::new_literal(value); }
-detail::Handle* Tensor::make_number(std::int64_t value) { return ops::new_literal(value); }
-detail::Handle* Tensor::make_number(double value) { return ops::new_literal(value); }
 
 }  // namespace rp

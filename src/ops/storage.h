@@ -101,9 +101,11 @@ using detail::Storage;
 Tensor empty(const Shape& shape, DType dtype);
 // A tensor over `count` fresh elements. It checks nothing and tells no recording.
 Tensor allocate(const Layout& layout, DType dtype, std::int64_t count);
+// A number whose value is still unset.
+detail::Handle& new_literal(DType dtype);
 // A number as a constant of another dtype.
 Tensor literal_as(const Tensor& literal, DType dtype);
-double literal_value(const Tensor& literal);
+double literal_value(const Tensor& literal);  // NaN for a complex number that is not real.
 
 // Another handle on the same storage.
 Tensor alias(const Tensor& x, Layout layout);

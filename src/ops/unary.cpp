@@ -29,15 +29,20 @@ constexpr Elementwise smooth(std::string_view name, Kernel kernel, Needs needs, 
   return elementwise(name, kernel, computes, {needs}, partial<Rule>);
 }
 
-// Exact at the powers of the base, which a quotient of logarithms is not.
-Tensor logarithm(const Tensor& x, double base) {
-  const Tensor estimate = log(x) / std::log(base);
-  const Tensor nearest = rint(estimate);
-  return where(pow(base, nearest) == x, nearest, estimate);
+constexpr double degree = std::numbers::pi / 180;
+
+Tensor real_part(const Tensor& x) { return is_complex(x.dtype()) ? real(x) : x; }
+Tensor conjugate(const Tensor& x) { return is_complex(x.dtype()) ? conj(x) : x; }
+
+// `test` of a real tensor, or of both parts of a complex one.
+Tensor test_parts(const Tensor& x, UnaryFunction test, BinaryFunction join) {
+  return is_complex(x.dtype()) ? join(test(real(x)), test(imag(x))) : test(x);
 }
+Tensor is_infinite(const Tensor& x) { return abs(x) == infinity; }
+Tensor is_bounded(const Tensor& x) { return abs(x) < infinity; }
 
 Tensor round_with(const Elementwise& primitive, const Tensor& x) {
-  return is_float(x.dtype()) ? map(primitive, x) : copy(x);
+  return is_inexact(x.dtype()) ? map(primitive, x) : copy(x);
 }
 
 // clang-format off
@@ -47,11 +52,14 @@ Tensor round_with(const Elementwise& primitive, const Tensor& x) {
 
 constexpr auto negative_op = smooth<SLOPE(-g)>("negative", Kernel::Negative, Nothing, Computes::Numbers);
 constexpr auto positive_op = smooth<SLOPE(g)>("positive", Kernel::Copy, Nothing, Computes::Numbers);
-constexpr auto abs_op      = smooth<SLOPE(g * sign(x))>("abs", Kernel::Abs, First, Computes::Numbers);
+constexpr auto abs_op      = smooth<SLOPE(g * conjugate(sign(x)))>("abs", Kernel::Abs, First, Computes::Numbers);
 constexpr auto sqrt_op     = smooth<SLOPE(g * 0.5 / y)>("sqrt", Kernel::Sqrt, Result);
+constexpr auto cbrt_op     = smooth<SLOPE(g / (3 * y * y))>("cbrt", Kernel::Cbrt, Result);
 constexpr auto exp_op      = smooth<SLOPE(g * y)>("exp", Kernel::Exp, Result);
 constexpr auto expm1_op    = smooth<SLOPE(g * exp(x))>("expm1", Kernel::Expm1, First);
 constexpr auto log_op      = smooth<SLOPE(g / x)>("log", Kernel::Log, First);
+constexpr auto log2_op     = smooth<SLOPE(g / (x * ln2))>("log2", Kernel::Log2, First);
+constexpr auto log10_op    = smooth<SLOPE(g / (x * ln10))>("log10", Kernel::Log10, First);
 constexpr auto log1p_op    = smooth<SLOPE(g / (x + 1))>("log1p", Kernel::Log1p, First);
 constexpr auto sin_op      = smooth<SLOPE(g * cos(x))>("sin", Kernel::Sin, First);
 constexpr auto cos_op      = smooth<SLOPE(-g * sin(x))>("cos", Kernel::Cos, First);
@@ -72,10 +80,12 @@ constexpr auto square_op     = formula<VALUE(x * x)>("square", Computes::Widened
 constexpr auto reciprocal_op = formula<VALUE(cast(1 / x, x.dtype()))>("reciprocal", Computes::Widened, {Result},
                                                                       partial<SLOPE(-g * y * y)>);
 constexpr auto exp2_op  = formula<VALUE(pow(2, x))>("exp2", Computes::Floats, {Result}, partial<SLOPE(g * y * ln2)>);
-constexpr auto log2_op  = formula<VALUE(logarithm(x, 2))>("log2", Computes::Floats, {First},
-                                                          partial<SLOPE(g / (x * ln2))>);
-constexpr auto log10_op = formula<VALUE(logarithm(x, 10))>("log10", Computes::Floats, {First},
-                                                           partial<SLOPE(g / (x * ln10))>);
+constexpr auto deg2rad_op = formula<VALUE(x * degree)>("deg2rad", Computes::Reals, {}, partial<SLOPE(g * degree)>);
+constexpr auto rad2deg_op = formula<VALUE(x * (1 / degree))>("rad2deg", Computes::Reals, {}, partial<SLOPE(g / degree)>);
+
+// A real result takes the real part of its tangent, and a real operand that of its gradient.
+constexpr auto conj_op = smooth<SLOPE(conj(g))>("conj", Kernel::Conjugate, Nothing);
+constexpr auto imag_op = smooth<SLOPE(make_complex(imag(g), -real_part(g)))>("imag", Kernel::Imag, Nothing);
 
 constexpr auto sign_op   = elementwise("sign", Kernel::Sign, Computes::Numbers, {}, flat);
 constexpr auto floor_op  = elementwise("floor", Kernel::Floor, Computes::Floats, {}, flat);
@@ -85,9 +95,9 @@ constexpr auto rint_op   = elementwise("rint", Kernel::Rint, Computes::Floats, {
 constexpr auto invert_op = elementwise("bitwise_invert", Kernel::Invert, Computes::Bits);
 
 constexpr auto isnan_op    = formula<VALUE(x != x)>("isnan", Computes::Same);  // NOLINT(misc-redundant-expression)
-constexpr auto isinf_op    = formula<VALUE(abs(x) == infinity)>("isinf", Computes::Floats);
-constexpr auto isfinite_op = formula<VALUE(abs(x) < infinity)>("isfinite", Computes::Floats);
-constexpr auto signbit_op  = formula<VALUE(copysign(1, x) < 0)>("signbit", Computes::Floats);
+constexpr auto isinf_op    = formula<VALUE(test_parts(x, is_infinite, bitwise_or))>("isinf", Computes::Floats);
+constexpr auto isfinite_op = formula<VALUE(test_parts(x, is_bounded, bitwise_and))>("isfinite", Computes::Floats);
+constexpr auto signbit_op  = formula<VALUE(copysign(1, x) < 0)>("signbit", Computes::Reals);
 constexpr auto not_op      = formula<VALUE(~cast(x, DType::Bool))>("logical_not", Computes::Same);
 
 #undef SLOPE
@@ -98,14 +108,16 @@ constexpr Operation<UnaryFunction> table[] = {
     {"negative", "", negative, "The negation of each element."},
     {"positive", "", positive, "A copy of each number."},
     {"abs", "absolute", abs, "The absolute value of each element."},
+    {"fabs", "", fabs, "The absolute value of each element, as a float."},
     {"sign", "", sign, "-1, 0 or 1, by the sign of each element."},
     {"square", "", square, "The square of each element."},
     {"reciprocal", "", reciprocal, "One divided by each element."},
     {"floor", "", floor, "Each element rounded down."},
     {"ceil", "", ceil, "Each element rounded up."},
-    {"trunc", "", trunc, "Each element rounded towards zero."},
+    {"trunc", "fix", trunc, "Each element rounded towards zero."},
     {"rint", "", rint, "Each element rounded to the nearest integer, halves to even."},
     {"sqrt", "", sqrt, "The square root of each element."},
+    {"cbrt", "", cbrt, "The cube root of each element."},
     {"exp", "", exp, "e to the power of each element."},
     {"exp2", "", exp2, "2 to the power of each element."},
     {"expm1", "", expm1, "exp(x) - 1, accurate near zero."},
@@ -125,9 +137,17 @@ constexpr Operation<UnaryFunction> table[] = {
     {"asinh", "arcsinh", asinh, "The inverse hyperbolic sine of each element."},
     {"acosh", "arccosh", acosh, "The inverse hyperbolic cosine of each element."},
     {"atanh", "arctanh", atanh, "The inverse hyperbolic tangent of each element."},
+    {"deg2rad", "radians", deg2rad, "Degrees as radians."},
+    {"rad2deg", "degrees", rad2deg, "Radians as degrees."},
+    {"sinc", "", sinc, "sin(pi * x) / (pi * x), and 1 at zero."},
+    {"real", "", real, "The real part of each element, as a copy."},
+    {"imag", "", imag, "The imaginary part of each element, as a copy."},
+    {"conj", "conjugate", conj, "The complex conjugate of each element."},
     {"erf", "", erf, "The error function of each element."},
     {"isnan", "", isnan, "True where an element is NaN."},
     {"isinf", "", isinf, "True where an element is infinite."},
+    {"isposinf", "", isposinf, "True where an element is positive infinity."},
+    {"isneginf", "", isneginf, "True where an element is negative infinity."},
     {"isfinite", "", isfinite, "True where an element is neither infinite nor NaN."},
     {"signbit", "", signbit, "True where an element's sign bit is set."},
     {"logical_not", "", logical_not, "True where an element is zero."},
@@ -146,7 +166,18 @@ Tensor logical_not(const Tensor& x) { return map(not_op, x); }
 Tensor bitwise_invert(const Tensor& x) { return map(invert_op, x); }
 Tensor negative(const Tensor& x) { return map(negative_op, x); }
 Tensor positive(const Tensor& x) { return map(positive_op, x); }
-Tensor sign(const Tensor& x) { return map(sign_op, x); }
+Tensor cbrt(const Tensor& x) { return map(cbrt_op, x); }
+Tensor deg2rad(const Tensor& x) { return map(deg2rad_op, x); }
+Tensor rad2deg(const Tensor& x) { return map(rad2deg_op, x); }
+Tensor isposinf(const Tensor& x) { return isinf(x) & ~signbit(x); }
+Tensor isneginf(const Tensor& x) { return isinf(x) & signbit(x); }
+Tensor fabs(const Tensor& x) { return copysign(cast(x, float_type(x.dtype())), 1); }
+Tensor real(const Tensor& x) { return astype(x, real_type(x.dtype())); }
+Tensor imag(const Tensor& x) { return is_complex(x.dtype()) ? map(imag_op, x) : zeros_like(x); }
+Tensor angle(const Tensor& x) { return atan2(imag(x), real_part(x)); }
+Tensor conj(const Tensor& x) {
+  return is_complex(x.dtype()) ? map(conj_op, x) : astype(x, x.dtype() == DType::Bool ? DType::Int8 : x.dtype());
+}
 Tensor square(const Tensor& x) { return map(square_op, x); }
 Tensor reciprocal(const Tensor& x) { return map(reciprocal_op, x); }
 Tensor rint(const Tensor& x) { return map(rint_op, x); }
@@ -176,8 +207,37 @@ Tensor isinf(const Tensor& x) { return map(isinf_op, x); }
 Tensor isfinite(const Tensor& x) { return map(isfinite_op, x); }
 Tensor signbit(const Tensor& x) { return map(signbit_op, x); }
 
+Tensor sign(const Tensor& x) {
+  if (!is_complex(x.dtype()) || !x.requires_grad()) return map(sign_op, x);
+  const Tensor size = abs(x);  // A complex sign turns with its operand, so it has a derivative.
+  return x / where(size == 0, infinity, size);
+}
+
+Tensor sinc(const Tensor& x) {
+  const Tensor turn = std::numbers::pi * x;
+  const Tensor is_tiny = abs(turn) < 1e-4;  // There the series is exact, and keeps the derivatives so.
+  const Tensor safe = where(is_tiny, 1, turn);
+  return where(is_tiny, 1 - turn * turn / 6, sin(safe) / safe);
+}
+
+Tensor nan_to_num(const Tensor& x, const Tensor& nan, const Tensor& posinf, const Tensor& neginf) {
+  if (is_complex(x.dtype())) {
+    return make_complex(nan_to_num(real(x), nan, posinf, neginf), nan_to_num(imag(x), nan, posinf, neginf));
+  }
+  if (!is_float(x.dtype())) return copy(x);
+  const double largest =
+      x.dtype() == DType::Float32 ? std::numeric_limits<float>::max() : std::numeric_limits<double>::max();
+  const auto replace = [&](const Tensor& chosen, const Tensor& value, const Tensor& rest) {
+    return where(chosen, cast(value, x.dtype()), rest);
+  };
+  return replace(isnan(x), nan,
+                 replace(x == infinity, posinf.defined() ? posinf : largest,
+                         replace(x == -infinity, neginf.defined() ? neginf : -largest, x)));
+}
+
 Tensor round(const Tensor& x, int decimals) {
-  if (decimals == 0 || (decimals > 0 && !is_float(x.dtype()))) return round_with(rint_op, x);
+  if (is_complex(x.dtype())) return make_complex(round(real(x), decimals), round(imag(x), decimals));
+  if (decimals == 0 || (decimals > 0 && !is_inexact(x.dtype()))) return round_with(rint_op, x);
   const double scale = std::pow(10.0, std::abs(static_cast<double>(decimals)));
   return decimals > 0 ? rint(x * scale) / scale : cast(rint(x / scale) * scale, x.dtype());
 }

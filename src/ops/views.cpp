@@ -46,6 +46,8 @@ Tensor ops::narrow(const Tensor& x, int axis, std::int64_t start, std::int64_t l
   return view("index", x, std::move(layout));
 }
 
+Tensor ops::flattened(const Tensor& x) { return reshape(x, {x.size()}); }
+
 Tensor reshape(const Tensor& x, const Shape& shape) {
   Shape actual = inferred_shape(x, shape);
   std::optional<Strides> strides = actual == x.shape() ? x.strides() : reshaped_strides(layout_of(x), actual);

@@ -74,7 +74,7 @@ class SweepFinder {
     Sweep sweep{SweepKind::Rows, count, count / outputs, follow(node.output, axes), {follow(input, axes), -1, -1}};
     const auto in_one_piece = [&] { return paths_[sweep.inputs[0]].extents[0] % sweep.columns == 0; };
     // Floats must meet in the eager kernel's order, which tiles keep only along rows of adjacent elements.
-    const bool ordered = is_float(graph_.buffers[input.buffer].dtype);
+    const bool ordered = is_inexact(graph_.buffers[input.buffer].dtype);
     if (ordered && paths_[sweep.inputs[0]].strides[0] != 1) return {};
     if (std::ranges::is_partitioned(axes, is_reduced) && in_one_piece() &&
         sweep.columns <= (outputs == 1 ? max_lone_row_length : max_row_length)) {

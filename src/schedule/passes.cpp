@@ -80,13 +80,11 @@ void separate_inputs_from_outputs(Graph& graph) {
 }  // namespace
 
 bool can_fail(const Graph& graph, const Node& node) {
-  if (is_check(node) || is_scatter(node)) return true;
-  if (node.kernel == Kernel::Power) return !is_float(graph.buffers[node.output.buffer].dtype);
-  return node.kernel == Kernel::Gather || node.kernel == Kernel::Nonzero;
+  return is_check(node) || cpu::may_refuse(node.kernel, graph.buffers[node.output.buffer].dtype);
 }
 
 bool rounding_depends_on_layout(const Graph& graph, const Node& node) {
-  if (is_check(node) || !is_float(graph.buffers[node.output.buffer].dtype)) return false;
+  if (is_check(node) || !is_inexact(graph.buffers[node.output.buffer].dtype)) return false;
   if (node.kernel != Kernel::Matmul) return cpu::is_reduction(node.kernel);
   const Shape& shape = node.output.shape;
   return !cpu::rounds_alike_in_any_layout(shape[shape.size() - 2], shape.back(), node.inputs[0].shape.back());

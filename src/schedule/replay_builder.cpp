@@ -30,8 +30,7 @@ void for_each_view(const graph::Graph& graph, Visit visit) {
 
 bool may_fail(const graph::Graph& graph) {
   const auto refuses = [&](const graph::Node& node) {
-    if (node.kernel == cpu::Kernel::Power) return !is_float(graph.buffers[node.output.buffer].dtype);
-    return node.kernel >= cpu::Kernel::Gather;
+    return cpu::may_refuse(node.kernel, graph.buffers[node.output.buffer].dtype);
   };
   return !graph.expectations.empty() || std::ranges::any_of(graph.nodes, refuses);
 }

@@ -87,6 +87,7 @@ class Simplifier {
     const Buffer& buffer = graph_.buffers[id];
     if (buffer.role != Role::Constant || std::ssize(buffer.bytes) != item_size(buffer.dtype)) return;
     std::uint64_t bits = 0;
+    if (buffer.bytes.size() > sizeof bits) return;
     std::memcpy(&bits, buffer.bytes.data(), buffer.bytes.size());
     facts_[id].same_as = scalars_.try_emplace({buffer.dtype, bits}, id).first->second;
   }
@@ -103,7 +104,7 @@ class Simplifier {
   }
 
   std::optional<double> constant_value(const View& view) {
-    if (!is_constant(view) || !repeats_one_element(view)) return std::nullopt;
+    if (!is_constant(view) || is_complex(dtype(view)) || !repeats_one_element(view)) return std::nullopt;
     double value = 0;
     cpu::Array source = constant_array(view);
     source.rank = 0;

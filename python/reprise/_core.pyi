@@ -15,18 +15,21 @@ __all__ = [  # noqa: RUF022
     "Tensor", "abs", "absolute", "acos", "acosh", "add", "add_at", "all", "amax", "amin", "any", "arange", "arccos",
     "arccosh", "arcsin", "arcsinh", "arctan", "arctan2", "arctanh", "argmax", "argmin", "array", "asarray", "asin",
     "asinh", "astype", "atan", "atan2", "atanh", "bitwise_and", "bitwise_invert", "bitwise_left_shift", "bitwise_or",
-    "bitwise_right_shift", "bitwise_xor", "bool", "broadcast_shapes", "broadcast_to", "ceil", "clip", "concat",
-    "concatenate", "copy", "copysign", "cos", "cosh", "count_nonzero", "cumprod", "cumsum", "diagonal", "divide", "dot",
-    "empty", "empty_like", "equal", "erf", "exp", "exp2", "expand_dims", "expm1", "eye", "flip", "float32", "float64",
-    "floor", "floor_divide", "full", "full_like", "get_num_threads", "greater", "greater_equal", "hstack", "hypot",
-    "identity", "int32", "int64", "invert", "isfinite", "isinf", "isnan", "left_shift", "less", "less_equal",
-    "linspace", "log", "log10", "log1p", "log2", "logaddexp", "logical_and", "logical_not", "logical_or", "logical_xor",
-    "logsumexp", "matmul", "matrix_transpose", "max", "maximum", "mean", "min", "minimum", "mod", "moveaxis",
-    "multiply", "negative", "nonzero", "not_equal", "ones", "ones_like", "outer", "permute_dims", "positive", "pow",
-    "power", "prod", "ravel", "reciprocal", "remainder", "repeat", "reshape", "result_type", "right_shift", "rint",
-    "roll", "round", "set_num_threads", "sign", "signbit", "sin", "sinh", "split", "sqrt", "square", "squeeze", "stack",
-    "std", "subtract", "sum", "swapaxes", "take", "take_along_axis", "tan", "tanh", "tile", "trace", "transpose",
-    "tril", "triu", "true_divide", "trunc", "unstack", "var", "vstack", "where", "zeros", "zeros_like",
+    "bitwise_right_shift", "bitwise_xor", "bool", "broadcast_shapes", "broadcast_to", "cbrt", "ceil", "clip",
+    "complex128", "complex64", "concat", "concatenate", "conj", "conjugate", "copy", "copysign", "cos", "cosh",
+    "count_nonzero", "cumprod", "cumsum", "deg2rad", "degrees", "diagonal", "divide", "dot", "empty", "empty_like",
+    "equal", "erf", "exp", "exp2", "expand_dims", "expm1", "eye", "fabs", "fix", "flip", "float32", "float64",
+    "float_power", "floor", "floor_divide", "fmax", "fmin", "fmod", "full", "full_like", "gcd", "get_num_threads",
+    "greater", "greater_equal", "heaviside", "hstack", "hypot", "identity", "imag", "int16", "int32", "int64", "int8",
+    "invert", "isfinite", "isinf", "isnan", "isneginf", "isposinf", "lcm", "left_shift", "less", "less_equal",
+    "linspace", "log", "log10", "log1p", "log2", "logaddexp", "logaddexp2", "logical_and", "logical_not", "logical_or",
+    "logical_xor", "logsumexp", "matmul", "matrix_transpose", "max", "maximum", "mean", "min", "minimum", "mod",
+    "moveaxis", "multiply", "negative", "nextafter", "nonzero", "not_equal", "ones", "ones_like", "outer",
+    "permute_dims", "positive", "pow", "power", "prod", "rad2deg", "radians", "ravel", "real", "reciprocal",
+    "remainder", "repeat", "reshape", "result_type", "right_shift", "rint", "roll", "round", "set_num_threads", "sign",
+    "signbit", "sin", "sinc", "sinh", "split", "sqrt", "square", "squeeze", "stack", "std", "subtract", "sum",
+    "swapaxes", "take", "take_along_axis", "tan", "tanh", "tile", "trace", "transpose", "tril", "triu", "true_divide",
+    "trunc", "uint16", "uint32", "uint64", "uint8", "unstack", "var", "vstack", "where", "zeros", "zeros_like",
 ]  # fmt: skip
 
 class _Unary(Protocol):
@@ -211,6 +214,14 @@ int32: np.dtype[np.int32]
 int64: np.dtype[np.int64]
 float32: np.dtype[np.float32]
 float64: np.dtype[np.float64]
+uint8: np.dtype[np.uint8]
+uint64: np.dtype[np.uint64]
+uint32: np.dtype[np.uint32]
+uint16: np.dtype[np.uint16]
+int8: np.dtype[np.int8]
+int16: np.dtype[np.int16]
+complex64: np.dtype[np.complex64]
+complex128: np.dtype[np.complex128]
 
 negative: _Unary
 positive: _Unary
@@ -254,6 +265,20 @@ isnan: _Unary
 isinf: _Unary
 isfinite: _Unary
 signbit: _Unary
+cbrt: _Unary
+conj: _Unary
+conjugate: _Unary
+deg2rad: _Unary
+degrees: _Unary
+fabs: _Unary
+fix: _Unary
+imag: _Unary
+isneginf: _Unary
+isposinf: _Unary
+rad2deg: _Unary
+radians: _Unary
+real: _Unary
+sinc: _Unary
 logical_not: _Unary
 bitwise_invert: _Unary
 invert: _Unary
@@ -291,6 +316,15 @@ bitwise_left_shift: _Binary
 left_shift: _Binary
 bitwise_right_shift: _Binary
 right_shift: _Binary
+float_power: _Binary
+fmax: _Binary
+fmin: _Binary
+fmod: _Binary
+gcd: _Binary
+heaviside: _Binary
+lcm: _Binary
+logaddexp2: _Binary
+nextafter: _Binary
 matmul: _Binary
 
 sum: _Accumulation

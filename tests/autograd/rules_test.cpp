@@ -31,7 +31,7 @@ void add_elementwise_rows(std::vector<Row>& rows) {
         {std::string(operation.name), {{2, 3}}, [=](const Tree& x) { return operation.function(x[0] + shift); }});
   }
   for (const auto& operation : binary_operations()) {
-    if (operation.name.starts_with("bitwise")) continue;
+    if (operation.name.starts_with("bitwise") || operation.name == "gcd" || operation.name == "lcm") continue;
     rows.push_back(
         {std::string(operation.name), {{2, 1}, {3}}, [=](const Tree& x) { return operation.function(x[0], x[1]); }});
   }

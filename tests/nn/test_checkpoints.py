@@ -117,7 +117,7 @@ def ours(records, version="1"):
         (b"{", "not a JSON object"),
         (b"[" * 100_000 + b"]" * 100_000, "not a JSON object"),
         ({"w": 1}, "no valid dtype"),
-        ({"w": entry("C64")}, "unsupported dtype 'C64'"),
+        ({"w": entry("F8_E5M2")}, "unsupported dtype 'F8_E5M2'"),
         ({"w": entry(shape=[-1])}, "no valid shape"),
         ({"w": entry(shape=[2**40, 2**40, 0])}, "impossible shape"),
         ({"w": entry(shape=[2])}, "needs 8 bytes"),

@@ -200,7 +200,7 @@ def test_an_error_names_the_operation_and_the_values():
         (lambda: m + m.T, ValueError, r"add.*\(2, 3\).*\(3, 2\)"),
         (lambda: m.sum(axis=2), np.exceptions.AxisError, r"sum.*axis 2"),
         (lambda: m[0, 7], IndexError, r"7.*3"),
-        (lambda: m.astype("complex64"), TypeError, "complex64.*float64"),
+        (lambda: m.astype("float16"), TypeError, "float16.*float64"),
     ]:
         with pytest.raises(kind, match=message):
             mistake()

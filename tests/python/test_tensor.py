@@ -62,7 +62,7 @@ def test_awkward_arrays_are_copied():
         assert rp.asarray(array).tolist() == [1, 2, 3]
 
 
-@pytest.mark.parametrize("value", [np.zeros(2, np.uint8), 1j, [1j], "text", None, {}, object(), [None]], ids=repr)
+@pytest.mark.parametrize("value", [np.zeros(2, np.float16), "text", None, {}, object(), [None]], ids=repr)
 def test_what_a_tensor_cannot_hold_is_refused(value):
     with pytest.raises(TypeError):
         rp.asarray(value)
@@ -96,7 +96,7 @@ def test_a_differentiated_tensor_can_be_looked_at_but_not_handed_to_numpy(capsys
         with pytest.warns(RuntimeWarning, match="no gradient passes"):
             first = float(x[0])
         print(x, first, x[1].item(), f"{x[0]:.2f}", x.tolist())
-        for escape in (np.asarray, np.array, np.median, np.cbrt, pickle.dumps, lambda x: np.array([x[0], x[1]])):
+        for escape in (np.asarray, np.array, np.median, np.spacing, pickle.dumps, lambda x: np.array([x[0], x[1]])):
             with pytest.raises(TypeError, match="stop_gradient"):
                 escape(x)
         return (np.asarray(rp.stop_gradient(x)) * np.exp(x * 0 + x - x) * x).sum()

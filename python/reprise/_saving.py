@@ -22,7 +22,7 @@ VERSION = 1
 _VERSION_KEY = "reprise.version"
 _TREE_KEY = "reprise.tree"
 
-_DTYPES = (_core.bool, _core.int32, _core.int64, _core.float32, _core.float64)
+_DTYPES = [value for value in vars(_core).values() if isinstance(value, np.dtype)]
 _SEQUENCES: dict[str, type] = {"list": list, "tuple": tuple}
 _MAPPINGS: dict[str, type] = {"dict": dict, "ordered_dict": OrderedDict}
 _STORED_LEAVES: dict[str, Callable[[Tensor], Any]] = {
@@ -180,9 +180,10 @@ def _converted(stored: Any, model: Any) -> Any:
     if type(stored) is type(model) and type(model) in (int, str):
         return stored
     have, want = _form(stored), _form(model)
-    if have is None or want is None or have[0] != want[0] or want[1] not in _DTYPES or have[1].kind != want[1].kind:
+    if have is None or want is None or have[0] != want[0] or want[1] not in _DTYPES:
         return None
-    if want[1].kind != "f" and not np.can_cast(have[1], want[1]):
+    kinds = {have[1].kind, want[1].kind}
+    if kinds not in ({"f"}, {"c"}, {"b"}) and not (kinds <= {"i", "u"} and np.can_cast(have[1], want[1])):
         return None
     return _STORED_LEAVES[_kind_of(model) or "tensor"](_core.asarray(stored, want[1]))
 

@@ -66,6 +66,11 @@ Ref ordered_entries_of(PyObject* dict) {
 
 }  // namespace
 
+Py_ssize_t size_of(PyObject* container) {
+  if (PyDict_Check(container)) return PyDict_GET_SIZE(container);
+  return PyAnySet_Check(container) ? PySet_GET_SIZE(container) : Py_SIZE(container);
+}
+
 Ref contents_of(PyObject* container) {
   if (PyDict_Check(container)) return PyODict_Check(container) ? ordered_entries_of(container) : entries_of(container);
   return checked(PySequence_List(checked(native_base(Py_TYPE(container))->tp_iter(container))));

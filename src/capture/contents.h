@@ -8,6 +8,9 @@ namespace rp::capture {
 // The items of a container in the order of iteration, as a list; a dict gives keys and values in turn.
 Ref contents_of(PyObject* container);
 
+// How many items a built-in container has.
+Py_ssize_t size_of(PyObject* container);
+
 // True if hashing and comparing it runs no code of the user's.
 bool is_simple_key(PyObject* key);
 // True for a tuple or frozenset that hashes by its items.

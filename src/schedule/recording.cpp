@@ -54,13 +54,14 @@ bool Recording::wrote_to_input() const {
   return std::ranges::any_of(state_->recorder.inputs, &ops::Recorder::Input::written);
 }
 
-Recording::Result Recording::finish() {
+Recording::Result Recording::finish(bool with_fragment) {
   ops::Recorder& recorder = state_->recorder;
   state_->stop();
   if (ops::this_thread.mode != state_->signature.mode || innermost_order() != state_->innermost) {
     recorder.spoil("a transform or a gradient mode begins or ends inside it, but not both");
   }
-  Result result{build_replay(recorder, state_->signature), recorder.refusal};
+  std::unique_ptr<Fragment> fragment = with_fragment ? make_fragment(recorder, state_->signature) : nullptr;
+  Result result{build_replay(recorder, state_->signature), recorder.refusal, std::move(fragment)};
   recorder.make_deferred_copies();
   recorder.spoil("it has been finished already");
   state_->signature.outputs.clear();

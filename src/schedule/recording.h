@@ -9,6 +9,7 @@
 #include <vector>
 
 #include "reprise/tensor.h"
+#include "schedule/fragment.h"
 #include "schedule/schedule.h"
 
 namespace rp::schedule {
@@ -63,10 +64,11 @@ class Recording {
 
   struct Result {
     std::unique_ptr<Replay> replay;
-    std::string refusal;  // Why there is no replay, as a phrase.
+    std::string refusal;                 // Why there is no replay, as a phrase.
+    std::unique_ptr<Fragment> fragment;  // If asked for. There may be one even if there is no replay.
   };
   // Stops recording and compiles. Refuses if the gradient mode or the active transforms are not as they were at first.
-  Result finish();
+  Result finish(bool with_fragment = false);
 
   // Operations run unrecorded while one of these lives.
   class Pause {

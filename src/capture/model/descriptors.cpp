@@ -4,6 +4,7 @@
 
 #include "bridge/port.h"
 #include "capture/helpers.h"
+#include "capture/region/primitives.h"
 #include "capture/values.h"
 
 namespace rp::capture {
@@ -23,10 +24,6 @@ const Names& names() {
 
 std::ptrdiff_t member_offset(PyTypeObject* type, const char* name) {
   return as<PyMemberDescrObject>(_PyType_Lookup(type, intern(name)))->d_member->offset;
-}
-
-PyObject* fetch(PyObject* descriptor, PyObject* instance, PyObject* /*unused*/) {
-  return Py_TYPE(descriptor)->tp_descr_get(descriptor, instance, type_of(instance));
 }
 
 bool is_named(PyObject* descriptor, const char* name) {

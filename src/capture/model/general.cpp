@@ -3,12 +3,11 @@
 #include "bridge/port.h"
 #include "capture/helpers.h"
 #include "capture/model/model.h"
+#include "capture/region/primitives.h"
 #include "capture/values.h"
 
 namespace rp::capture {
 namespace {
-
-PyObject* are_same(PyObject* a, PyObject* b, PyObject* /*unused*/) { return PyBool_FromLong(a == b ? 1 : 0); }
 
 // The roles are "=" for `is` and "!" for `is not`.
 bool identity(Model& model, Call& call, const Rule& rule) {

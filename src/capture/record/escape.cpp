@@ -8,6 +8,7 @@
 
 #include "capture/contents.h"
 #include "capture/helpers.h"
+#include "capture/region/primitives.h"
 #include "capture/values.h"
 
 namespace rp::capture {
@@ -18,42 +19,12 @@ using Kind = Action::Kind;
 constexpr int max_immutable_depth = 2000;
 constexpr Py_ssize_t max_items = 200'000;
 
-PyObject* new_cell(PyObject* /*a*/, PyObject* /*b*/, PyObject* /*c*/) { return PyCell_New(nullptr); }
-PyObject* new_function(PyObject* code, PyObject* globals, PyObject* /*c*/) { return PyFunction_New(code, globals); }
-PyObject* new_method(PyObject* function, PyObject* self, PyObject* /*c*/) { return PyMethod_New(function, self); }
-PyObject* copy_dict(PyObject* dict, PyObject* /*b*/, PyObject* /*c*/) { return PyDict_Copy(dict); }
-PyObject* blank_generator(PyObject* code, PyObject* /*b*/, PyObject* /*c*/) { return new_generator(code).release(); }
-
 PyObject* new_frame(PyObject* code, PyObject* globals, PyObject* /*c*/) {
   return object_of(PyFrame_New(PyThreadState_Get(), as<PyCodeObject>(code), globals, nullptr));
 }
 
-PyObject* allocate(PyObject* type, PyObject* /*b*/, PyObject* /*c*/) {
-  return as<PyTypeObject>(type)->tp_alloc(as<PyTypeObject>(type), 0);
-}
-
-PyObject* construct(PyObject* base, PyObject* type, PyObject* arguments) {
-  return as<PyTypeObject>(base)->tp_new(as<PyTypeObject>(type), arguments, nullptr);
-}
-
 PyObject* bind(PyObject* descriptor, PyObject* self, PyObject* /*c*/) {
   return Py_TYPE(descriptor)->tp_descr_get(descriptor, self, type_of(self));
-}
-
-PyObject* bind_like(PyObject* example, PyObject* self, PyObject* /*c*/) {
-  auto* method = as<PyCFunctionObject>(example);
-  return PyCMethod_New(method->m_ml, self, nullptr, PyCFunction_GET_CLASS(example));
-}
-
-PyObject* set_dict(PyObject* object, PyObject* dict, PyObject* /*c*/) {
-#if PY_MINOR_VERSION == 13  // There the generic setter leaves the values that are stored in the object in force.
-  if (PyType_HasFeature(Py_TYPE(object), Py_TPFLAGS_MANAGED_DICT) != 0) {
-    check(_PyObject_SetManagedDict(object, dict));
-    return nullptr;
-  }
-#endif
-  check(PyObject_GenericSetDict(object, dict, nullptr));
-  return nullptr;
 }
 
 PyObject* suppress_context(PyObject* exception, PyObject* /*b*/, PyObject* /*c*/) {
@@ -219,7 +190,7 @@ Register Escape::make_immutable(PyObject* object) {
 
 Register Escape::make_shell(PyObject* object, PyTypeObject* base) {
   const Register type = of(type_of(object));
-  if (base == &PyBaseObject_Type) return apply(allocate, type);
+  if (base == &PyBaseObject_Type) return apply(new_instance, type);
   Register arguments = ledger_.constant(checked(PyTuple_New(0)));
   if (base == &PyTuple_Type) {
     arguments = emit({.kind = Kind::Tuple}, std::array{make_tuple(object)});
@@ -228,7 +199,7 @@ Register Escape::make_shell(PyObject* object, PyTypeObject* base) {
   } else if (PyExceptionInstance_Check(object) && PyErr_GivenExceptionMatches(object, PyExc_OSError) == 0) {
     base = as<PyTypeObject>(PyExc_BaseException);
   }
-  return apply(construct, ledger_.constant(object_of(base)), type, arguments);
+  return apply(new_derived, ledger_.constant(object_of(base)), type, arguments);
 }
 
 Register Escape::make(PyObject* object) {

@@ -4,6 +4,7 @@
 
 #include "capture/contents.h"
 #include "capture/record/survey.h"
+#include "capture/region/primitives.h"
 #include "capture/values.h"
 
 namespace rp::capture {
@@ -18,33 +19,9 @@ PyObject* look_up(PyObject* type, PyObject* name, PyObject* /*unused*/) {
   return Py_XNewRef(_PyType_Lookup(as<PyTypeObject>(type), name));
 }
 
-PyObject* dict_of(PyObject* object, PyObject* /*unused*/, PyObject* /*unused*/) {
-  return PyObject_GenericGetDict(object, nullptr);
-}
-
 PyObject* dict_of_thread(PyObject* object, PyObject* /*unused*/, PyObject* /*unused*/) {
   static PyObject* const name = intern("__dict__");
   return types().thread_local_data->tp_getattro(object, name);
-}
-
-PyObject* element_at(PyObject* sequence, PyObject* index, PyObject* /*unused*/) {
-  Py_ssize_t position = PyLong_AsSsize_t(index);
-  if (position == -1 && PyErr_Occurred() != nullptr) return nullptr;
-  if (position < 0) position += Py_SIZE(sequence);
-  return position >= 0 && position < Py_SIZE(sequence) ? Py_NewRef(items_of(sequence)[position]) : nullptr;
-}
-
-Py_ssize_t size_of(PyObject* container) {
-  if (PyDict_Check(container)) return PyDict_GET_SIZE(container);
-  return PyAnySet_Check(container) ? PySet_GET_SIZE(container) : Py_SIZE(container);
-}
-
-PyObject* length_plus(PyObject* container, PyObject* extra, PyObject* /*unused*/) {
-  return PyLong_FromSsize_t(size_of(container) + PyLong_AsSsize_t(extra));
-}
-
-PyObject* generator_slot(PyObject* generator, PyObject* index, PyObject* /*unused*/) {
-  return Py_XNewRef(as<Generator>(generator)->slots[PyLong_AsSize_t(index)].object);
 }
 
 // Replaces an item by an equal one, without calling any method of a subclass.

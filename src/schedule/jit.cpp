@@ -62,7 +62,7 @@ struct JitCache::State {
     Tree result = function(Trees(parameters.children().begin(), parameters.children().end()));
     const Tensors outputs = result.leaves();
     for (const Tensor& output : outputs) recording.add_output(output);
-    auto [replay, reason] = recording.finish();
+    auto [replay, reason, fragment] = recording.finish();
 
     const std::lock_guard lock(mutex);
     ++recordings;

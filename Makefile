@@ -12,8 +12,8 @@ demo: build
 
 test:
 	@scripts/build.sh all
-	ctest --test-dir build/default --output-on-failure
-	$(PY) -m pytest -q
+	ctest --test-dir build/default --output-on-failure -j 2
+	$(PY) -m pytest -q -n auto --dist loadfile
 
 test-all:
 	@scripts/test-python.sh 3.11 3.12 3.13 3.14 3.15

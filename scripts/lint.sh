@@ -9,10 +9,7 @@ install_extra .venv lint
 
 sources() { git ls-files -z --cached --others --exclude-standard "$@"; }
 cpp_format() { sources '*.cpp' '*.h' | xargs -0 clang-format --dry-run --Werror; }
-cpp_lint() {
-  sources '*.cpp' | xargs -0 -n 1 -P "$(job_count)" clang-tidy -p build/default --quiet 2>&1 |
-    { grep -v 'warnings\? generated\.$' || true; }
-}
+cpp_lint() { .venv/bin/python scripts/tidy.py; }
 python_format() { .venv/bin/ruff format --check; }
 python_lint() { .venv/bin/ruff check; }
 python_types() { .venv/bin/mypy; }

@@ -21,5 +21,5 @@ for version; do
   python=$(find_python "$version")
   configure "$python" ".venv-$version" "build/py$version"
   cmake --build "build/py$version" -j "$(job_count)" --target _core
-  ".venv-$version/bin/python" -m pytest -q
+  ".venv-$version/bin/python" -m pytest -q -n auto --dist loadfile
 done

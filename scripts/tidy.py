@@ -52,11 +52,13 @@ def flags_by_source():
 def plan_batches(flags):
     headers = "\n".join(header.read_text() for folder in FOLDERS for header in folder.rglob("*.h"))
     public, mentioned = declared(headers), words(headers)
+    namespaces = set(re.findall(r"(?m)^namespace (?:\w+::)*(\w+)", headers))
     batches = []
     for source in sorted(flags):
         text = source.read_text()
         # Highway includes a source again for each target.
-        kind = source if re.search(r'(?m)^(?:#include "cpu/targets.h"|int main\()', text) else flags[source]
+        alone = re.search(r'(?m)^(?:#include "cpu/targets.h"|int main\()', text) or private_names(source) & namespaces
+        kind = source if alone else (flags[source], re.findall(r"(?m)^using namespace (\S+);", text))
         needs = words(text) & public | private_names(source)
         fitting = (each for each in batches if each[0] == kind and len(each[1]) < BATCH_SIZE and not each[2] & needs)
         if (batch := next(fitting, None)) is None:

@@ -83,6 +83,31 @@ void set_code_extra(PyObject* code, Py_ssize_t index, void* extra);
 void set_unbound_error(PyObject* name, bool is_free);
 void set_name_error(PyObject* name);
 
+// While one lives, the cycle collector does not run.
+class CollectorPause {
+ public:
+  CollectorPause() = default;
+  CollectorPause(const CollectorPause&) = delete;
+  CollectorPause& operator=(const CollectorPause&) = delete;
+  ~CollectorPause() {
+    if (was_on_) PyGC_Enable();
+  }
+
+ private:
+  const bool was_on_ = PyGC_Disable() != 0;
+};
+
+// While one lives, it counts as a frame towards the recursion limit.
+class RecursionScope {
+ public:
+  RecursionScope() {
+    if (Py_EnterRecursiveCall("") != 0) throw PythonError{};
+  }
+  RecursionScope(const RecursionScope&) = delete;
+  RecursionScope& operator=(const RecursionScope&) = delete;
+  ~RecursionScope() { Py_LeaveRecursiveCall(); }
+};
+
 // An interned string that lives for good. Keep it in a static.
 PyObject* intern(const char* text);
 // An attribute of a module that lives for good. Keep it in a static.

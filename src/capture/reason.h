@@ -31,6 +31,7 @@ enum class Reason : std::uint8_t {
   ValueRead,
   ReadAfterWrite,
   Branch,
+  Loop,
   Size,
   Cleanup,
 };

@@ -290,7 +290,9 @@ def range_forwards(numbers: range, /) -> Cursor:
 
 
 def range_backwards(numbers: range, /) -> Cursor:
-    return RangeCursor(numbers[::-1])
+    start, step = numbers.start, numbers.step
+    count = max(0, -((start - numbers.stop) // step))
+    return RangeCursor(range(start + (count - 1) * step, start - step, -step))
 
 
 def iter_(value: Any, sentinel: Any = MISSING, /) -> Any:

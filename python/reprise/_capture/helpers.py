@@ -15,7 +15,7 @@ from typing import Any
 import numpy as np
 
 from reprise import _core
-from reprise._capture import objects, report, sources, statements, support
+from reprise._capture import arithmetic, forecast, objects, report, sources, statements, support
 from reprise.tree._nodes import KINDS
 
 
@@ -38,6 +38,8 @@ BY_NAME: dict[str, Any] = {
     **_public(support),
     "pow": operator.pow,
     "KINDS": KINDS,
+    "MEANINGS": arithmetic.MEANINGS,
+    "forecast": forecast.forecast,
     "asarray": _core.asarray,
     "build_class": builtins.__build_class__,
     "capture_error": report.capture_error,

@@ -43,12 +43,14 @@ _BOUNDARIES = {
     "value_read": "Python needs the value of a tensor",
     "read_after_write": "a container is read after a write that a recording cannot follow",
     "branch": "the path through the code varies",
+    "loop": "a loop comes round",
     "size": "the region is full",
     "cleanup": "a generator that was left unfinished is closed",
 }
 _EVENTS = {
     "rerecorded": ("{}", "if this keeps happening, pass changing numbers as tensors and keep shapes and types fixed"),
     "refused": ("a recording was given up, because {}", ""),
+    "unlinked": ("this loop is replayed one region at a time, and not as native code, because {}", ""),
     "bounded": (
         "there are too many recordings from here, so new cases now run as plain Python",
         "pad inputs to fewer shapes",

@@ -5,6 +5,7 @@
 #include <stdexcept>
 
 #include "capture/decode/assembler.h"
+#include "capture/decode/control_flow.h"
 #include "capture/helpers.h"
 
 namespace rp::capture {
@@ -127,6 +128,7 @@ void fill(Code& code, PyObject* globals) {
     if (code.obstacle) return;
     attach_handlers(code, bytes_of(bytecode), index_at);
     find_introspection(code);
+    find_loops(code);
   } catch (const std::out_of_range&) {
     code.obstacle = Interruption{Reason::Instruction, "an unknown argument"};
   }

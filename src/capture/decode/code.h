@@ -49,11 +49,15 @@ enum class Op : std::uint8_t {
 
 struct Instruction {
   Op op = Op::Pop;
+  bool heads_loop = false;
   std::int32_t a = 0;
   std::int32_t b = 0;
   std::int32_t handler = -1;  // In `Code::handlers`.
   std::int32_t offset = 0;    // Of the bytecode instruction that it came from.
   PyObject* object = nullptr;
+
+  bool jumps() const { return op >= Op::Jump && op <= Op::JumpIfIsNot; }
+  bool falls_through() const { return op != Op::Jump && op != Op::Return && op != Op::Raise && op != Op::Reraise; }
 };
 
 // How much deeper the stack is after the instruction.
@@ -73,17 +77,24 @@ enum class Author : std::uint8_t {
 };
 
 struct Code {
+  struct Loop {
+    std::int32_t head;
+    std::int32_t last;  // The last jump back to it.
+  };
+
   PyCodeObject* source = nullptr;  // Owns this. Null for the frame that starts a jitted call.
   Author author = Author::Hidden;
   std::optional<Interruption> obstacle;  // Why it can only be called, never interpreted.
   std::vector<Instruction> instructions;
   std::vector<Handler> handlers;
+  std::vector<Loop> loops;
   std::vector<Ref> objects;  // Those operands that `source` does not hold.
   int local_count = 0;
 
   // Stand-in code objects, made when first needed: by line for trampolines, and one for tracebacks.
   mutable std::unordered_map<int, Ref> trampolines;
   mutable Ref traceback_code;
+  mutable std::vector<std::uint64_t> live_locals;  // A bit for each, by instruction. Filled when first needed.
 
   bool is_visible() const { return author != Author::Hidden; }
   int line_at(int pc) const {

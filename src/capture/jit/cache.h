@@ -36,7 +36,7 @@ struct Position {
 
 // Something that `rp.explain` tells.
 struct Event {
-  enum class Kind : std::uint8_t { Rerecorded, Refused, Bounded, Rested };
+  enum class Kind : std::uint8_t { Rerecorded, Refused, Bounded, Rested, Unlinked };
   Kind kind;
   Location location;
   std::string description;

@@ -34,9 +34,8 @@ Ref call_captured(Compiled& self, PyObject* target, std::span<PyObject* const> a
   if (entry == nullptr) return {};
 
   constexpr std::size_t first_argument = Frame::first_local + 2;
-  std::array<PyObject*, 16> few{};
-  std::vector<PyObject*> many(first_argument + arguments.size() > few.size() ? first_argument + arguments.size() : 0);
-  const std::span<PyObject*> slots(many.empty() ? few.data() : many.data(), first_argument + arguments.size());
+  SmallArray<PyObject*, 16> slots(first_argument + arguments.size());
+  std::fill_n(slots.begin(), first_argument, nullptr);
   slots[Frame::first_local] = target;
   std::copy(arguments.begin(), arguments.end(), slots.begin() + first_argument);
 
@@ -69,10 +68,7 @@ PyObject* call(PyObject* object, PyObject* const* arguments, std::size_t flagged
       throw PythonError{};
     }
     ++self.stats.calls;
-    if (Py_EnterRecursiveCall("") != 0) throw PythonError{};
-    struct Leave {
-      ~Leave() { Py_LeaveRecursiveCall(); }
-    } const leave;
+    const RecursionScope recursion;
     if (self.cache && !Recorder::is_active() && (self.strict || !self.cache->is_resting()) &&
         schedule::replay_allowed()) {
       if (keywords != nullptr && PyTuple_GET_SIZE(keywords) == 0) keywords = nullptr;

@@ -54,7 +54,7 @@ Ref describe(const Interruption& interruption, const Location& location) {
 }
 
 Ref describe(const Cache& cache) {
-  static constexpr std::array kinds{"rerecorded", "refused", "bounded", "rested"};
+  static constexpr std::array kinds{"rerecorded", "refused", "bounded", "rested", "unlinked"};
   const Ref regions = checked(PyList_New(0));
   for (std::size_t i = 0; i < cache.positions().size(); ++i) {
     for (std::size_t k = 0; k < cache.positions()[i]->variants.size(); ++k) {
@@ -72,11 +72,8 @@ Ref describe_decoding(PyObject* function) {
   const Code& code = decode(PyFunction_GET_CODE(function), PyFunction_GET_GLOBALS(function));
   if (code.obstacle) return none();
   return list(code.instructions, [](const Instruction& instruction) {
-    const Op op = instruction.op;
-    const bool jumps = op == Op::Jump || op == Op::JumpIfIs || op == Op::JumpIfIsNot;
-    const bool ends = op == Op::Jump || op == Op::Return || op == Op::Raise || op == Op::Reraise;
     return tuple(integer(instruction.offset), integer(stack_effect(instruction)),
-                 jumps ? integer(instruction.a) : none(), boolean(!ends));
+                 instruction.jumps() ? integer(instruction.a) : none(), boolean(instruction.falls_through()));
   });
 }
 

@@ -82,7 +82,8 @@ void Session::follow(Variant& variant, Ref result, std::vector<Value> slots) {
 std::optional<Interruption> Session::interpret(Recorder& recorder) {
   Model model(stack_, recorder);
   const auto& boundaries = cache_.experience.boundaries;
-  for (bool moved = false; !stack_.frames.empty(); moved = true) {
+  LoopWatch loops(stack_.frames, cache_.experience, follows_step_);
+  for (bool moved = false, jumped_back = false; !stack_.frames.empty(); moved = true) {
     const Frame& frame = stack_.frame();
     if (!start_.code && frame.code->author == Author::User) start_ = locate(stack_.frames);
     if (!boundaries.empty()) {
@@ -90,14 +91,17 @@ std::optional<Interruption> Session::interpret(Recorder& recorder) {
       if (found != boundaries.end() && (moved || is_step(found->second))) return Interruption{found->second, {}};
     }
     if (recorder.has_abandoned_generator()) return Interruption{Reason::Cleanup, {}};
-    if (moved && frame.is_interruptible() && recorder.is_full()) {
-      // A loop that has got this far goes on one iteration at a time, so that its trip count costs no more recordings.
-      if (frame.instruction().op != Op::Call) cache_.experience.boundaries.emplace(frame.site(), Reason::Size);
-      if (frame.instruction().op != Op::Call || recorder.is_overfull()) return Interruption{Reason::Size, {}};
-    }
-    recorder.count_instruction(frame);
+
+    if (moved && frame.instruction().op == Op::Call && recorder.is_overfull()) return Interruption{Reason::Size, {}};
+
     try {
+      if (frame.instruction().heads_loop && loops.closes(stack_, jumped_back, recorder.bulk()) && moved)
+        return Interruption{Reason::Loop, {}};
+      jumped_back = frame.jumps_back();
+      recorder.count_instruction(frame);
       execute(stack_, &model);
+    } catch (const PythonError&) {  // A signal came while the loop was judged.
+      stack_.unwind();
     } catch (Interruption& interruption) {
       if (!moved && !is_step(interruption.reason)) interruption.reason = Reason::OutsideState;
       return std::move(interruption);
@@ -140,7 +144,8 @@ void Session::record(Position& position) {
 
 void Session::pass(const Interruption& interruption) {
   constexpr int passes_per_breath = 16;
-  if (!is_step(interruption.reason)) {
+  follows_step_ = is_step(interruption.reason);
+  if (!follows_step_) {
     if (interruption.reason == Reason::Size || ++passes_ % passes_per_breath == 0) breathe(stack_);
     return;
   }

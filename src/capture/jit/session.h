@@ -48,6 +48,7 @@ class Session {
   Location start_;
   Ref strict_error_;
   int passes_ = 0;
+  bool follows_step_ = false;
   bool recorded_ = false;
   bool interpreted_ = false;
 };

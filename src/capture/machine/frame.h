@@ -38,11 +38,10 @@ struct Frame {
   std::uint64_t callers = 0;  // A hash of where all its callers stand.
 
   const Instruction& instruction() const { return code->instructions[pc]; }
-  bool is_interruptible() const {
-    const Instruction& next = instruction();
-    return next.op == Op::Call || (next.op >= Op::Jump && next.op <= Op::JumpIfIsNot && next.a <= pc);
-  }
-  std::uint64_t site() const { return mix(mix(callers, code), static_cast<std::uint64_t>(pc)); }
+  bool jumps_back() const { return instruction().jumps() && instruction().a <= pc; }
+  bool is_interruptible() const { return instruction().op == Op::Call || instruction().heads_loop; }
+  std::uint64_t site_at(std::int32_t place) const { return mix(mix(callers, code), static_cast<std::uint64_t>(place)); }
+  std::uint64_t site() const { return site_at(pc); }
 
   friend bool operator==(const Frame& a, const Frame& b) {
     return a.code == b.code && a.pc == b.pc && a.base == b.base && a.delivery == b.delivery;

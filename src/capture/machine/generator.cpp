@@ -141,10 +141,7 @@ Ref new_generator(PyObject* code) {
 }
 
 Ref run_generator(PyObject* generator, PyObject* value, bool throwing) {
-  if (Py_EnterRecursiveCall("") != 0) throw PythonError{};
-  struct Leave {
-    ~Leave() { Py_LeaveRecursiveCall(); }
-  } const leave;
+  const RecursionScope recursion;
   Stack stack;
   stack.resume(0, Ref::borrow(generator), {Ref::borrow(value)}, throwing, Delivery::Result);
   while (!stack.frames.empty()) run_unrecorded(stack);

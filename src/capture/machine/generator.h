@@ -19,10 +19,11 @@ struct Generator {
   std::vector<Value> slots;  // Empty while it runs.
 
   bool is_delegating() const { return state == State::Suspended && code->instructions[pc].a != 0; }
-  // True if dropping it now would run code.
-  bool needs_cleanup() const {
-    return is_delegating() || (state == State::Suspended && code->instructions[pc].handler >= 0);
+  // True if dropping it would run code.
+  static bool needs_cleanup(const Code& code, State state, std::intptr_t pc) {
+    return state == State::Suspended && (code.instructions[pc].a != 0 || code.instructions[pc].handler >= 0);
   }
+  bool needs_cleanup() const { return needs_cleanup(*code, state, pc); }
 };
 
 extern PyTypeObject* generator_type;

@@ -1,13 +1,13 @@
 #include "capture/machine/native_call.h"
 
 #include <algorithm>
-#include <array>
 
 #include "bridge/port.h"
 #include "capture/helpers.h"
 #include "capture/machine/trampoline.h"
 #include "capture/model/rules.h"
 #include "capture/values.h"
+#include "core/small_array.h"
 
 namespace rp::capture {
 namespace {
@@ -30,11 +30,11 @@ bool needs_frames(const Call& call) {
 }  // namespace
 
 Ref call_natively(const Stack& stack, const Call& call) {
-  std::array<PyObject*, 8> few{};
-  std::vector<PyObject*> many(call.arguments.size() > few.size() ? call.arguments.size() : 0);
-  PyObject** arguments = many.empty() ? few.data() : many.data();
+  SmallArray<PyObject*, 8> arguments(call.arguments.size());
   for (std::size_t i = 0; i < call.arguments.size(); ++i) arguments[i] = call.arguments[i].object;
-  const auto job = [&] { return PyObject_Vectorcall(call.callable, arguments, call.positional(), call.keywords); };
+  const auto job = [&] {
+    return PyObject_Vectorcall(call.callable, arguments.data(), call.positional(), call.keywords);
+  };
   return needs_frames(call) ? under_frames(stack.frames, stack.slots, job) : checked(job());
 }
 

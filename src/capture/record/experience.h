@@ -9,6 +9,12 @@
 
 namespace rp::capture {
 
+enum class Loop : std::uint8_t {
+  Closed,
+  Long,      // Closed only because that is likely to be quicker.
+  Unrolled,  // It was long, but could not be linked.
+};
+
 struct Experience {
   struct Sighting {
     Ref atom;
@@ -20,6 +26,14 @@ struct Experience {
 
   // By site, the instructions in front of which a region must end.
   std::unordered_map<std::uint64_t, Reason> boundaries;
+
+  // By the site of its head. Any other loop is unrolled until that proves wrong.
+  std::unordered_map<std::uint64_t, Loop> loops;
+
+  bool is_closed(std::uint64_t head) const {
+    const auto found = loops.find(head);
+    return found != loops.end() && found->second != Loop::Unrolled;
+  }
 };
 
 }  // namespace rp::capture

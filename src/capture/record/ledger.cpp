@@ -91,7 +91,8 @@ void Ledger::require_present(const Value& value) {
 
 Ref Ledger::admit_atom(Register where, PyObject* atom) {
   const Entry& entry = entries_[where];
-  bool changes = entry.computed || is_nan(atom);
+  const bool is_text = PyUnicode_Check(atom) || PyBytes_Check(atom);
+  bool changes = entry.computed || is_nan(atom) || (in_loop && !entry.is_steady && !is_text);
   if (!changes) {
     Experience::Sighting& sighting = experience_.atoms[entry.path];
     if (!sighting.atom) sighting.atom = Ref::borrow(atom);
@@ -114,6 +115,7 @@ PyObject* Ledger::admit(Register where) {
   PyObject* object = values_[where];
   entry.seen = Ref::borrow(object);
   if (object == nullptr || is_fixed(object)) {
+    branches += entry.computed ? 1 : 0;
     guard({.kind = Kind::Is, .a = where, .b = constant(object)});
   } else if (is_atom(object)) {
     entry.seen = admit_atom(where, original_of(object));
@@ -235,6 +237,7 @@ Register Ledger::emit(Action action, const Route& route, std::span<const Registe
     throw Interruption{Reason::Raises, {}};
   }
   set_route(action.out, route);
+  entries_[action.out].is_steady = action.kind != Kind::Field;
   guard(action);
   return action.out;
 }
@@ -244,6 +247,7 @@ Register Ledger::emit_with_result(Action action, const Route& route, std::span<c
   for (std::size_t i = 0; i < results.size(); ++i) {
     values_[action.out + i] = Py_XNewRef(results[i]);
     set_route(action.out + static_cast<Register>(i), {mix(route.path, i), route.subject, route.computed});
+    entries_[action.out + i].is_steady = true;
   }
   guard(action);
   return action.out;

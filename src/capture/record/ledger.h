@@ -93,6 +93,8 @@ class Ledger {
   };
 
   bool in_transform = false;
+  bool in_loop = false;  // Numbers in variables and fields are then taken to change, without waiting to see them do so.
+  std::int64_t branches = 0;  // How many guards hold the outcome of a test on changing values.
 
  private:
   struct Entry {
@@ -100,6 +102,7 @@ class Ledger {
     Ref subject;
     Ref seen;
     bool computed = false;
+    bool is_steady = false;  // It was read by its name or key.
     bool admitted = false;
     bool present = false;
   };

@@ -7,7 +7,6 @@
 namespace rp::capture {
 namespace {
 
-constexpr std::size_t max_region_size = 50'000;
 constexpr std::size_t max_region_instructions = 4'000'000;
 
 thread_local bool recording = false;
@@ -19,16 +18,16 @@ Recorder::Recorder(const Frames& frames, std::vector<Value>& slots, Experience& 
       ledger(*region_, frames, slots, experience),
       places(ledger),
       tensors(ledger, *region_),
+      in_loop(is_in_closed_loop(frames, experience)),
       frames_(frames),
-      experience_(experience),
-      collector_was_on_(PyGC_Disable() != 0) {
+      experience_(experience) {
+  ledger.in_loop = region_->in_loop = in_loop;
   recording = true;
 }
 
 Recorder::~Recorder() {
   tensors.abandon();
   recording = false;
-  if (collector_was_on_) PyGC_Enable();
 }
 
 bool Recorder::is_active() { return recording; }
@@ -39,10 +38,14 @@ void Recorder::count_instruction(const Frame& frame) {
   region_->depth = std::max(region_->depth, frame.depth);
 }
 
+Bulk Recorder::bulk() const {
+  return {static_cast<std::int64_t>(tensors.node_count()), std::ssize(region_->prelude) + std::ssize(places.effects()),
+          static_cast<std::int64_t>(instructions_), ledger.branches, tensors.eager_cost()};
+}
+
 bool Recorder::exceeds(std::size_t multiple) const {
   return instructions_ > multiple * max_region_instructions ||
-         std::max({tensors.node_count(), region_->prelude.size(), places.effects().size()}) >
-             multiple * max_region_size;
+         std::max({tensors.node_count(), region_->prelude.size(), places.effects().size()}) > multiple * max_size;
 }
 
 void Recorder::note_scope() {
@@ -90,7 +93,8 @@ void Recorder::estimate_loss() {
   if (region_->exit == Region::Exit::Continue) {
     cost += 2 * per_region + per_slot * static_cast<std::int64_t>(region_->state.size());
   }
-  region_->loss = cost - tensors.eager_cost() - per_instruction * visible_instructions_;
+  region_->plain_cost = tensors.eager_cost() + per_instruction * visible_instructions_;
+  region_->loss = cost - region_->plain_cost;
 }
 
 Recorder::Outcome Recorder::finish(Region::Exit exit, std::span<Value> state,

@@ -6,6 +6,7 @@
 #include <string>
 #include <vector>
 
+#include "capture/record/closing.h"
 #include "capture/record/places.h"
 #include "capture/record/tensors.h"
 
@@ -14,6 +15,7 @@ namespace rp::capture {
 // While one lives, no code of the user's runs outside the interpreter: the cycle collector is off, and whatever came
 // from outside is kept alive.
 class Recorder {
+  const CollectorPause pause_;
   std::unique_ptr<Region> region_;
 
  public:
@@ -22,13 +24,17 @@ class Recorder {
   Recorder& operator=(const Recorder&) = delete;
   ~Recorder();
 
+  static constexpr std::size_t max_size = 50'000;  // In nodes, guards or effects.
+
   static bool is_active();
 
   Ledger ledger;
   Places places;
   TensorTrack tensors;
+  const bool in_loop;  // It starts inside a closed loop.
 
   void count_instruction(const Frame& frame);
+  Bulk bulk() const;
   bool is_full() const { return exceeds(1); }      // It should end where a loop closes.
   bool is_overfull() const { return exceeds(2); }  // It should end at once.
 
@@ -64,7 +70,6 @@ class Recorder {
   std::size_t instructions_ = 0;
   std::int64_t visible_instructions_ = 0;
   bool dropped_generator_ = false;
-  bool collector_was_on_;
 };
 
 }  // namespace rp::capture

@@ -77,10 +77,11 @@ void TensorTrack::require_settled(PyObject* tensor) {
 std::string TensorTrack::finish() {
   if (!recording_) return {};
   scalars_.clear();
-  schedule::Recording::Result result = recording_->finish();
+  schedule::Recording::Result result = recording_->finish(region_.in_loop);
   recording_.reset();
   region_.replay = std::move(result.replay);
-  return region_.replay ? std::string() : result.refusal;
+  region_.fragment = std::move(result.fragment);
+  return region_.replay || region_.fragment ? std::string() : result.refusal;
 }
 
 }  // namespace rp::capture

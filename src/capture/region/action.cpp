@@ -1,11 +1,11 @@
 #include "capture/region/action.h"
 
 #include <algorithm>
-#include <array>
 
 #include "capture/contents.h"
 #include "capture/machine/generator.h"
 #include "capture/values.h"
+#include "core/small_array.h"
 
 namespace rp::capture {
 namespace {
@@ -55,14 +55,12 @@ bool unpack(PyObject* container, Py_ssize_t count, PyObject** out) {
 }
 
 PyObject* call(const Action& action, const Registers& registers) {
-  std::array<PyObject*, 8> few{};
-  std::vector<PyObject*> many(action.count > few.size() ? action.count : 0);
-  PyObject** arguments = many.empty() ? few.data() : many.data();
+  SmallArray<PyObject*, 8> arguments(action.count);
   std::size_t count = 0;
   for (const Register operand : operands_of(action, registers)) arguments[count++] = registers[operand];
   PyObject* keywords = registers[action.b];
   if (keywords != nullptr) count -= PyTuple_GET_SIZE(keywords);
-  return PyObject_Vectorcall(registers[action.a], arguments, count, keywords);
+  return PyObject_Vectorcall(registers[action.a], arguments.data(), count, keywords);
 }
 
 PyObject* sequence(const Action& action, const Registers& registers) {

@@ -1,7 +1,6 @@
 #include "capture/region/region.h"
 
 #include <algorithm>
-#include <array>
 
 #include "bridge/port.h"
 #include "capture/values.h"
@@ -9,49 +8,9 @@
 namespace rp::capture {
 namespace {
 
-// A zeroed array that stays on the stack when it is small.
-template <class Element, std::size_t Inline>
-class Scratch {
+class Run : public RegisterFile {
  public:
-  explicit Scratch(std::size_t size) : size_(size) {
-    if (size > Inline) many_.resize(size);
-    data_ = size > Inline ? many_.data() : few_.data();
-  }
-  Scratch(const Scratch&) = delete;
-  Scratch& operator=(const Scratch&) = delete;
-
-  Element& operator[](std::size_t index) { return data_[index]; }
-  std::span<Element> span() { return {data_, size_}; }
-
- private:
-  std::array<Element, Inline> few_{};
-  std::vector<Element> many_;
-  Element* data_;
-  std::size_t size_;
-};
-
-// The registers of one run. Those of the entry are borrowed.
-class Run {
- public:
-  Run(const Region& region, std::span<PyObject* const> entry)
-      : region_(region), values_(region.register_count), entry_size_(entry.size()) {
-    std::copy(entry.begin(), entry.end(), values_.span().begin());
-    registers = {values_.span().data(), region.constants.data(), region.operands.data(), &displaced_};
-  }
-  Run(const Run&) = delete;
-  Run& operator=(const Run&) = delete;
-  ~Run() {
-    for (PyObject* value : values_.span().subspan(entry_size_)) Py_XDECREF(value);
-  }
-
-  std::size_t check_guards() const {
-    const std::size_t passed = perform(region_.prelude, registers);
-    if (passed == region_.prelude.size() || PyErr_Occurred() == nullptr) return passed;
-    // The interpreter meets any ordinary exception again, at its own line.
-    if (PyErr_ExceptionMatches(PyExc_Exception) == 0) throw PythonError{};
-    PyErr_Clear();
-    return passed;
-  }
+  using RegisterFile::RegisterFile;
 
   template <class Inputs>
   void gather(Inputs& inputs) const {
@@ -60,9 +19,9 @@ class Run {
   }
 
   bool run_schedule() {
-    Scratch<const Tensor*, 8> inputs(region_.inputs.size());
+    SmallArray<const Tensor*, 8> inputs(region_.inputs.size());
     gather(inputs);
-    Scratch<schedule::ScalarValue, 4> scalars(region_.scalars.size());
+    SmallArray<schedule::ScalarValue, 4> scalars(region_.scalars.size());
     for (std::size_t i = 0; i < region_.scalars.size(); ++i) {
       PyObject* number = registers[region_.scalars[i]];
       if (PyFloat_CheckExact(number)) {
@@ -73,21 +32,13 @@ class Run {
       scalars[i].integer = PyLong_AsLongLongAndOverflow(number, &overflow);
       if (overflow != 0) return false;
     }
-    Scratch<Tensor, 4> outputs(region_.outputs.size());
-    if (!region_.replay->run(inputs.span(), scalars.span(), outputs.span())) return false;
+    SmallArray<Tensor, 4> outputs(region_.outputs.size());
+    if (!region_.replay->run(inputs, scalars, outputs)) return false;
     for (std::size_t i = 0; i < region_.outputs.size(); ++i) {
       values_[region_.outputs[i]] = bridge::wrap(std::move(outputs[i])).release();
     }
     return true;
   }
-
-  Registers registers{};
-
- private:
-  const Region& region_;
-  Scratch<PyObject*, 32> values_;
-  std::size_t entry_size_;
-  std::vector<Ref> displaced_;
 };
 
 std::string show(PyObject* object) {
@@ -129,8 +80,17 @@ std::string describe(const Action& guard, const Origin& origin, const Registers&
 
 }  // namespace
 
+std::size_t RegisterFile::check_guards() const {
+  const std::size_t passed = perform(region_.prelude, registers);
+  if (passed == region_.prelude.size() || PyErr_Occurred() == nullptr) return passed;
+  // The interpreter meets any ordinary exception again, at its own line.
+  if (PyErr_ExceptionMatches(PyExc_Exception) == 0) throw PythonError{};
+  PyErr_Clear();
+  return passed;
+}
+
 bool Region::run(std::span<PyObject* const> entry, Ref& result, std::vector<Value>& slots) const {
-  if (depth > 1 && depth >= recursion_remaining()) return false;
+  if ((depth > 1 && depth >= recursion_remaining()) || (fragment && !replay)) return false;
   Run run(*this, entry);
   if (run.check_guards() < prelude.size() || (replay && !run.run_schedule())) return false;
   if (!epilogue.empty() && perform(epilogue, run.registers) < epilogue.size()) throw PythonError{};
@@ -147,10 +107,12 @@ Miss Region::diagnose(std::span<PyObject* const> entry) const {
   const Run run(*this, entry);
   const std::size_t passed = run.check_guards();
   if (passed < prelude.size()) return {passed, describe(prelude[passed], origins[passed], run.registers)};
-  if (!replay) return {passed, "the recursion limit is near"};
-  Scratch<const Tensor*, 8> tensors(inputs.size());
+  if (!replay)
+    return {passed, fragment ? "a loop that could not be linked writes to an array that a gradient follows"
+                             : "the recursion limit is near"};
+  SmallArray<const Tensor*, 8> tensors(inputs.size());
   run.gather(tensors);
-  return {passed, replay->explain_refusal(tensors.span())};
+  return {passed, replay->explain_refusal(tensors)};
 }
 
 }  // namespace rp::capture

@@ -1,6 +1,7 @@
 // A stretch of a call that was recorded once and can be replayed as one transaction.
 #pragma once
 
+#include <algorithm>
 #include <memory>
 #include <optional>
 #include <span>
@@ -10,6 +11,7 @@
 #include "capture/machine/frame.h"
 #include "capture/reason.h"
 #include "capture/region/action.h"
+#include "core/small_array.h"
 #include "schedule/recording.h"
 
 namespace rp::capture {
@@ -41,6 +43,8 @@ struct Region {
   std::vector<Origin> origins;
 
   std::unique_ptr<schedule::Replay> replay;  // Null if it touches no tensor.
+  // In a closed loop, the same for the linker. If there is no replay, the region can run only as part of a flow.
+  std::unique_ptr<schedule::Fragment> fragment;
   std::vector<Register> inputs;
   std::vector<Register> scalars;
   std::vector<Register> outputs;
@@ -54,15 +58,44 @@ struct Region {
   Location start;
   Location end;
   std::size_t effect_count = 0;
+  bool in_loop = false;  // It starts inside a closed loop.
 
-  // Estimated nanoseconds that a replay takes, less those that CPython would take.
-  std::int64_t loss = 0;
+  std::int64_t plain_cost = 0;  // Estimated nanoseconds that CPython would take.
+  std::int64_t loss = 0;        // Those that a replay takes, less these.
 
   // Fills `result`, or `slots` if it continues. Returns false, having changed nothing, if it does not apply.
   bool run(std::span<PyObject* const> entry, Ref& result, std::vector<Value>& slots) const;
 
   // Runs only the guards, on a state that `run` refused.
   Miss diagnose(std::span<PyObject* const> entry) const;
+};
+
+// The registers of one run of a region. Those of the entry are borrowed.
+class RegisterFile {
+ public:
+  RegisterFile(const Region& region, std::span<PyObject* const> entry)
+      : region_(region), values_(region.register_count), entry_size_(entry.size()) {
+    std::fill(std::copy(entry.begin(), entry.end(), values_.begin()), values_.end(), nullptr);
+    registers = {values_.data(), region.constants.data(), region.operands.data(), &displaced_};
+  }
+  RegisterFile(const RegisterFile&) = delete;
+  RegisterFile& operator=(const RegisterFile&) = delete;
+  ~RegisterFile() {
+    for (PyObject* value : std::span(values_).subspan(entry_size_)) Py_XDECREF(value);
+  }
+
+  // Runs the prelude, and returns how many of its actions succeeded.
+  std::size_t check_guards() const;
+
+  Registers registers{};
+
+ protected:
+  const Region& region_;
+  SmallArray<PyObject*, 32> values_;
+
+ private:
+  std::size_t entry_size_;
+  std::vector<Ref> displaced_;
 };
 
 }  // namespace rp::capture

@@ -1,0 +1,104 @@
+#include "capture/record/closing.h"
+
+#include <algorithm>
+#include <optional>
+
+#include "capture/helpers.h"
+#include "capture/record/recorder.h"
+
+namespace rp::capture {
+namespace {
+
+// The first trip also makes the guards that the others share, so the second is the one to judge by.
+constexpr int judged_trip = 2;
+constexpr std::int64_t fewest_trips_left = 8;
+constexpr std::int64_t trips_of_unknown_loop = 32;  // After so many, it is expected to go on for as long again.
+
+// A loop is unrolled if it adds no more nodes than this. Under a tape, unrolling also fuses the backward pass.
+constexpr double unrolled_nodes = 2000;
+constexpr double unrolled_nodes_under_tape = 12'000;
+
+struct Forecast {
+  std::optional<std::int64_t> trips_left;
+  bool has_changing_bound = false;
+};
+
+// Nothing for a loop over a container of objects.
+std::optional<Forecast> forecast(Stack& stack) {
+  static PyObject* const forecast_cursor = helper("forecast");
+  const Instruction& head = stack.frame().instruction();
+  if (head.op != Op::Next) return Forecast{};
+  const schedule::Recording::Pause pause;
+  const Ref found = invoke(forecast_cursor, stack.top(head.a).object);
+  if (found.get() == Py_None) return std::nullopt;
+  Forecast result;
+  if (PyObject* left = items_of(found)[0]; left != Py_None) result.trips_left = PyNumber_AsSsize_t(left, nullptr);
+  for (PyObject* bound : items_of(found).subspan(1)) {
+    result.has_changing_bound = result.has_changing_bound || stack.recorder->ledger.is_changing(bound);
+  }
+  return result;
+}
+
+// In nodes, or in what takes as long to record.
+double size_between(const Bulk& before, const Bulk& after, bool under_tape) {
+  constexpr double actions_per_node = 2;
+  constexpr double instructions_per_node = 100;
+  constexpr double nanoseconds_per_node = 1000;
+  const auto grown = [&](std::int64_t Bulk::*part) { return static_cast<double>(after.*part - before.*part); };
+  return grown(&Bulk::nodes) + grown(&Bulk::actions) / actions_per_node +
+         grown(&Bulk::instructions) / instructions_per_node +
+         (under_tape ? 0 : grown(&Bulk::nanoseconds) / nanoseconds_per_node);
+}
+
+std::vector<std::uint64_t> loops_around(const Frames& frames) {
+  std::vector<std::uint64_t> heads;
+  for (const Frame& frame : frames) {
+    for (const auto [head, last] : frame.code->loops) {
+      if (frame.pc >= head && frame.pc <= last) heads.push_back(frame.site_at(head));
+    }
+  }
+  return heads;
+}
+
+}  // namespace
+
+LoopWatch::LoopWatch(const Frames& frames, Experience& experience, bool follows_step) : experience_(experience) {
+  if (!follows_step) around_start_ = loops_around(frames);
+}
+
+bool LoopWatch::closes(Stack& stack, bool comes_round, const Bulk& bulk) {
+  const std::uint64_t site = stack.frame().site();
+  if (comes_round && stack.recorder->is_full()) experience_.loops[site] = Loop::Closed;
+  if (const auto known = experience_.loops.find(site); known != experience_.loops.end())
+    return known->second != Loop::Unrolled;
+  const auto close = [&](Loop why) { return experience_.loops.emplace(site, why).second; };
+  if (!comes_round) {
+    entered_[site] = {0, bulk};
+    return false;
+  }
+  if (!entered_.contains(site) && std::ranges::count(around_start_, site) > 0)
+    return close(Loop::Closed);  // Regions end inside it anyway.
+  Progress& progress = entered_.try_emplace(site, Progress{0, bulk}).first->second;
+  const Bulk before = std::exchange(progress.at_last_trip, bulk);
+  const int trips = ++progress.trips;
+  if (trips > judged_trip && trips % trips_of_unknown_loop != 0) return false;
+  if (stack.frame().code->author > Author::Standard) return false;
+  const std::optional<Forecast> ahead = forecast(stack);
+  if (!ahead) return false;
+  if (ahead->has_changing_bound) return close(Loop::Closed);
+  if (trips < judged_trip) return false;
+  const bool is_while = stack.frame().instruction().op != Op::Next;
+  if (is_while && bulk.branches > before.branches) return close(Loop::Closed);
+  const std::int64_t left = ahead->trips_left.value_or(trips >= trips_of_unknown_loop ? trips : 0);
+  const bool under_tape = stack.recorder->ledger.in_transform;
+  const double size = size_between(before, bulk, under_tape) * static_cast<double>(left);
+  if (left < fewest_trips_left || size <= (under_tape ? unrolled_nodes_under_tape : unrolled_nodes)) return false;
+  return close(size < Recorder::max_size ? Loop::Long : Loop::Closed);
+}
+
+bool is_in_closed_loop(const Frames& frames, const Experience& experience) {
+  return !experience.loops.empty() &&
+         std::ranges::any_of(loops_around(frames), [&](std::uint64_t head) { return experience.is_closed(head); });
+}
+
+}  // namespace rp::capture

@@ -1,0 +1,45 @@
+// Decides, as a region is recorded, which loops to unroll into it and which to close.
+#pragma once
+
+#include <cstdint>
+#include <unordered_map>
+#include <vector>
+
+#include "capture/machine/stack.h"
+#include "capture/record/experience.h"
+
+namespace rp::capture {
+
+// How much a recording holds.
+struct Bulk {
+  std::int64_t nodes = 0;
+  std::int64_t actions = 0;
+  std::int64_t instructions = 0;
+  std::int64_t branches = 0;
+  std::int64_t nanoseconds = 0;  // An estimate for its array operations.
+};
+
+// Regions end at the head of a closed loop, so each iteration is replayed or linked, and none is recorded again.
+class LoopWatch {
+ public:
+  // `follows_step` is true if the region starts after an instruction that runs for real.
+  LoopWatch(const Frames& frames, Experience& experience, bool follows_step);
+
+  // Call it in front of an instruction that heads a loop. Returns true if that loop is closed.
+  bool closes(Stack& stack, bool comes_round, const Bulk& bulk);
+
+ private:
+  struct Progress {
+    int trips = 0;
+    Bulk at_last_trip;
+  };
+
+  Experience& experience_;
+  std::vector<std::uint64_t> around_start_;  // The loops that it starts inside, if it does not follow a step.
+  std::unordered_map<std::uint64_t, Progress> entered_;  // By site.
+};
+
+// True if any frame stands inside a closed loop.
+bool is_in_closed_loop(const Frames& frames, const Experience& experience);
+
+}  // namespace rp::capture

@@ -7,13 +7,23 @@
 
 #include <hwy/detect_targets.h>
 
+namespace rp::cpu {
+
+// Whether the precompiled loops are those for AVX2.
+inline bool has_avx2() {
+#if HWY_TARGETS & HWY_AVX2
+  return __builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma") && __builtin_cpu_supports("bmi2");
+#else
+  return false;
+#endif
+}
+
+}  // namespace rp::cpu
+
 // The best target's version of a function. Highway's own dispatch would link its library, which times the clock for
 // milliseconds when it is loaded.
 #if HWY_TARGETS & HWY_AVX2
-#define REPRISE_FOR_THIS_CPU(function)                                                               \
-  (__builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma") && __builtin_cpu_supports("bmi2") \
-       ? N_AVX2::function                                                                            \
-       : HWY_STATIC_DISPATCH(function))
+#define REPRISE_FOR_THIS_CPU(function) (has_avx2() ? N_AVX2::function : HWY_STATIC_DISPATCH(function))
 #else
 #define REPRISE_FOR_THIS_CPU(function) HWY_STATIC_DISPATCH(function)
 #endif

@@ -66,9 +66,9 @@ void run_tile(const TileProgram& program, std::byte* const* slots, const Tile& t
     };
     if (instruction.form <= Form::RowValues) [[likely]] {
       instruction.loop(at(0), at(1), at(2), at(3), instruction.form == Form::Whole ? count : tile.rows);
-    } else if (instruction.form == Form::Native) {
+    } else if (instruction.form <= Form::NativeRowValues) {
       const auto chain = std::bit_cast<ChainFunction>(program.native_code.get() + instruction.detail);
-      chain(slots, tile.rows, tile.columns);
+      chain(slots, tile.rows, instruction.form == Form::Native ? tile.columns : 1);
     } else {
       run_detailed(instruction, program.details[instruction.detail], {at(0), at(1), at(2), at(3)}, tile);
     }

@@ -36,6 +36,7 @@ struct Instruction {
     Whole,        // `loop`, once over the tile.
     RowValues,    // `loop`, once over values that there is one of per row.
     Native,       // The ChainFunction at offset `detail` in the program's native code.
+    NativeRowValues,  // The same, over values that there is one of per row.
     EachRow,      // `loop`, once per row.
     Move,         // `move`, over the tile.
     MoveRows,     // `move`, over values that there is one of per row.

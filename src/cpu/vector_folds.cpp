@@ -14,11 +14,12 @@
 #include <hwy/foreach_target.h>
 #include <hwy/highway.h>
 
+#include "cpu/vector_parts-inl.h"
+
 HWY_BEFORE_NAMESPACE();
 namespace rp::cpu::HWY_NAMESPACE {
 #if HWY_NATIVE_FMA
 namespace {
-namespace hn = hwy::HWY_NAMESPACE;
 
 template <Kernel kernel, class T>
 struct VectorFold {
@@ -33,34 +34,57 @@ struct VectorFold {
     const auto keep = kernel == Kernel::Max ? hn::Gt(total, x) : hn::Lt(total, x);
     return hn::IfThenElse(hn::Or(keep, hn::IsNaN(total)), total, x);
   }
-  static HWY_INLINE T across_lanes(V totals) {
-    if constexpr (kernel == Kernel::Sum) return hn::GetLane(hn::SumOfLanes(D(), start(totals)));
-    if (!hn::AllFalse(D(), hn::IsNaN(totals))) return std::numeric_limits<T>::quiet_NaN();
-    return hn::GetLane(kernel == Kernel::Max ? hn::MaxOfLanes(D(), totals) : hn::MinOfLanes(D(), totals));
+
+  // Successive vectors go to four totals in turn. Native code adds in the same order.
+  static HWY_INLINE T sum_along(const T* row, std::int64_t length) {
+    V first = hn::Zero(D());
+    V second = first;
+    V third = first;
+    V fourth = first;
+    for (; length >= 4 * lanes; length -= 4 * lanes, row += 4 * lanes) {
+      first = hn::Add(first, load(row));
+      second = hn::Add(second, load(row + lanes));
+      third = hn::Add(third, load(row + 2 * lanes));
+      fourth = hn::Add(fourth, load(row + 3 * lanes));
+    }
+    const auto part = [&](std::int64_t start) HWY_ATTR {
+      return length >= start + lanes ? load(row + start) : load_first(D(), row + start, length - start);
+    };
+    if (length > 0) first = hn::Add(first, part(0));
+    if (length > lanes) second = hn::Add(second, part(lanes));
+    if (length > 2 * lanes) third = hn::Add(third, part(2 * lanes));
+    if (length > 3 * lanes) fourth = hn::Add(fourth, part(3 * lanes));
+    return across_lanes(D(), hn::Add(hn::Add(first, third), hn::Add(second, fourth)),
+                        [](auto a, auto b) HWY_ATTR { return hn::Add(a, b); });
+  }
+
+  // Each lane meets its elements in order, as in native code, since the order decides the sign of a zero.
+  static HWY_INLINE T extreme_along(const T* row, std::int64_t length) {
+    const auto join = [](auto a, auto b) HWY_ATTR { return kernel == Kernel::Max ? hn::Max(a, b) : hn::Min(a, b); };
+    constexpr T infinity = std::numeric_limits<T>::infinity();
+    const V identity = hn::Set(D(), kernel == Kernel::Max ? -infinity : infinity);
+    V total = identity;
+    auto has_nan = hn::FirstN(D(), 0);
+    for (; length >= 4 * lanes; length -= 4 * lanes, row += 4 * lanes) {
+      const V first = load(row);
+      const V second = load(row + lanes);
+      const V third = load(row + 2 * lanes);
+      const V fourth = load(row + 3 * lanes);
+      total = join(total, join(join(first, second), join(third, fourth)));
+      has_nan = hn::Or(
+          has_nan, hn::Or(hn::Or(hn::IsNaN(first), hn::IsNaN(second)), hn::Or(hn::IsNaN(third), hn::IsNaN(fourth))));
+    }
+    for (; length > 0; length -= lanes, row += lanes) {
+      const V x = length >= lanes ? load(row)
+                                  : hn::IfThenElse(hn::FirstN(D(), length), load_first(D(), row, length), identity);
+      total = join(total, x);
+      has_nan = hn::Or(has_nan, hn::IsNaN(x));
+    }
+    return hn::AllFalse(D(), has_nan) ? across_lanes(D(), total, join) : std::numeric_limits<T>::quiet_NaN();
   }
 
   static HWY_INLINE T along(const T* row, std::int64_t length) {
-    V total = load(row);
-    std::int64_t index = lanes;
-    if (length >= 4 * lanes) {
-      V second = load(row + lanes);
-      V third = load(row + 2 * lanes);
-      V fourth = load(row + 3 * lanes);
-      for (index = 4 * lanes; index + 4 * lanes <= length; index += 4 * lanes) {
-        total = step(total, load(row + index));
-        second = step(second, load(row + index + lanes));
-        third = step(third, load(row + index + 2 * lanes));
-        fourth = step(fourth, load(row + index + 3 * lanes));
-      }
-      total = step(step(total, second), step(third, fourth));
-    }
-    for (; index + lanes <= length; index += lanes) total = step(total, load(row + index));
-    if (index < length) {  // The last vector overlaps the one before, which only a sum minds.
-      const V last = load(row + length - lanes);
-      const auto seen = hn::FirstN(D(), static_cast<std::size_t>(lanes - (length - index)));
-      total = step(total, kernel == Kernel::Sum ? hn::IfThenZeroElse(seen, last) : last);
-    }
-    return across_lanes(total);
+    return kernel == Kernel::Sum ? sum_along(row, length) : extreme_along(row, length);
   }
 
   static T along_by_halves(const T* row, std::int64_t length) {

@@ -15,6 +15,7 @@
 #include <hwy/highway.h>
 
 #include "cpu/vector_math-inl.h"
+#include "cpu/vector_parts-inl.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace rp::cpu::HWY_NAMESPACE {
@@ -55,18 +56,31 @@ struct Function {
     const std::int64_t whole = count - rest;
     whole_vectors(as<T>(out), as<T>(a), whole);
     if (rest == 0) return;
-    V last = hn::Set(D(), as<T>(a)[count - 1]);
-    for (std::int64_t lane = rest - 1; lane > 0; --lane) {
-      last = hn::IfThenElse(hn::FirstN(D(), lane), hn::Set(D(), as<T>(a)[whole + lane - 1]), last);
-    }
     std::array<T, lanes> padded;
-    hn::StoreU(last, D(), padded.data());
+    const V last = load_first(D(), as<T>(a) + whole, rest);
+    hn::StoreU(hn::IfThenElse(hn::FirstN(D(), rest), last, hn::Set(D(), 1)), D(), padded.data());
     whole_vectors(padded.data(), padded.data(), lanes);
-    for (std::int64_t lane = 0; lane < lanes; ++lane) {
-      if (lane < rest) as<T>(out)[whole + lane] = padded[lane];
-    }
+    store_first(D(), hn::LoadU(D(), padded.data()), as<T>(out) + whole, rest);
   }
 };
+
+template <class T, const Formula& formula>
+void formula_loop(std::byte* out, const std::byte* a, const std::byte* b, const std::byte* c, std::int64_t count) {
+  constexpr hn::ScalableTag<T> tag;
+  constexpr int copies = 4;
+  constexpr auto lanes = static_cast<std::int64_t>(hn::MaxLanes(tag));
+  for (; count >= copies * lanes; count -= copies * lanes) {
+    hn::Vec<decltype(tag)> x[copies];  // NOLINT(modernize-avoid-c-arrays): std::array drops a vector's attributes.
+#pragma GCC unroll 4
+    for (int copy = 0; copy < copies; ++copy) x[copy] = hn::LoadU(tag, as<T>(a) + copy * lanes);
+    Evaluation<T, formula, copies>::in_place(x);
+#pragma GCC unroll 4
+    for (int copy = 0; copy < copies; ++copy) hn::StoreU(x[copy], tag, as<T>(out) + copy * lanes);
+    a += copies * lanes * size_of<T>;
+    out += copies * lanes * size_of<T>;
+  }
+  if (count > 0) Function<T, VectorMath<T>::template evaluate<formula>>::loop(out, a, b, c, count);
+}
 
 template <class T>
 struct Powers {
@@ -107,8 +121,8 @@ void add_functions_for(LoopTable& table) {
   using M = VectorMath<T>;
   constexpr Repeats second_repeats = 2;
   const auto add = [&](Kernel kernel, Loop loop) { table.loops(kernel, dtype_of<T>) = {loop}; };
-  add(Kernel::Exp, Function<T, M::exp>::loop);
-  add(Kernel::Expm1, Function<T, M::expm1>::loop);
+  add(Kernel::Exp, formula_loop<T, exp_formula<T>>);
+  add(Kernel::Expm1, formula_loop<T, expm1_formula<T>>);
   add(Kernel::Log, Function<T, M::log, M::is_positive_normal, std::log>::loop);
   add(Kernel::Log1p, Function<T, M::log1p, M::is_finite_above_minus_one, std::log1p>::loop);
   add(Kernel::Sin, Function<T, M::sin, M::is_reducible, std::sin>::loop);
@@ -117,7 +131,7 @@ void add_functions_for(LoopTable& table) {
   add(Kernel::Atan, Function<T, M::atan>::loop);
   add(Kernel::Sinh, Function<T, M::sinh, M::is_far_from_overflow, std::sinh>::loop);
   add(Kernel::Cosh, Function<T, M::cosh, M::is_far_from_overflow, std::cosh>::loop);
-  add(Kernel::Tanh, Function<T, M::tanh>::loop);
+  add(Kernel::Tanh, formula_loop<T, tanh_formula<T>>);
   add(Kernel::Erf, Function<T, M::erf>::loop);
   table.loops(Kernel::Power, dtype_of<T>)[second_repeats] = Powers<T>::loop;
 }

@@ -10,15 +10,75 @@
 
 #include <hwy/highway.h>
 
+#include <algorithm>
 #include <cstddef>
+#include <cstdint>
 #include <limits>
 #include <numbers>
 
 #include "cpu/coefficients.h"
+#include "cpu/formula.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace rp::cpu::HWY_NAMESPACE {
 namespace hn = hwy::HWY_NAMESPACE;
+
+// NOLINTBEGIN(modernize-avoid-c-arrays): std::array drops a vector's attributes.
+
+// Works out a formula of one input for `count` vectors in turns, so that their latencies overlap.
+template <class T, const Formula& formula, int count>
+struct Evaluation {
+  using D = hn::ScalableTag<T>;
+  using V = hn::Vec<D>;
+  using BitsTag = hn::RebindToUnsigned<D>;
+
+  template <VectorOp op, std::uint64_t number>
+  static HWY_INLINE V compute(V a, V b, V c) {
+    using enum VectorOp;
+    constexpr BitsTag bits;
+    if constexpr (op == Constant) return hn::BitCast(D(), hn::Set(bits, number));
+    if constexpr (op == ShiftLeft) return hn::BitCast(D(), hn::ShiftLeft<number>(hn::BitCast(bits, a)));
+    if constexpr (op == ShiftRight) return hn::BitCast(D(), hn::ShiftRight<number>(hn::BitCast(bits, a)));
+    if constexpr (op == SubtractBits) return hn::BitCast(D(), hn::Sub(hn::BitCast(bits, a), hn::BitCast(bits, b)));
+    if constexpr (op == Add) return hn::Add(a, b);
+    if constexpr (op == Subtract) return hn::Sub(a, b);
+    if constexpr (op == Multiply) return hn::Mul(a, b);
+    if constexpr (op == Divide) return hn::Div(a, b);
+    if constexpr (op == And) return hn::And(a, b);
+    if constexpr (op == AndNot) return hn::AndNot(a, b);
+    if constexpr (op == Or) return hn::Or(a, b);
+    if constexpr (op == Less) return hn::VecFromMask(D(), hn::Lt(a, b));
+    if constexpr (op == Lesser) return HWY_ARCH_X86 ? hn::Min(a, b) : hn::IfThenElse(hn::Lt(a, b), a, b);
+    if constexpr (op == Greater) return HWY_ARCH_X86 ? hn::Max(a, b) : hn::IfThenElse(hn::Gt(a, b), a, b);
+    if constexpr (op == MulAdd) return hn::MulAdd(a, b, c);
+    if constexpr (op == NegMulAdd) return hn::NegMulAdd(a, b, c);
+    if constexpr (op == Select) return hn::IfThenElse(hn::MaskFromVec(a), b, c);
+  }
+
+  template <int index>
+  static HWY_INLINE void from(V (&terms)[formula.size][count]) {
+    constexpr Formula::Term term = formula.terms[index];
+    constexpr int a = std::max(term.inputs[0], 0);
+    constexpr int b = std::max(term.inputs[1], 0);
+    constexpr int c = std::max(term.inputs[2], 0);
+#pragma GCC unroll 4
+    for (int copy = 0; copy < count; ++copy) {
+      terms[index][copy] = compute<term.op, term.number>(terms[a][copy], terms[b][copy], terms[c][copy]);
+    }
+    if constexpr (index + 1 < formula.size) from<index + 1>(terms);
+  }
+
+  static HWY_INLINE void in_place(V* x) {
+    V terms[formula.size][count];
+#pragma GCC unroll 4
+    for (int copy = 0; copy < count; ++copy) terms[0][copy] = x[copy];
+    from<1>(terms);
+#pragma GCC unroll 4
+    for (int copy = 0; copy < count; ++copy) x[copy] = terms[formula.size - 1][copy];
+  }
+};
+
+// NOLINTEND(modernize-avoid-c-arrays)
 
 template <class T>
 struct VectorMath {
@@ -29,25 +89,18 @@ struct VectorMath {
   using Mask = hn::Mask<D>;
   using Fit = Coefficients<T>;
 
-  static constexpr bool single = sizeof(T) == 4;
-  static constexpr int mantissa_bits = std::numeric_limits<T>::digits - 1;
-  static constexpr int exponent_bias = std::numeric_limits<T>::max_exponent - 1;
-  static constexpr T ln2_high = std::numbers::ln2_v<T>;
-  static constexpr T ln2_low = single ? -0x1.05c61p-29 : 0x1.abc9e3b39803fp-56;
-  static constexpr T overflow_bound = single ? 89 : 710;
-  // Adding this rounds to a whole number and leaves it in the low bits.
-  static constexpr T rounder = single ? 0x1.8p23 : 0x1.8p52;
+  using Format = FloatFormat<T>;
+  static constexpr bool single = Format::single;
+  static constexpr int mantissa_bits = Format::mantissa_bits;
+  static constexpr T rounder = Format::rounder;
 
   static HWY_INLINE V all(T value) { return hn::Set(D(), value); }
   static HWY_INLINE Integers bits(V x) { return hn::BitCast(IntegerTag(), x); }
   static HWY_INLINE V from_bits(Integers x) { return hn::BitCast(D(), x); }
 
-  // Both keep a NaN in `x`.
+  // It keeps a NaN in `x`.
   static HWY_INLINE V at_most(V x, T bound) {
     return HWY_ARCH_X86 ? hn::Min(all(bound), x) : hn::IfThenElse(hn::Gt(x, all(bound)), all(bound), x);
-  }
-  static HWY_INLINE V at_least(V x, T bound) {
-    return HWY_ARCH_X86 ? hn::Max(all(bound), x) : hn::IfThenElse(hn::Lt(x, all(bound)), all(bound), x);
   }
 
   // The polynomial with these coefficients. Even and odd terms form two chains, which halves the latency.
@@ -66,46 +119,13 @@ struct VectorMath {
     }
   }
 
-  // e^x = 2^n * (1 + fraction). The low bits of `exponent` hold n plus a bias of the caller's choice.
-  struct Exponential {
-    Integers exponent;
-    V fraction;
-  };
-  template <bool precise = true>  // Otherwise the error grows with n.
-  static HWY_INLINE Exponential split_exponential(V x, int bias) {
-    const V shifted = hn::MulAdd(x, all(std::numbers::log2e_v<T>), all(rounder + bias));
-    const V n = hn::Sub(shifted, all(rounder + bias));
-    V rest = hn::NegMulAdd(n, all(ln2_high), x);
-    if constexpr (precise) rest = hn::NegMulAdd(n, all(ln2_low), rest);
-    return {bits(shifted), hn::MulAdd(hn::Mul(rest, rest), polynomial<Fit::expm1>(rest), rest)};
+  template <const Formula& formula>
+  static HWY_INLINE V evaluate(V x) {
+    Evaluation<T, formula, 1>::in_place(&x);
+    return x;
   }
-  static HWY_INLINE V with_exponent(Integers biased) { return from_bits(hn::ShiftLeft<mantissa_bits>(biased)); }
-
-  static HWY_INLINE V exp(V x) {
-    // Two factors, since 2^n itself may be out of range.
-    const auto [exponent, fraction] =
-        split_exponential(at_least(at_most(x, overflow_bound), single ? -104 : -746), 2 * exponent_bias);
-    const Integers half =
-        hn::BitCast(IntegerTag(), hn::ShiftRight<1>(hn::BitCast(hn::RebindToUnsigned<D>(), exponent)));
-    const V factor = with_exponent(half);
-    return hn::Mul(hn::MulAdd(fraction, factor, factor), with_exponent(hn::Sub(exponent, half)));
-  }
-
-  static HWY_INLINE V expm1(V x) {
-    const auto [exponent, fraction] = split_exponential(at_least(at_most(x, overflow_bound), -50), exponent_bias - 1);
-    const V half_scale = with_exponent(exponent);
-    const V half = hn::MulAdd(half_scale, fraction, hn::Sub(half_scale, all(0.5)));
-    return hn::IfThenElse(hn::Lt(hn::Abs(x), all(0x1p-60)), x, hn::Add(half, half));
-  }
-
-  // With g = e^(2x) - 1, it is g / (g + 2), which hardly depends on g when that is large.
-  static HWY_INLINE V tanh(V x) {
-    const V size = at_most(hn::Abs(x), 20);
-    const auto [exponent, fraction] = split_exponential<false>(hn::Add(size, size), exponent_bias);
-    const V scale = with_exponent(exponent);
-    const V grown = hn::MulAdd(scale, fraction, hn::Sub(scale, all(1)));
-    return hn::CopySignToAbs(hn::Div(grown, hn::Add(grown, all(2))), x);
-  }
+  static HWY_INLINE V exp(V x) { return evaluate<exp_formula<T>>(x); }
+  static HWY_INLINE V expm1(V x) { return evaluate<expm1_formula<T>>(x); }
 
   static HWY_INLINE Mask is_positive_normal(V x) {
     return hn::And(hn::Ge(x, all(std::numeric_limits<T>::min())), hn::Le(x, all(std::numeric_limits<T>::max())));
@@ -119,8 +139,8 @@ struct VectorMath {
     const V s = hn::Div(f, hn::Add(f, all(2)));
     const V square = hn::Mul(s, s);
     const V shortfall = hn::NegMulAdd(square, polynomial<Fit::log>(square), f);
-    const V small = hn::NegMulAdd(s, shortfall, hn::MulAdd(exponent, all(ln2_low), extra));
-    return hn::MulAdd(exponent, all(ln2_high), hn::Add(f, small));
+    const V small = hn::NegMulAdd(s, shortfall, hn::MulAdd(exponent, all(Format::ln2_low), extra));
+    return hn::MulAdd(exponent, all(Format::ln2_high), hn::Add(f, small));
   }
 
   // Where `is_positive_normal`.
@@ -133,7 +153,7 @@ struct VectorMath {
     return hn::IfThenElse(hn::Eq(sum, all(1)), x, log_of_normal(sum, hn::Div(lost, sum)));
   }
 
-  static HWY_INLINE Mask is_far_from_overflow(V x) { return hn::Lt(hn::Abs(x), all(overflow_bound - 2)); }
+  static HWY_INLINE Mask is_far_from_overflow(V x) { return hn::Lt(hn::Abs(x), all(Format::overflow_bound - 2)); }
   static HWY_INLINE V sinh(V x) {
     const V grown = expm1(hn::Abs(x));
     return hn::CopySignToAbs(hn::Mul(all(0.5), hn::Add(grown, hn::Div(grown, hn::Add(grown, all(1))))), x);

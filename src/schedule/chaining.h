@@ -1,4 +1,4 @@
-// Replaces runs of a tile program's instructions by native code.
+// Replaces runs of a tile program's instructions with native code.
 #pragma once
 
 #include "cpu/native_code.h"
@@ -7,7 +7,8 @@
 
 namespace rp::schedule {
 
-// `program` was assembled from `code`. It cannot run until its `native_code` is set to what the writer finishes with.
+// In both, `program` was assembled from `code`.
 void chain_instructions(const TileCode& code, cpu::TileProgram& program, cpu::NativeCodeWriter& writer);
+bool is_one_chain(const TileCode& code, const cpu::TileProgram& program);
 
 }  // namespace rp::schedule

@@ -19,6 +19,7 @@
 #include <thread>
 
 #include "core/fail.h"
+#include "core/placement.h"
 #include "reprise/threads.h"
 
 namespace rp {
@@ -79,6 +80,7 @@ class Pool {
   // Never waits for a worker to wake: the caller takes whatever tasks no one else has.
   void run_and_release(int threads, std::int64_t count, TaskFunction function, const void* context) {
     threads = start_workers(threads);
+    caller_cpu_.store(present_cpu(), std::memory_order_relaxed);
     job_ = {function, context, threads};
     for (int thread = 0; thread < threads; ++thread) {
       shares_[thread].next.store(count * thread / threads, std::memory_order_relaxed);
@@ -105,6 +107,8 @@ class Pool {
     std::atomic<bool> asleep;
     std::mutex mutex;
     std::condition_variable alarm;
+    pthread_t thread;
+    Detour detour;
   };
   struct Job {
     TaskFunction function;
@@ -121,7 +125,13 @@ class Pool {
     sigfillset(&all);
     pthread_sigmask(SIG_SETMASK, &all, &before);  // Workers inherit the mask, so signals go to the program's threads.
     try {
-      for (; started_ < wanted; ++started_) std::thread([this, thread = started_] { serve(thread); }).detach();
+      for (; started_ < wanted; ++started_) {
+        std::thread thread([this, number = started_] { serve(number); });
+        Worker& worker = workers_[started_];
+        worker.thread = thread.native_handle();
+        worker.detour.begin(worker.thread, present_cpu());
+        thread.detach();
+      }
     } catch (const std::system_error&) {
       wanted = started_;
     }
@@ -129,7 +139,8 @@ class Pool {
     return wanted;
   }
 
-  static void invite(Worker& worker) {
+  void invite(Worker& worker) const {
+    if (worker.asleep) worker.detour.begin(worker.thread, caller_cpu_.load(std::memory_order_relaxed));
     worker.invited = true;
     if (!worker.asleep.exchange(false)) return;
     { const std::lock_guard wait_until_it_is_waiting(worker.mutex); }
@@ -150,7 +161,13 @@ class Pool {
 
   [[noreturn]] void serve(int thread) {
     for (;;) {
-      await_invitation(workers_[thread]);
+      Worker& worker = workers_[thread];
+      await_invitation(worker);
+      worker.detour.end();
+      if (const int cpu = present_cpu(); cpu == caller_cpu_.load(std::memory_order_relaxed)) {
+        worker.detour.begin(pthread_self(), cpu);
+        worker.detour.end();
+      }
       std::uint32_t seen = attendance_.load();
       while ((seen & open) != 0 && !attendance_.compare_exchange_weak(seen, seen + 1)) {
       }
@@ -174,6 +191,7 @@ class Pool {
   int started_ = 1;
   // `open` while workers may join the job, plus the number who are in it. The job changes only while this is zero.
   alignas(cache_line) std::atomic<std::uint32_t> attendance_;
+  std::atomic<int> caller_cpu_;
   Job job_{};
   std::array<Share, max_threads> shares_{};
   std::array<Worker, max_threads> workers_;

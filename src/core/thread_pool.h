@@ -8,6 +8,11 @@ namespace rp {
 // Tasks are worth sharing once they add up to about this many nanoseconds; less never wakes a thread.
 inline constexpr std::int64_t min_shared_nanoseconds = 20'000;
 
+// Set on a thread that must not touch the pool.
+inline constinit thread_local bool works_alone = false;
+
+inline bool is_worth_sharing(std::int64_t nanoseconds) { return nanoseconds >= min_shared_nanoseconds && !works_alone; }
+
 using TaskFunction = void (*)(const void* context, std::int64_t task);
 void run_on_pool(std::int64_t count, TaskFunction function, const void* context);
 
@@ -16,7 +21,7 @@ void run_on_pool(std::int64_t count, TaskFunction function, const void* context)
 // use, by an enclosing call or by another thread, the caller does all the work.
 template <class Task>
 void parallel_for(std::int64_t count, std::int64_t estimated_nanoseconds, const Task& task) {
-  if (count < 2 || estimated_nanoseconds < min_shared_nanoseconds) {
+  if (count < 2 || !is_worth_sharing(estimated_nanoseconds)) {
     for (std::int64_t index = 0; index < count; ++index) task(index);
     return;
   }

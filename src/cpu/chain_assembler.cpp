@@ -339,7 +339,7 @@ class X86Assembler final : public ChainAssembler, X86Vectors {
 
   void load(const Ymm& to, int id) {
     if (states_[id].held_in != none) return vmovaps(to, Ymm(states_[id].held_in));
-    bytes_ < vector_bytes && is_streamed(id) ? load_part(to, stream_address(id), bytes_) : vmovups(to, home(id));
+    bytes_ < vector_bytes&& is_streamed(id) ? load_part(to, stream_address(id), bytes_) : vmovups(to, home(id));
   }
 
   Ymm fetch(int id) {

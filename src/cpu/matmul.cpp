@@ -66,6 +66,16 @@ Matrix last_two_axes(const Array& array) {
   return {array.data, stride(array.rank - 2), stride(array.rank - 1)};
 }
 
+bool is_better_transposed(const Product& product) {
+  return product.m > 1 && (product.n == 1 || product.c.row_stride == 1);
+}
+
+// A thin product waits for memory.
+std::int64_t estimate_nanoseconds(const Product& product, std::int64_t item) {
+  const auto [shorter, longer] = std::minmax(product.m, product.n);
+  return 10 + std::max<std::int64_t>(shorter, 4) * longer * product.k * item / 160;
+}
+
 // One of `parts` slices, cut across the longer side of c at multiples of the routines' block sizes.
 Product slice(Product product, std::int64_t part, std::int64_t parts, std::int64_t item) {
   const bool by_rows = product.m >= product.n;
@@ -86,6 +96,11 @@ void run_matmul(const Array& a, const Array& b, const Array& output) {
   const int rank = output.rank;
   Product product{output.shape[rank - 2], output.shape[rank - 1], a.shape[rank - 1],
                   last_two_axes(a),       last_two_axes(b),       last_two_axes(output)};
+  const std::int64_t item = item_size(output.dtype);
+  if (rank == 2 && !is_worth_sharing(estimate_nanoseconds(product, item))) {
+    if (is_better_transposed(product)) product = product.transposed();
+    return choose_routine(product, output.dtype)(product);
+  }
   Walk batches;
   for (int axis = rank - 3; axis >= 0; --axis) {
     if (output.shape[axis] == 1) continue;
@@ -102,16 +117,13 @@ void run_matmul(const Array& a, const Array& b, const Array& output) {
       batches.add({output.shape[axis], {byte_step(a, axis), byte_step(b, axis), byte_step(output, axis)}});
     }
   }
-  const bool transposed = product.m > 1 && (product.n == 1 || product.c.row_stride == 1);
+  const bool transposed = is_better_transposed(product);
   if (transposed) product = product.transposed();
   const Multiply multiply = choose_routine(product, output.dtype);
-  const std::int64_t item = item_size(output.dtype);
   const std::int64_t count = batches.count();
-  const std::int64_t nanoseconds =
-      count * (10 + std::max<std::int64_t>(product.m, 4) * product.n * product.k * item / 160);
-  if (count == 1 && nanoseconds < min_shared_nanoseconds) return multiply(product);
+  const std::int64_t nanoseconds = count * estimate_nanoseconds(product, item);
   std::int64_t parts = 1;
-  if (nanoseconds >= min_shared_nanoseconds) {
+  if (is_worth_sharing(nanoseconds)) {
     parts = std::min(divide_up(num_threads(), count), divide_up(std::max(product.m, product.n), 32));
   }
   const auto run_piece = [&](Product piece, std::int64_t batch) {

@@ -132,7 +132,7 @@ void run(const TileProgram& program, Bases bases, std::byte* scratch) {
     return;
   }
   const std::int64_t across = tiling.tasks_across();
-  const bool shared = program.nanoseconds >= min_shared_nanoseconds;
+  const bool shared = is_worth_sharing(program.nanoseconds);
   parallel_for(across * tiling.tasks_down(), program.nanoseconds, [&](std::int64_t task) {
     thread_local Workspace own;
     run_task(program, bases, shared ? own.reserve(program.scratch_bytes()) : scratch, task % across, task / across);

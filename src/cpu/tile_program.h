@@ -33,16 +33,16 @@ using ChainFunction = void (*)(std::byte* const* slots, std::int64_t rows, std::
 
 struct Instruction {
   enum class Form : std::uint8_t {
-    Whole,        // `loop`, once over the tile.
-    RowValues,    // `loop`, once over values that there is one of per row.
-    Native,       // The ChainFunction at offset `detail` in the program's native code.
+    Whole,            // `loop`, once over the tile.
+    RowValues,        // `loop`, once over values that there is one of per row.
+    Native,           // The ChainFunction at offset `detail` in the program's native code.
     NativeRowValues,  // The same, over values that there is one of per row.
-    EachRow,      // `loop`, once per row.
-    Move,         // `move`, over the tile.
-    MoveRows,     // `move`, over values that there is one of per row.
-    FoldRows,     // `fold`, of each row.
-    FoldColumns,  // `fold`, of each column, into the task's totals by way of operand 2.
-    FoldAll,      // `fold`, of the tile, into the task's total by way of operand 2.
+    EachRow,          // `loop`, once per row.
+    Move,             // `move`, over the tile.
+    MoveRows,         // `move`, over values that there is one of per row.
+    FoldRows,         // `fold`, of each row.
+    FoldColumns,      // `fold`, of each column, into the task's totals by way of operand 2.
+    FoldAll,          // `fold`, of the tile, into the task's total by way of operand 2.
   };
 
   Form form = Form::Whole;

@@ -75,8 +75,8 @@ struct VectorFold {
           has_nan, hn::Or(hn::Or(hn::IsNaN(first), hn::IsNaN(second)), hn::Or(hn::IsNaN(third), hn::IsNaN(fourth))));
     }
     for (; length > 0; length -= lanes, row += lanes) {
-      const V x = length >= lanes ? load(row)
-                                  : hn::IfThenElse(hn::FirstN(D(), length), load_first(D(), row, length), identity);
+      const V x =
+          length >= lanes ? load(row) : hn::IfThenElse(hn::FirstN(D(), length), load_first(D(), row, length), identity);
       total = join(total, x);
       has_nan = hn::Or(has_nan, hn::IsNaN(x));
     }

@@ -5,21 +5,22 @@
 #include <algorithm>
 #include <array>
 #include <cstring>
-#include <memory>
 
 #include "cpu/element_types.h"
 #include "cpu/matmul.h"
 #include "cpu/walk.h"
+#include "cpu/workspace.h"
 
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "cpu/vector_matmul.cpp"
 #include <hwy/foreach_target.h>
 #include <hwy/highway.h>
 
+#include "cpu/vector_parts-inl.h"
+
 HWY_BEFORE_NAMESPACE();
 namespace rp::cpu::HWY_NAMESPACE {
 namespace {
-namespace hn = hwy::HWY_NAMESPACE;
 
 // NOLINTBEGIN(modernize-avoid-c-arrays): std::array drops a vector's attributes.
 
@@ -27,16 +28,16 @@ constexpr int strip_rows = 6;
 constexpr std::int64_t max_depth = 384;                 // Of one pass along k: a strip of a stays in the first cache.
 constexpr std::int64_t packed_b_bytes = 256 * 1024;     // Stays in the second cache.
 constexpr std::int64_t packed_a_rows = 8 * strip_rows;  // Whole cache lines of a transposed a.
+constexpr std::int64_t min_prefetching_depth = 96;      // Enough work to hide a wait for memory behind.
+constexpr std::int64_t cache_way = 4096;                // Addresses this far apart compete for the first cache.
 
 struct alignas(64) Scratch {
   std::array<std::byte, packed_b_bytes> b;
   std::array<std::byte, packed_a_rows*(max_depth + 1) * sizeof(double)> a;
 };
+static_assert(sizeof(Scratch) <= kernel_scratch_bytes);
 
-Scratch& scratch() {
-  thread_local const std::unique_ptr<Scratch> memory = std::make_unique_for_overwrite<Scratch>();
-  return *memory;
-}
+Scratch& scratch() { return *as<Scratch>(kernel_scratch()); }
 
 template <class T>
 struct Products {
@@ -58,114 +59,103 @@ struct Products {
   static Strided typed(const Matrix& matrix) { return {as<T>(matrix.data), matrix.row_stride, matrix.column_stride}; }
 
   static HWY_INLINE V load(const T* data) { return hn::LoadU(D(), data); }
-  static HWY_INLINE void put(V value, T* data, bool accumulate) {
-    hn::StoreU(accumulate ? hn::Add(load(data), value) : value, D(), data);
-  }
 
-  // One strip of a by one panel of b, whose rows hold whole vectors.
-  struct Tile {
+  // One strip of a by successive panels of b, whose rows hold whole vectors.
+  struct Strip {
     Strided a;
     const T* b;
     std::int64_t b_stride;
+    std::int64_t panel_step;
     Strided c;
     std::int64_t depth;
     std::int64_t columns;
     bool accumulate;
   };
 
-  static HWY_NOINLINE void put_ragged(const Tile& tile, const T* values, int rows) {
-    for (int row = 0; row < rows; ++row) {
-      for (std::int64_t column = 0; column < tile.columns; ++column) {
-        T& target = *tile.c.from(row, column).data;
-        const T value = values[row * panel_columns + column];
-        target = tile.accumulate ? target + value : value;
+  static HWY_NOINLINE void put_ragged(const Strip& strip, T* target, const T* values, int rows, std::int64_t columns) {
+    for (int row = 0; row < rows; ++row, target += strip.c.row_stride, values += panel_columns) {
+      if (strip.c.column_stride != 1) {
+        for (std::int64_t column = 0; column < columns; ++column) {
+          T& element = target[column * strip.c.column_stride];
+          element = strip.accumulate ? element + values[column] : values[column];
+        }
+        continue;
       }
+      const std::int64_t whole = columns / lanes * lanes;
+      if (whole > 0) hn::StoreU(strip.accumulate ? hn::Add(load(target), load(values)) : load(values), D(), target);
+      V rest = load(values + whole);
+      if (strip.accumulate) rest = hn::Add(load_first(D(), target + whole, columns - whole), rest);
+      store_first(D(), rest, target + whole, columns - whole);
     }
   }
 
   template <int rows, int vectors>
-  static void multiply_tile(const Tile& tile) {
-    V sums[rows * vectors];
-#pragma GCC unroll 12
-    for (int sum = 0; sum < rows * vectors; ++sum) sums[sum] = hn::Zero(D());
-    const T* a = tile.a.data;
-    const T* b = tile.b;
-#pragma GCC unroll 2
-    for (std::int64_t left = tile.depth; left > 0; --left, a += tile.a.column_stride, b += tile.b_stride) {
-      const V first = load(b);
-      const V second = load(b + (vectors - 1) * lanes);
+  static void multiply_strip(const Strip& strip) {
+    const std::int64_t a_stride = strip.a.row_stride;
+    for (std::int64_t column = 0; column < strip.columns; column += panel_columns) {
+      T* const c = strip.c.from(0, column).data;
+      if (strip.depth >= min_prefetching_depth) {
 #pragma GCC unroll 6
-      for (int row = 0; row < rows; ++row) {
-        const V factor = hn::Set(D(), a[row * tile.a.row_stride]);
-        sums[row * vectors] = hn::MulAdd(factor, first, sums[row * vectors]);
-        if constexpr (vectors == 2) sums[row * 2 + 1] = hn::MulAdd(factor, second, sums[row * 2 + 1]);
+        for (int row = 0; row < rows; ++row) __builtin_prefetch(c + row * strip.c.row_stride + vectors * lanes - 1);
       }
-    }
-    std::array<T, rows * panel_columns> values;
-    const bool whole = tile.columns == vectors * lanes && tile.c.column_stride == 1;
-    T* const target = whole ? tile.c.data : values.data();
-    const std::int64_t stride = whole ? tile.c.row_stride : panel_columns;
-    const bool accumulate = whole && tile.accumulate;
+      V sums[rows * vectors];
 #pragma GCC unroll 12
-    for (int sum = 0; sum < rows * vectors; ++sum) {
-      put(sums[sum], target + sum / vectors * stride + sum % vectors * lanes, accumulate);
+      for (int sum = 0; sum < rows * vectors; ++sum) sums[sum] = hn::Zero(D());
+      const T* a = strip.a.data;
+      const T* b = strip.b + column / panel_columns * strip.panel_step;
+#pragma GCC unroll 2
+      for (std::int64_t left = strip.depth; left > 0; --left, a += strip.a.column_stride, b += strip.b_stride) {
+        const V first = load(b);
+        const V second = load(b + (vectors - 1) * lanes);
+#pragma GCC unroll 6
+        for (int row = 0; row < rows; ++row) {
+          const V factor = hn::Set(D(), a[row * a_stride]);
+          sums[row * vectors] = hn::MulAdd(factor, first, sums[row * vectors]);
+          if constexpr (vectors == 2) sums[row * 2 + 1] = hn::MulAdd(factor, second, sums[row * 2 + 1]);
+        }
+      }
+      std::array<T, rows * panel_columns> values;
+      const bool whole = strip.columns - column >= vectors * lanes && strip.c.column_stride == 1;
+      T* const target = whole ? c : values.data();
+      const std::int64_t stride = whole ? strip.c.row_stride : panel_columns;
+      const auto at = [&](int sum) { return target + sum / vectors * stride + sum % vectors * lanes; };
+      if (whole && strip.accumulate) {
+#pragma GCC unroll 12
+        for (int sum = 0; sum < rows * vectors; ++sum) sums[sum] = hn::Add(load(at(sum)), sums[sum]);
+      }
+#pragma GCC unroll 12
+      for (int sum = 0; sum < rows * vectors; ++sum) hn::StoreU(sums[sum], D(), at(sum));
+      if (!whole) put_ragged(strip, c, values.data(), rows, std::min(strip.columns - column, panel_columns));
     }
-    if (!whole) put_ragged(tile, values.data(), rows);
   }
 
   template <int vectors>
-  static constexpr std::array<void (*)(const Tile&), strip_rows> tiles{
-      multiply_tile<1, vectors>, multiply_tile<2, vectors>, multiply_tile<3, vectors>,
-      multiply_tile<4, vectors>, multiply_tile<5, vectors>, multiply_tile<6, vectors>};
-
-  // Transposes a square of `lanes` columns, each with adjacent elements, into rows of a panel.
-  static HWY_INLINE void transpose_square(T* panel, const T* from, std::int64_t stride) {
-#if HWY_TARGET == HWY_AVX2
-    constexpr hn::Half<D> half;
-    constexpr int side = lanes / 2;
-#pragma GCC unroll 2
-    for (int first = 0; first < lanes; first += side) {
-      V rows[side];
-#pragma GCC unroll 4
-      for (int column = 0; column < side; ++column) {
-        rows[column] = hn::Combine(D(), hn::LoadU(half, from + (column + side) * stride + first),
-                                   hn::LoadU(half, from + column * stride + first));
-      }
-#pragma GCC unroll 2
-      for (int width = 1; width < side; width *= 2) {
-        V mixed[side];
-#pragma GCC unroll 2
-        for (int pair = 0; pair < side / 2; ++pair) {
-          mixed[2 * pair] = hn::InterleaveLower(D(), rows[pair], rows[pair + side / 2]);
-          mixed[2 * pair + 1] = hn::InterleaveUpper(D(), rows[pair], rows[pair + side / 2]);
-        }
-#pragma GCC unroll 4
-        for (int row = 0; row < side; ++row) rows[row] = mixed[row];
-      }
-#pragma GCC unroll 4
-      for (int row = 0; row < side; ++row) hn::StoreU(rows[row], D(), panel + (first + row) * panel_columns);
-    }
-#else
-    for (int row = 0; row < lanes; ++row) {
-      for (int column = 0; column < lanes; ++column) panel[row * panel_columns + column] = from[column * stride + row];
-    }
-#endif
-  }
+  static constexpr std::array<void (*)(const Strip&), strip_rows> strips{
+      multiply_strip<1, vectors>, multiply_strip<2, vectors>, multiply_strip<3, vectors>,
+      multiply_strip<4, vectors>, multiply_strip<5, vectors>, multiply_strip<6, vectors>};
 
   // Packs one panel of any layout, padding it with zeros.
   static void pack_panel(T* panel, const Strided& b, std::int64_t depth, std::int64_t columns) {
-    std::int64_t row = 0;
-    if (b.row_stride == 1 && columns == panel_columns) {
-      for (; row + lanes <= depth; row += lanes) {
-        transpose_square(panel + row * panel_columns, b.from(row, 0).data, b.column_stride);
-        transpose_square(panel + row * panel_columns + lanes, b.from(row, lanes).data, b.column_stride);
+    if (b.column_stride == 1) {
+      for (std::int64_t row = 0; row < depth; ++row, panel += panel_columns) {
+        const T* source = b.from(row, 0).data;
+        hn::StoreU(load_first(D(), source, columns), D(), panel);
+        if (columns > lanes) hn::StoreU(load_first(D(), source + lanes, columns - lanes), D(), panel + lanes);
       }
+      return;
     }
-    for (; row < depth; ++row) {
-      T* target = panel + row * panel_columns;
-      hn::StoreU(hn::Zero(D()), D(), target);
-      hn::StoreU(hn::Zero(D()), D(), target + lanes);
-      for (std::int64_t column = 0; column < columns; ++column) target[column] = *b.from(row, column).data;
+    for (std::int64_t left = 0; left < columns; left += lanes) {
+      const std::int64_t width = std::min(lanes, columns - left);
+      std::int64_t row = 0;
+      for (; b.row_stride == 1 && width == lanes && row + lanes <= depth; row += lanes) {
+        transpose_square(D(), panel + row * panel_columns + left, panel_columns, b.from(row, left).data,
+                         b.column_stride);
+      }
+      for (; row < depth; ++row) {
+        T* target = panel + row * panel_columns + left;
+        hn::StoreU(hn::Zero(D()), D(), target);
+        for (std::int64_t column = 0; column < width; ++column) target[column] = *b.from(row, left + column).data;
+      }
     }
   }
 
@@ -201,34 +191,45 @@ struct Products {
     return packed;
   }
 
+  // Rows a multiple of `cache_way` apart would do the same.
+  static Strided stagger_rows(const Strided& a, std::int64_t rows, std::int64_t depth) {
+    T* packed = as<T>(scratch().a.data());
+    for (std::int64_t row = 0; row < rows; ++row) {
+      std::memcpy(packed + row * max_depth, a.from(row, 0).data, depth * sizeof(T));
+    }
+    return {packed, max_depth, 1};
+  }
+
   static void multiply_block(const Strided& a, const Strided& b, const Strided& c, std::int64_t rows,
                              std::int64_t columns, std::int64_t depth, bool accumulate) {
     // Packing pays only if the panels are used often and b is not already compact.
     const bool in_place = b.column_stride == 1 && (rows <= 4 * strip_rows || depth * b.row_stride <= 4096);
-    const std::int64_t unpacked = in_place ? columns - columns % panel_columns : 0;
+    const std::int64_t narrow = columns % panel_columns <= lanes ? columns % panel_columns : 0;
+    const std::int64_t wide = columns - narrow;
+    const std::int64_t unpacked = !in_place ? 0 : narrow == lanes ? columns : columns - columns % panel_columns;
     T* packed = unpacked < columns ? as<T>(scratch().b.data()) : nullptr;
     if (packed != nullptr) pack_b(packed, b, depth, unpacked, columns);
     const bool repack = a.row_stride == 1 && depth * a.column_stride > 4096 && columns > 2 * panel_columns;
+    const bool stagger = a.column_stride == 1 && a.row_stride * item % cache_way == 0 && columns > 4 * panel_columns;
     for (std::int64_t top = 0; top < rows; top += packed_a_rows) {
       const std::int64_t height = std::min(packed_a_rows, rows - top);
       T* const band = repack && height == packed_a_rows ? pack_a(a.from(top, 0), depth) : nullptr;
-      for (std::int64_t row = 0, strip = 0; row < height; row += strip) {
+      for (std::int64_t row = 0, count = 0; row < height; row += count) {
         const std::int64_t left = height - row;
-        strip = left <= strip_rows ? left : left <= 9 ? (left + 1) / 2 : strip_rows;  // Thin strips are slow.
-        Tile tile{band == nullptr ? a.from(top + row, 0) : Strided{band + row * (depth + 1), 1, strip_rows},
-                  nullptr,
-                  0,
-                  c,
-                  depth,
-                  0,
-                  accumulate};
-        for (std::int64_t column = 0; column < columns; column += panel_columns) {
-          tile.b = column < unpacked ? b.data + column : packed + column * depth;
-          tile.b_stride = column < unpacked ? b.row_stride : panel_columns;
-          tile.c.data = c.from(top + row, column).data;
-          tile.columns = std::min(panel_columns, columns - column);
-          (tile.columns > lanes ? tiles<2> : tiles<1>)[strip - 1](tile);
-        }
+        count = left <= strip_rows ? left : left <= 9 ? (left + 1) / 2 : strip_rows;  // Thin strips are slow.
+        const Strided part = band != nullptr ? Strided{band + row * (depth + 1), 1, strip_rows}
+                             : stagger       ? stagger_rows(a.from(top + row, 0), count, depth)
+                                             : a.from(top + row, 0);
+        const auto multiply = [&](const auto& routines, std::int64_t first, std::int64_t end) {
+          if (first >= end) return;
+          const bool is_packed = first >= unpacked;
+          routines[count - 1]({part, is_packed ? packed + first * depth : b.data + first,
+                               is_packed ? panel_columns : b.row_stride, panel_columns * (is_packed ? depth : 1),
+                               c.from(top + row, first), depth, end - first, accumulate});
+        };
+        multiply(strips<2>, 0, std::min(unpacked, wide));
+        multiply(strips<2>, unpacked, wide);
+        multiply(strips<1>, wide, columns);
       }
     }
   }
@@ -321,7 +322,8 @@ struct Products {
     T* c = as<T>(product.c.data) + first;
 #pragma GCC unroll 4
     for (int column = 0; column < count; ++column) {
-      c[column] = hn::GetLane(hn::SumOfLanes(D(), hn::Add(sums[column], sums[count + column])));
+      c[column] = across_lanes(D(), hn::Add(sums[column], sums[count + column]),
+                               [](auto x, auto y) HWY_ATTR { return hn::Add(x, y); });
     }
   }
 

@@ -30,7 +30,8 @@ HWY_INLINE hn::Vec<D> load_first(D tag, const hn::TFromD<D>* data, std::int64_t 
 
 // `count` is less than a vector holds. It stores by halves, since masked stores are slow on AMD's CPUs.
 template <class D>
-HWY_INLINE void store_first(D /*tag*/, hn::Vec<D> x, hn::TFromD<D>* data, std::int64_t count) {
+HWY_INLINE void store_first(D /*tag*/, [[maybe_unused]] hn::Vec<D> x, [[maybe_unused]] hn::TFromD<D>* data,
+                            [[maybe_unused]] std::int64_t count) {
   if constexpr (constexpr std::int64_t half = hn::MaxLanes(D()) / 2; half > 0) {
 #if HWY_TARGET != HWY_SCALAR
     constexpr hn::Half<D> half_tag;
@@ -46,7 +47,7 @@ HWY_INLINE void store_first(D /*tag*/, hn::Vec<D> x, hn::TFromD<D>* data, std::i
 
 // Joins the lower half of the lanes with the upper, again and again. Native code does the same.
 template <class D, class Join>
-HWY_INLINE hn::TFromD<D> across_lanes(D /*tag*/, hn::Vec<D> x, const Join& join) {
+HWY_INLINE hn::TFromD<D> across_lanes(D /*tag*/, hn::Vec<D> x, [[maybe_unused]] const Join& join) {
 #if HWY_TARGET != HWY_SCALAR
   if constexpr (hn::MaxLanes(D()) > 1) {
     constexpr hn::Half<D> half;

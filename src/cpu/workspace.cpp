@@ -4,10 +4,31 @@
 #include <sys/mman.h>
 
 #include <new>
+#include <utility>
 
+#include "core/thread_pool.h"
 #include "cpu/walk.h"
 
 namespace rp::cpu {
+namespace {
+
+constinit thread_local std::byte* present_scratch = nullptr;
+
+}  // namespace
+
+std::byte* kernel_scratch() {
+  if (present_scratch != nullptr) return present_scratch;
+  thread_local Workspace own;
+  return own.reserve(kernel_scratch_bytes);
+}
+
+Seclusion::Seclusion(std::byte* scratch)
+    : scratch_before_(std::exchange(present_scratch, scratch)), was_alone_(std::exchange(works_alone, true)) {}
+
+Seclusion::~Seclusion() {
+  present_scratch = scratch_before_;
+  works_alone = was_alone_;
+}
 
 void Workspace::grow(std::int64_t bytes) {
   constexpr std::int64_t huge_page = 2 << 20;

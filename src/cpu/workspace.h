@@ -30,4 +30,22 @@ class Workspace {
   std::int64_t size_ = 0;
 };
 
+// Memory that the kernel now running on this thread may use, aligned to a cache line.
+inline constexpr std::int64_t kernel_scratch_bytes = 416 * 1024;
+std::byte* kernel_scratch();
+
+// While one lives, its thread shares no work with the pool, and `kernel_scratch` is the memory given here. Kernels then
+// take no lock, and products allocate nothing.
+class Seclusion {
+ public:
+  explicit Seclusion(std::byte* scratch);
+  Seclusion(const Seclusion&) = delete;
+  Seclusion& operator=(const Seclusion&) = delete;
+  ~Seclusion();
+
+ private:
+  std::byte* scratch_before_;
+  bool was_alone_;
+};
+
 }  // namespace rp::cpu

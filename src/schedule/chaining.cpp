@@ -217,7 +217,8 @@ void chain_instructions(const TileCode& code, cpu::TileProgram& program, cpu::Na
 }
 
 bool is_one_chain(const TileCode& code, const cpu::TileProgram& program) {
-  return ChainFinder(code, program).find(0).chain.operations.size() == code.operations.size();
+  const Link link = ChainFinder(code, program).find(0);
+  return link.chain.operations.size() == code.operations.size();
 }
 
 }  // namespace rp::schedule

@@ -7,7 +7,6 @@
 
 #include "cpu/native_code.h"
 #include "graph/views.h"
-#include "schedule/chaining.h"
 #include "schedule/passes.h"
 #include "schedule/tile_compiler.h"
 
@@ -45,7 +44,7 @@ bool deserves_native_code(const Dependencies& dependencies) {
   for (const Sweep& sweep : dependencies.sweeps) {
     if (sweep.kind == SweepKind::Map) nanoseconds += 3 + sweep.count / 16;
   }
-  return nanoseconds >= 50;
+  return nanoseconds >= 9;
 }
 
 class Lowering {
@@ -92,8 +91,7 @@ class Lowering {
       list_.steps.push_back(plain_step(graph_.nodes[group.nodes[0]]));
       return;
     }
-    CompiledGroup compiled = compile_group(graph_, dependencies_, group, in_registers_);
-    if (native_ != nullptr) chain_instructions(compiled.code, compiled.program, *native_);
+    CompiledGroup compiled = compile_group(graph_, dependencies_, group, in_registers_, native_.get());
     list_.steps.emplace_back(std::move(compiled.program));
     for (const Node& finisher : compiled.finishers) list_.steps.push_back(plain_step(finisher));
   }

@@ -111,6 +111,19 @@ bool Schedule::run(std::span<std::byte* const> memory) const {
   return succeeded;
 }
 
+bool Schedule::run(std::span<std::byte* const> memory, std::byte* workspace) const {
+  const cpu::Seclusion seclusion(workspace + plan_->memory.arena_bytes);
+  return plan_->run(memory, workspace);
+}
+
+std::int64_t Schedule::workspace_bytes() const {
+  const auto multiplies = [](const Step& step) {
+    const auto* call = std::get_if<KernelStep>(&step);
+    return call != nullptr && call->kernel == cpu::Kernel::Matmul;
+  };
+  return arena_bytes() + (std::ranges::any_of(plan_->list.steps, multiplies) ? cpu::kernel_scratch_bytes : 0);
+}
+
 std::int64_t Schedule::arena_bytes() const { return plan_->memory.arena_bytes; }
 
 std::vector<StepSummary> Schedule::summary() const {

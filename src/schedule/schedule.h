@@ -31,6 +31,11 @@ class Schedule {
   // it was, if an expectation does not hold or a kernel refuses its values. Any number of threads may run one Schedule.
   [[nodiscard]] bool run(std::span<std::byte* const> memory) const;
 
+  // The same, on the calling thread alone, with no lock and no memory but `workspace_bytes` at `workspace`, which is
+  // aligned to 64 bytes.
+  [[nodiscard]] bool run(std::span<std::byte* const> memory, std::byte* workspace) const;
+  std::int64_t workspace_bytes() const;
+
   std::vector<StepSummary> summary() const;
 
   // The working memory of one run.

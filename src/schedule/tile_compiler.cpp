@@ -7,6 +7,7 @@
 #include <unordered_map>
 
 #include "graph/views.h"
+#include "schedule/chaining.h"
 #include "schedule/passes.h"
 #include "schedule/tiling.h"
 
@@ -19,6 +20,7 @@ using graph::View;
 using Form = cpu::Instruction::Form;
 
 constexpr std::int64_t usual_tile_bytes = 2048;
+constexpr std::int64_t chain_tile_bytes = 16 * 1024;  // For a program that is one native loop.
 constexpr std::int64_t min_tile_bytes = 1024;
 constexpr std::int64_t register_budget = 24 * 1024;  // Most of the first cache.
 constexpr std::int64_t min_loop_length = 8;          // Shorter rows are gathered into a register.
@@ -279,7 +281,7 @@ class GroupCompiler {
 }  // namespace
 
 CompiledGroup compile_group(graph::Graph& graph, const Dependencies& dependencies, const Group& group,
-                            const std::vector<bool>& stays_in_registers) {
+                            const std::vector<bool>& stays_in_registers, cpu::NativeCodeWriter* native) {
   const std::int64_t nanoseconds = estimate_nanoseconds(graph, dependencies, group);
   const auto compile = [&](std::int64_t tile_bytes) {
     const cpu::Tiling tiling = choose_tiling(graph, dependencies, group, tile_bytes, nanoseconds);
@@ -289,8 +291,16 @@ CompiledGroup compile_group(graph::Graph& graph, const Dependencies& dependencie
   };
   CompiledGroup compiled = compile(usual_tile_bytes);
   const cpu::TileProgram& program = compiled.program;
-  if (program.register_bytes <= register_budget || program.tiling.is_one_tile()) return compiled;
-  return compile(std::max(min_tile_bytes, usual_tile_bytes * register_budget / program.register_bytes));
+  if (!program.tiling.is_one_tile()) {
+    if (native != nullptr && is_one_chain(compiled.code, program)) {
+      CompiledGroup larger = compile(chain_tile_bytes);
+      if (is_one_chain(larger.code, larger.program)) compiled = std::move(larger);
+    } else if (program.register_bytes > register_budget) {
+      compiled = compile(std::max(min_tile_bytes, usual_tile_bytes * register_budget / program.register_bytes));
+    }
+  }
+  if (native != nullptr) chain_instructions(compiled.code, compiled.program, *native);
+  return compiled;
 }
 
 }  // namespace rp::schedule

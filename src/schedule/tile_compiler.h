@@ -3,6 +3,7 @@
 
 #include <vector>
 
+#include "cpu/native_code.h"
 #include "cpu/tile_program.h"
 #include "graph/graph.h"
 #include "schedule/dependencies.h"
@@ -18,8 +19,8 @@ struct CompiledGroup {
   std::vector<graph::Node> finishers;
 };
 
-// A buffer marked in `stays_in_registers` is a temporary that no other group uses.
+// A buffer marked in `stays_in_registers` is a temporary that no other group uses. `native` may be null.
 CompiledGroup compile_group(graph::Graph& graph, const Dependencies& dependencies, const Group& group,
-                            const std::vector<bool>& stays_in_registers);
+                            const std::vector<bool>& stays_in_registers, cpu::NativeCodeWriter* native);
 
 }  // namespace rp::schedule

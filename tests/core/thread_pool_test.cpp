@@ -63,6 +63,16 @@ TEST_F(ThreadPool, KeepsSmallWorkOnTheCallersThread) {
   parallel_for(100, min_shared_nanoseconds - 1, [&](std::int64_t) { EXPECT_EQ(std::this_thread::get_id(), caller); });
 }
 
+TEST_F(ThreadPool, KeepsAllWorkOnAThreadThatWorksAlone) {
+  const std::thread::id caller = std::this_thread::get_id();
+  works_alone = true;
+  parallel_for(20, min_shared_nanoseconds, [&](std::int64_t) {
+    std::this_thread::sleep_for(std::chrono::milliseconds(1));
+    EXPECT_EQ(std::this_thread::get_id(), caller);
+  });
+  works_alone = false;
+}
+
 TEST_F(ThreadPool, SleepsWhenIdleAndWakesAgain) {
   ASSERT_TRUE(uses_another_thread());
   std::this_thread::sleep_for(std::chrono::milliseconds(20));

@@ -264,6 +264,56 @@ TEST(RandomGraphs, LongChainsWithManyLiveValuesMatchTheirNodes) {
   }
 }
 
+TEST(RandomGraphs, ChainsOfFunctionsMasksAndFoldsMatchTheirNodes) {
+  const std::vector<Kernel> functions{Kernel::Exp,  Kernel::Expm1, Kernel::Tanh,  Kernel::Sign,
+                                      Kernel::Rint, Kernel::Floor, Kernel::Trunc, Kernel::Ceil};
+  const std::vector<Kernel> comparisons{Kernel::Equal, Kernel::NotEqual, Kernel::Less, Kernel::LessEqual};
+  for (unsigned seed = 0; seed < scaled(400); ++seed) {
+    std::mt19937 random(seed);
+    const auto pick = [&](const auto& options) { return options[random() % options.size()]; };
+    const Shape shape{pick(std::vector{1, 3, 37}), 1 + static_cast<int>(random() % (seed % 8 == 0 ? 1100 : 80))};
+    const DType dtype = seed % 3 == 0 ? DType::Float64 : DType::Float32;
+    GraphBuilder builder;
+    std::vector<View> pool;
+    for (const Shape& own : {shape, shape, Shape{shape[0], 1}, Shape{shape[1]}}) {
+      pool.push_back(broadcast(builder.input(own, dtype), shape));
+    }
+    const auto any = [&] { return random() % 2 == 0 ? pool.back() : pick(pool); };
+    const auto mask = [&] { return builder.map(pick(comparisons), {any(), any()}); };
+    const auto next = [&]() -> View {
+      switch (random() % 10) {
+        case 0:
+          return builder.map(Kernel::Where, {mask(), any(), any()});
+        case 1: {
+          const View both = builder.map(pick(std::vector{Kernel::And, Kernel::Or, Kernel::Xor}), {mask(), mask()});
+          const View number = builder.temporary(shape, dtype);
+          builder.write(Kernel::Copy, {both}, number);
+          if (random() % 4 == 0) builder.keep(both);
+          return number;
+        }
+        case 2:
+        case 3: {
+          const View total = builder.reduce(pick(std::vector{Kernel::Sum, Kernel::Max, Kernel::Min}), any(), {1});
+          builder.keep(total);
+          return builder.map(Kernel::Add, {any(), builder.map(pick(functions), {builder.map(Kernel::Abs, {total})})});
+        }
+        case 4:
+        case 5:
+          return builder.map(pick(functions), {any()});
+        default:  // A division by a rounded value makes infinities and NaN.
+          return builder.map(pick(std::vector{Kernel::Subtract, Kernel::Multiply, Kernel::Divide}), {any(), any()});
+      }
+    };
+    for (int count = 0; count < 16; ++count) {
+      pool.push_back(next());
+      if (count % 5 == 0) builder.keep(pool.back());
+    }
+    GraphBuilder::Memory memory = builder.memory_before();
+    ASSERT_TRUE(builder.run(schedule::Schedule(builder.graph()), memory));
+    ASSERT_TRUE(builder.matches_nodes(memory)) << "seed " << seed;
+  }
+}
+
 TEST(RandomGraphs, AFailedRunLeavesInputsAsTheyWere) {
   for (unsigned seed = 0; seed < scaled(300); ++seed) {
     RandomGraph random(seed, small_shapes);

@@ -2,6 +2,7 @@
 #include "cpu/matmul.h"
 
 #include <algorithm>
+#include <atomic>
 
 #include "core/thread_pool.h"
 #include "cpu/complex_ops.h"
@@ -34,6 +35,89 @@ void multiply_plainly(const Product& given) {
   }
 }
 
+// A thin product waits for memory.
+std::int64_t estimate_nanoseconds(const Product& product, std::int64_t item) {
+  const auto [shorter, longer] = std::minmax(product.m, product.n);
+  return 10 + std::max<std::int64_t>(shorter, 4) * longer * product.k * item / 160;
+}
+
+Matrix corner(const Matrix& matrix, std::int64_t row, std::int64_t column, std::int64_t item) {
+  return {matrix.data + (row * matrix.row_stride + column * matrix.column_stride) * item, matrix.row_stride,
+          matrix.column_stride};
+}
+
+// The size of equal pieces that are no larger than `most`.
+std::int64_t even_piece(std::int64_t extent, std::int64_t most) { return divide_up(extent, divide_up(extent, most)); }
+
+template <class T>
+const VectorProducts& routines() {
+  static const VectorProducts chosen = vector_products(dtype_of<T>);
+  return chosen;
+}
+
+// Tasks are small, so that a slow thread holds up no other. Each starts on its own blocks of b, if there are enough.
+template <class T>
+void multiply_by_blocks(const Product& product) {
+  constexpr std::int64_t item = size_of<T>;
+  constexpr std::int64_t unit = 64 / item;  // Whole panels, on every target.
+  const std::int64_t nanoseconds = estimate_nanoseconds(product, item);
+  const bool shared = is_worth_sharing(nanoseconds) && num_threads() > 1;
+  const std::int64_t units = divide_up(product.n, unit);
+  if (!shared && product.k <= max_block_depth && units * unit * item * product.k <= max_block_bytes) {
+    return routines<T>().block(product, {false, product.m, 0});
+  }
+  const std::int64_t depth = even_piece(product.k, max_block_depth);
+  const std::int64_t height = shared ? band_rows : product.m;
+  const std::int64_t bands = std::max<std::int64_t>((product.m + height / 2) / height, 1);
+  std::int64_t blocks = divide_up(units, max_block_bytes / (depth * unit * item));
+  if (shared) {
+    const std::int64_t wanted = product.n > product.m ? std::max<std::int64_t>(4 * num_threads() / bands, 2) : 1;
+    blocks = std::max(blocks, std::min(wanted, units / 2));
+  }
+  static std::atomic<std::uint64_t> next_name{1};
+  for (std::int64_t inner = 0; inner < product.k; inner += depth) {
+    const std::uint64_t first_name = shared ? next_name.fetch_add(blocks, std::memory_order_relaxed) : 0;
+    parallel_for(blocks * bands, shared ? nanoseconds : 0, [&](std::int64_t task) {
+      const std::int64_t block = task / bands;
+      const std::int64_t row = task % bands * height;
+      const std::int64_t column = units * block / blocks * unit;
+      const Product part{(task + 1) % bands == 0 ? product.m - row : height,
+                         std::min(units * (block + 1) / blocks * unit, product.n) - column,
+                         std::min(depth, product.k - inner),
+                         corner(product.a, row, inner, item),
+                         corner(product.b, inner, column, item),
+                         corner(product.c, row, column, item)};
+      routines<T>().block(part, {inner > 0, product.m, shared ? first_name + block : 0});
+    });
+  }
+}
+
+// Shares the columns of a product that has one row.
+template <class T, Multiply VectorProducts::*routine>
+void multiply_row(const Product& product) {
+  constexpr std::int64_t unit = 32;
+  const std::int64_t nanoseconds = estimate_nanoseconds(product, size_of<T>);
+  const std::int64_t units = product.n / unit;
+  if (units < 2 || !is_worth_sharing(nanoseconds)) return (routines<T>().*routine)(product);
+  const std::int64_t parts = std::min<std::int64_t>(units, num_threads() * (product.b.row_stride == 1 ? 8 : 1));
+  parallel_for(parts, nanoseconds, [&](std::int64_t part) {
+    const std::int64_t column = units * part / parts * unit;
+    const std::int64_t end = part + 1 == parts ? product.n : units * (part + 1) / parts * unit;
+    (routines<T>().*routine)({1, end - column, product.k, product.a, corner(product.b, 0, column, size_of<T>),
+                              corner(product.c, 0, column, size_of<T>)});
+  });
+}
+
+template <class T>
+void multiply_rows_plainly(const Product& product) {
+  const std::int64_t nanoseconds = product.m * product.n * product.k;
+  if (!is_worth_sharing(nanoseconds)) return multiply_plainly<T>(product);
+  parallel_for(product.m, nanoseconds, [&](std::int64_t row) {
+    multiply_plainly<T>({1, product.n, product.k, corner(product.a, row, 0, size_of<T>), product.b,
+                         corner(product.c, row, 0, size_of<T>)});
+  });
+}
+
 template <class T>
 Multiply choose_float_routine(const Product& product) {
   constexpr std::array<Multiply, max_unrolled_depth + 1> unrolled{multiply_plainly<T>, multiply_plainly<T, 1>,
@@ -43,20 +127,21 @@ Multiply choose_float_routine(const Product& product) {
   const Multiply plain = unrolled[shallow ? product.k : 0];
   if (product.k == 0 || product.m * product.n * product.k <= max_plain_multiplications / (shallow ? 1 : 2))
     return plain;
-  static const VectorProducts routines = vector_products(dtype_of<T>);
   if (product.m == 1 && (product.n == 1 || product.c.column_stride == 1)) {
-    if (product.b.row_stride == 1 && product.a.column_stride == 1 && product.k >= 8) return routines.row_by_columns;
-    if (product.b.column_stride == 1 && product.n >= 8) return routines.row_by_rows;
+    if (product.b.row_stride == 1 && product.a.column_stride == 1 && product.k >= 8) {
+      return multiply_row<T, &VectorProducts::row_by_columns>;
+    }
+    if (product.b.column_stride == 1 && product.n >= 8) return multiply_row<T, &VectorProducts::row_by_rows>;
     if (product.n < 4 || shallow) return plain;
   }
-  return routines.general;
+  return multiply_by_blocks<T>;
 }
 
 Multiply choose_routine(const Product& product, DType dtype) {
   if (dtype == DType::Float32) return choose_float_routine<float>(product);
   if (dtype == DType::Float64) return choose_float_routine<double>(product);
   Multiply plain = nullptr;
-  with_type(dtype, [&]<class T>() { plain = multiply_plainly<T>; });
+  with_type(dtype, [&]<class T>() { plain = multiply_rows_plainly<T>; });
   return plain;
 }
 
@@ -70,25 +155,6 @@ bool is_better_transposed(const Product& product) {
   return product.m > 1 && (product.n == 1 || product.c.row_stride == 1);
 }
 
-// A thin product waits for memory.
-std::int64_t estimate_nanoseconds(const Product& product, std::int64_t item) {
-  const auto [shorter, longer] = std::minmax(product.m, product.n);
-  return 10 + std::max<std::int64_t>(shorter, 4) * longer * product.k * item / 160;
-}
-
-// One of `parts` slices, cut across the longer side of c at multiples of the routines' block sizes.
-Product slice(Product product, std::int64_t part, std::int64_t parts, std::int64_t item) {
-  const bool by_rows = product.m >= product.n;
-  if (!by_rows) product = product.transposed();
-  const std::int64_t unit = by_rows ? 2 : 16;
-  const std::int64_t units = product.m / unit;
-  const std::int64_t first = units * part / parts * unit;
-  product.m = (part + 1 == parts ? product.m : units * (part + 1) / parts * unit) - first;
-  product.a.data += first * product.a.row_stride * item;
-  product.c.data += first * product.c.row_stride * item;
-  return by_rows ? product : product.transposed();
-}
-
 }  // namespace
 
 void run_matmul(const Array& a, const Array& b, const Array& output) {
@@ -96,8 +162,7 @@ void run_matmul(const Array& a, const Array& b, const Array& output) {
   const int rank = output.rank;
   Product product{output.shape[rank - 2], output.shape[rank - 1], a.shape[rank - 1],
                   last_two_axes(a),       last_two_axes(b),       last_two_axes(output)};
-  const std::int64_t item = item_size(output.dtype);
-  if (rank == 2 && !is_worth_sharing(estimate_nanoseconds(product, item))) {
+  if (rank == 2) {
     if (is_better_transposed(product)) product = product.transposed();
     return choose_routine(product, output.dtype)(product);
   }
@@ -121,27 +186,19 @@ void run_matmul(const Array& a, const Array& b, const Array& output) {
   if (transposed) product = product.transposed();
   const Multiply multiply = choose_routine(product, output.dtype);
   const std::int64_t count = batches.count();
-  const std::int64_t nanoseconds = count * estimate_nanoseconds(product, item);
-  std::int64_t parts = 1;
-  if (is_worth_sharing(nanoseconds)) {
-    parts = std::min(divide_up(num_threads(), count), divide_up(std::max(product.m, product.n), 32));
-  }
-  const auto run_piece = [&](Product piece, std::int64_t batch) {
-    const Steps offsets = batches.offsets(batch);
-    piece.a.data += offsets[transposed ? 1 : 0];
-    piece.b.data += offsets[transposed ? 0 : 1];
-    piece.c.data += offsets[2];
-    multiply(piece);
-  };
-  if (parts > 1) {
-    parallel_for(count * parts, nanoseconds,
-                 [&](std::int64_t task) { run_piece(slice(product, task % parts, parts, item), task / parts); });
-    return;
-  }
+  const std::int64_t each = estimate_nanoseconds(product, item_size(output.dtype));
+  // A few large products are each shared, one after another.
+  const bool one_by_one = is_worth_sharing(each) && count < 4 * num_threads();
   const std::int64_t per_task = count / 64 + 1;
-  parallel_for(divide_up(count, per_task), nanoseconds, [&](std::int64_t task) {
-    for (std::int64_t batch = task * per_task; batch < std::min(count, (task + 1) * per_task); ++batch)
-      run_piece(product, batch);
+  parallel_for(divide_up(count, per_task), one_by_one ? 0 : count * each, [&](std::int64_t task) {
+    for (std::int64_t batch = task * per_task; batch < std::min(count, (task + 1) * per_task); ++batch) {
+      const Steps offsets = batches.offsets(batch);
+      Product piece = product;
+      piece.a.data += offsets[transposed ? 1 : 0];
+      piece.b.data += offsets[transposed ? 0 : 1];
+      piece.c.data += offsets[2];
+      multiply(piece);
+    }
   });
 }
 

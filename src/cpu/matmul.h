@@ -35,12 +35,23 @@ constexpr bool rounds_alike_in_any_layout(std::int64_t m, std::int64_t n, std::i
   return m > 1 && n > 1 && m * n * k > max_plain_multiplications;
 }
 
-// Computes a whole product on the calling thread.
+// Computes a whole product.
 using Multiply = void (*)(const Product& product);
 
-// The float routines. `general` takes any product; the others need m == 1 and adjacent elements in a and c.
+// A general product is cut into blocks of b, each of which is packed once and then meets all the rows of a.
+inline constexpr std::int64_t max_block_depth = 384;         // A strip of a stays in the first cache.
+inline constexpr std::int64_t max_block_bytes = 256 * 1024;  // A block stays in the second.
+inline constexpr std::int64_t band_rows = 24;                // Threads share the rows by these.
+
+struct BlockUse {
+  bool accumulate;        // Add to what c holds.
+  std::int64_t all_rows;  // That will meet this block.
+  std::uint64_t name;     // Unless it is zero, a thread that has just packed the block of this name does not again.
+};
+
+// The float routines. `block` takes any layout; the others need m == 1 and adjacent elements in a and c.
 struct VectorProducts {
-  Multiply general;
+  void (*block)(const Product& product, const BlockUse& use);
   Multiply row_by_rows;     // The rows of b have adjacent elements.
   Multiply row_by_columns;  // The columns of b have adjacent elements.
 };

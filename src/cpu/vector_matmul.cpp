@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <array>
 #include <cstring>
+#include <utility>
 
 #include "cpu/element_types.h"
 #include "cpu/matmul.h"
@@ -25,17 +26,16 @@ namespace {
 // NOLINTBEGIN(modernize-avoid-c-arrays): std::array drops a vector's attributes.
 
 constexpr int strip_rows = 6;
-constexpr std::int64_t max_depth = 384;                 // Of one pass along k: a strip of a stays in the first cache.
-constexpr std::int64_t packed_b_bytes = 256 * 1024;     // Stays in the second cache.
-constexpr std::int64_t packed_a_rows = 8 * strip_rows;  // Whole cache lines of a transposed a.
-constexpr std::int64_t min_prefetching_depth = 96;      // Enough work to hide a wait for memory behind.
-constexpr std::int64_t cache_way = 4096;                // Addresses this far apart compete for the first cache.
+constexpr std::int64_t min_prefetching_depth = 96;  // Enough work to hide a wait for memory behind.
+constexpr std::int64_t cache_way = 4096;            // Addresses this far apart compete for the first cache.
 
 struct alignas(64) Scratch {
-  std::array<std::byte, packed_b_bytes> b;
-  std::array<std::byte, packed_a_rows*(max_depth + 1) * sizeof(double)> a;
+  std::array<std::byte, max_block_bytes> b;
+  std::array<std::byte, band_rows*(max_block_depth + 2) * sizeof(double)> a;
 };
 static_assert(sizeof(Scratch) <= kernel_scratch_bytes);
+
+constinit thread_local std::uint64_t packed_name = 0;  // Of the block in this thread's scratch memory.
 
 Scratch& scratch() { return *as<Scratch>(kernel_scratch()); }
 
@@ -60,49 +60,40 @@ struct Products {
 
   static HWY_INLINE V load(const T* data) { return hn::LoadU(D(), data); }
 
-  // One strip of a by successive panels of b, whose rows hold whole vectors.
+  // One strip of a by successive panels of b, into whole vectors of c.
   struct Strip {
     Strided a;
     const T* b;
     std::int64_t b_stride;
     std::int64_t panel_step;
-    Strided c;
+    T* c;
+    std::int64_t c_stride;
     std::int64_t depth;
-    std::int64_t columns;
+    std::int64_t panels;
     bool accumulate;
   };
 
-  static HWY_NOINLINE void put_ragged(const Strip& strip, T* target, const T* values, int rows, std::int64_t columns) {
-    for (int row = 0; row < rows; ++row, target += strip.c.row_stride, values += panel_columns) {
-      if (strip.c.column_stride != 1) {
-        for (std::int64_t column = 0; column < columns; ++column) {
-          T& element = target[column * strip.c.column_stride];
-          element = strip.accumulate ? element + values[column] : values[column];
-        }
-        continue;
-      }
-      const std::int64_t whole = columns / lanes * lanes;
-      if (whole > 0) hn::StoreU(strip.accumulate ? hn::Add(load(target), load(values)) : load(values), D(), target);
-      V rest = load(values + whole);
-      if (strip.accumulate) rest = hn::Add(load_first(D(), target + whole, columns - whole), rest);
-      store_first(D(), rest, target + whole, columns - whole);
-    }
+  // Hides `pointer` from the compiler, which would otherwise keep the address of every row of c on the stack.
+  static HWY_INLINE T* opaque(T* pointer) {
+    asm("" : "+r"(pointer));
+    return pointer;
   }
 
   template <int rows, int vectors>
   static void multiply_strip(const Strip& strip) {
     const std::int64_t a_stride = strip.a.row_stride;
-    for (std::int64_t column = 0; column < strip.columns; column += panel_columns) {
-      T* const c = strip.c.from(0, column).data;
+    for (std::int64_t panel = 0; panel < strip.panels; ++panel) {
       if (strip.depth >= min_prefetching_depth) {
+        T* c = strip.c + panel * panel_columns + vectors * lanes - 1;
 #pragma GCC unroll 6
-        for (int row = 0; row < rows; ++row) __builtin_prefetch(c + row * strip.c.row_stride + vectors * lanes - 1);
+        for (int row = 0; row < rows; ++row, c = opaque(c + strip.c_stride)) __builtin_prefetch(c);
       }
       V sums[rows * vectors];
 #pragma GCC unroll 12
       for (int sum = 0; sum < rows * vectors; ++sum) sums[sum] = hn::Zero(D());
       const T* a = strip.a.data;
-      const T* b = strip.b + column / panel_columns * strip.panel_step;
+      const T* b = strip.b + panel * strip.panel_step;
+      if (strip.depth <= 0) __builtin_unreachable();
 #pragma GCC unroll 2
       for (std::int64_t left = strip.depth; left > 0; --left, a += strip.a.column_stride, b += strip.b_stride) {
         const V first = load(b);
@@ -114,18 +105,20 @@ struct Products {
           if constexpr (vectors == 2) sums[row * 2 + 1] = hn::MulAdd(factor, second, sums[row * 2 + 1]);
         }
       }
-      std::array<T, rows * panel_columns> values;
-      const bool whole = strip.columns - column >= vectors * lanes && strip.c.column_stride == 1;
-      T* const target = whole ? c : values.data();
-      const std::int64_t stride = whole ? strip.c.row_stride : panel_columns;
-      const auto at = [&](int sum) { return target + sum / vectors * stride + sum % vectors * lanes; };
-      if (whole && strip.accumulate) {
-#pragma GCC unroll 12
-        for (int sum = 0; sum < rows * vectors; ++sum) sums[sum] = hn::Add(load(at(sum)), sums[sum]);
+      strip.accumulate ? put<rows, vectors, true>(sums, strip.c + panel * panel_columns, strip.c_stride)
+                       : put<rows, vectors, false>(sums, strip.c + panel * panel_columns, strip.c_stride);
+    }
+  }
+
+  template <int rows, int vectors, bool accumulate>
+  static HWY_INLINE void put(const V* sums, T* c, std::int64_t stride) {
+#pragma GCC unroll 6
+    for (int row = 0; row < rows; ++row, c = opaque(c + stride)) {
+#pragma GCC unroll 2
+      for (int vector = 0; vector < vectors; ++vector) {
+        const V sum = sums[row * vectors + vector];
+        hn::StoreU(accumulate ? hn::Add(load(c + vector * lanes), sum) : sum, D(), c + vector * lanes);
       }
-#pragma GCC unroll 12
-      for (int sum = 0; sum < rows * vectors; ++sum) hn::StoreU(sums[sum], D(), at(sum));
-      if (!whole) put_ragged(strip, c, values.data(), rows, std::min(strip.columns - column, panel_columns));
     }
   }
 
@@ -134,8 +127,32 @@ struct Products {
       multiply_strip<1, vectors>, multiply_strip<2, vectors>, multiply_strip<3, vectors>,
       multiply_strip<4, vectors>, multiply_strip<5, vectors>, multiply_strip<6, vectors>};
 
+  // One panel, into any number of columns of c in any layout.
+  static void multiply_ragged(Strip strip, const Strided& c, std::int64_t rows, std::int64_t columns) {
+    std::array<T, strip_rows * panel_columns> values;
+    const bool accumulate = std::exchange(strip.accumulate, false);
+    strip.c = values.data();
+    strip.c_stride = panel_columns;
+    strip.panels = 1;
+    (columns > lanes ? strips<2> : strips<1>)[rows - 1](strip);
+    for (std::int64_t row = 0; row < rows; ++row) {
+      const T* from = values.data() + row * panel_columns;
+      T* to = c.from(row, 0).data;
+      if (c.column_stride != 1) {
+        for (std::int64_t column = 0; column < columns; ++column, to += c.column_stride) {
+          *to = accumulate ? *to + from[column] : from[column];
+        }
+        continue;
+      }
+      for (std::int64_t left = columns; left > 0; left -= lanes, from += lanes, to += lanes) {
+        const V sum = accumulate ? hn::Add(load_first(D(), to, left), load(from)) : load(from);
+        left >= lanes ? hn::StoreU(sum, D(), to) : store_first(D(), sum, to, left);
+      }
+    }
+  }
+
   // Packs one panel of any layout, padding it with zeros.
-  static void pack_panel(T* panel, const Strided& b, std::int64_t depth, std::int64_t columns) {
+  static HWY_NOINLINE void pack_panel(T* panel, const Strided& b, std::int64_t depth, std::int64_t columns) {
     if (b.column_stride == 1) {
       for (std::int64_t row = 0; row < depth; ++row, panel += panel_columns) {
         const T* source = b.from(row, 0).data;
@@ -160,7 +177,8 @@ struct Products {
   }
 
   // Packs the columns of b from `first` on, each panel at `packed + column * depth`.
-  static void pack_b(T* packed, const Strided& b, std::int64_t depth, std::int64_t first, std::int64_t columns) {
+  static HWY_NOINLINE void pack_b(T* packed, const Strided& b, std::int64_t depth, std::int64_t first,
+                                  std::int64_t columns) {
     const std::int64_t adjacent = b.column_stride == 1 ? columns - columns % panel_columns : first;
     for (std::int64_t top = 0; first < adjacent && top < depth; top += 8) {
       for (std::int64_t column = first; column < adjacent; column += panel_columns) {
@@ -179,13 +197,17 @@ struct Products {
 
   // A transposed a with long columns would keep evicting itself from the cache. Its strips are packed one after
   // another.
-  static T* pack_a(const Strided& a, std::int64_t depth) {
+  static HWY_NOINLINE T* pack_a(const Strided& a, std::int64_t depth) {
     T* packed = as<T>(scratch().a.data());
     for (std::int64_t inner = 0; inner < depth; ++inner) {
-#pragma GCC unroll 8
-      for (std::int64_t row = 0; row < packed_a_rows; row += strip_rows) {
-        std::memcpy(packed + row * (depth + 1) + inner * strip_rows, a.data + inner * a.column_stride + row,
-                    strip_rows * sizeof(T));
+      const T* column = a.data + inner * a.column_stride;
+#pragma GCC unroll 3
+      for (std::int64_t row = 0; row < band_rows; row += cache_line / item) {
+        __builtin_prefetch(column + band_rows + row + cache_line / item - 1);
+      }
+#pragma GCC unroll 4
+      for (std::int64_t row = 0; row < band_rows; row += strip_rows) {
+        std::memcpy(packed + row * (depth + 2) + inner * strip_rows, column + row, strip_rows * sizeof(T));
       }
     }
     return packed;
@@ -195,58 +217,51 @@ struct Products {
   static Strided stagger_rows(const Strided& a, std::int64_t rows, std::int64_t depth) {
     T* packed = as<T>(scratch().a.data());
     for (std::int64_t row = 0; row < rows; ++row) {
-      std::memcpy(packed + row * max_depth, a.from(row, 0).data, depth * sizeof(T));
+      std::memcpy(packed + row * max_block_depth, a.from(row, 0).data, depth * sizeof(T));
     }
-    return {packed, max_depth, 1};
+    return {packed, max_block_depth, 1};
   }
 
-  static void multiply_block(const Strided& a, const Strided& b, const Strided& c, std::int64_t rows,
-                             std::int64_t columns, std::int64_t depth, bool accumulate) {
+  static void block(const Product& product, const BlockUse& use) {
+    const Strided a = typed(product.a);
+    const Strided b = typed(product.b);
+    const Strided c = typed(product.c);
+    const std::int64_t depth = product.k;
+    const std::int64_t columns = product.n;
     // Packing pays only if the panels are used often and b is not already compact.
-    const bool in_place = b.column_stride == 1 && (rows <= 4 * strip_rows || depth * b.row_stride <= 4096);
-    const std::int64_t narrow = columns % panel_columns <= lanes ? columns % panel_columns : 0;
-    const std::int64_t wide = columns - narrow;
-    const std::int64_t unpacked = !in_place ? 0 : narrow == lanes ? columns : columns - columns % panel_columns;
+    const bool in_place = b.column_stride == 1 && (use.all_rows <= band_rows || depth * b.row_stride <= 4096);
+    const std::int64_t whole = columns - columns % panel_columns;
+    const std::int64_t unpacked = !in_place ? 0 : columns % lanes == 0 ? columns : whole;
     T* packed = unpacked < columns ? as<T>(scratch().b.data()) : nullptr;
-    if (packed != nullptr) pack_b(packed, b, depth, unpacked, columns);
+    if (packed != nullptr && (std::exchange(packed_name, use.name) != use.name || use.name == 0)) {
+      pack_b(packed, b, depth, unpacked, columns);
+    }
+    const auto from_column = [&](Strip strip, std::int64_t column) {
+      const bool is_packed = column >= unpacked;
+      strip.b = is_packed ? packed + column * depth : b.data + column;
+      strip.b_stride = is_packed ? panel_columns : b.row_stride;
+      strip.panel_step = is_packed ? panel_columns * depth : panel_columns;
+      return strip;
+    };
+    const std::int64_t direct = c.column_stride == 1 ? whole : 0;
+    Strip strip = from_column({.c_stride = c.row_stride, .depth = depth, .panels = direct / panel_columns}, 0);
+    strip.accumulate = use.accumulate;
     const bool repack = a.row_stride == 1 && depth * a.column_stride > 4096 && columns > 2 * panel_columns;
     const bool stagger = a.column_stride == 1 && a.row_stride * item % cache_way == 0 && columns > 4 * panel_columns;
-    for (std::int64_t top = 0; top < rows; top += packed_a_rows) {
-      const std::int64_t height = std::min(packed_a_rows, rows - top);
-      T* const band = repack && height == packed_a_rows ? pack_a(a.from(top, 0), depth) : nullptr;
-      for (std::int64_t row = 0, count = 0; row < height; row += count) {
-        const std::int64_t left = height - row;
-        count = left <= strip_rows ? left : left <= 9 ? (left + 1) / 2 : strip_rows;  // Thin strips are slow.
-        const Strided part = band != nullptr ? Strided{band + row * (depth + 1), 1, strip_rows}
-                             : stagger       ? stagger_rows(a.from(top + row, 0), count, depth)
-                                             : a.from(top + row, 0);
-        const auto multiply = [&](const auto& routines, std::int64_t first, std::int64_t end) {
-          if (first >= end) return;
-          const bool is_packed = first >= unpacked;
-          routines[count - 1]({part, is_packed ? packed + first * depth : b.data + first,
-                               is_packed ? panel_columns : b.row_stride, panel_columns * (is_packed ? depth : 1),
-                               c.from(top + row, first), depth, end - first, accumulate});
-        };
-        multiply(strips<2>, 0, std::min(unpacked, wide));
-        multiply(strips<2>, unpacked, wide);
-        multiply(strips<1>, wide, columns);
-      }
-    }
-  }
-
-  static void general(const Product& product) {
-    const std::int64_t depth =
-        product.k <= max_depth ? product.k : divide_up(product.k, divide_up(product.k, max_depth));
-    std::int64_t width = divide_up(product.n, panel_columns) * panel_columns;
-    if (width * depth * item > packed_b_bytes) {
-      const std::int64_t panels = width / panel_columns;
-      width = divide_up(panels, divide_up(panels, packed_b_bytes / (depth * panel_columns * item))) * panel_columns;
-    }
-    for (std::int64_t column = 0; column < product.n; column += width) {
-      for (std::int64_t inner = 0; inner < product.k; inner += depth) {
-        multiply_block(typed(product.a).from(0, inner), typed(product.b).from(inner, column),
-                       typed(product.c).from(0, column), product.m, std::min(width, product.n - column),
-                       std::min(depth, product.k - inner), inner > 0);
+    T* band = nullptr;
+    for (std::int64_t row = 0, rows = 0; row < product.m; row += rows) {
+      const std::int64_t left = product.m - row;
+      if (repack && row % band_rows == 0) band = left >= band_rows ? pack_a(a.from(row, 0), depth) : nullptr;
+      // Thin strips are slow.
+      rows = band != nullptr || left > 9 ? strip_rows : left > strip_rows ? (left + 1) / 2 : left;
+      strip.a = band != nullptr ? Strided{band + row % band_rows * (depth + 2), 1, strip_rows}
+                : stagger       ? stagger_rows(a.from(row, 0), rows, depth)
+                                : a.from(row, 0);
+      strip.c = c.from(row, 0).data;
+      if (direct > 0) strips<2>[rows - 1](strip);
+      for (std::int64_t column = direct; column < columns; column += panel_columns) {
+        multiply_ragged(from_column(strip, column), c.from(row, column), rows,
+                        std::min(panel_columns, columns - column));
       }
     }
   }
@@ -334,7 +349,7 @@ struct Products {
     for (; column < product.n; ++column) dot_columns<1>(product, column);
   }
 
-  static constexpr VectorProducts routines{general, row_by_rows, row_by_columns};
+  static constexpr VectorProducts routines{block, row_by_rows, row_by_columns};
 };
 
 // NOLINTEND(modernize-avoid-c-arrays)

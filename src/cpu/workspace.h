@@ -31,7 +31,7 @@ class Workspace {
 };
 
 // Memory that the kernel now running on this thread may use, aligned to a cache line.
-inline constexpr std::int64_t kernel_scratch_bytes = 416 * 1024;
+inline constexpr std::int64_t kernel_scratch_bytes = 336 * 1024;
 std::byte* kernel_scratch();
 
 // While one lives, its thread shares no work with the pool, and `kernel_scratch` is the memory given here. Kernels then

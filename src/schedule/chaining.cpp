@@ -17,7 +17,7 @@ using Pointers = std::vector<std::pair<int, std::int64_t>>;  // Stream and row s
 
 constexpr std::int64_t min_hot_elements = 256;
 constexpr std::int64_t min_prefetched_elements = 16 * 1024;
-constexpr std::int64_t least_prefetch_distance = 2048;  // The CPU's own prefetching stops at the end of a page.
+constexpr std::int64_t least_prefetch_distance = 1024;  // The CPU's own prefetching stops at the end of a page.
 
 bool reserve_pointer(Pointers& pointers, const TileValue& value) {
   const std::pair pointer{value.stream, value.row_step};

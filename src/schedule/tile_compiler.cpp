@@ -19,7 +19,7 @@ using graph::Node;
 using graph::View;
 using Form = cpu::Instruction::Form;
 
-constexpr std::int64_t usual_tile_bytes = 2048;
+constexpr std::int64_t usual_tile_bytes = 4096;
 constexpr std::int64_t chain_tile_bytes = 16 * 1024;  // For a program that is one native loop.
 constexpr std::int64_t min_tile_bytes = 1024;
 constexpr std::int64_t register_budget = 24 * 1024;  // Most of the first cache.

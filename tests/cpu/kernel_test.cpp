@@ -180,7 +180,8 @@ TEST(Matmul, SmallOnesAreRightInEveryLayout) {
 }
 
 TEST(Matmul, LargeOnesAreRightInEveryLayout) {
-  for (const Shape& sizes : {Shape{101, 401, 203}, {7, 900, 130}, {210, 30, 530}, {1, 700, 300}, {300, 700, 1}}) {
+  for (const Shape& sizes :
+       {Shape{101, 401, 203}, {7, 900, 130}, {210, 30, 530}, {1, 700, 300}, {300, 700, 1}, {40, 1024, 90}}) {
     for (const int choice : {0, 1, 3, 4, 9, 26}) {
       expect_right_product<float>(sizes, choice);
       expect_right_product<double>(sizes, choice);

@@ -16,6 +16,8 @@ namespace {
 
 constexpr int max_unrolled_depth = 4;
 
+std::atomic<std::uint64_t> next_block_name{1};
+
 // `depth` is k, or zero for any k.
 template <class T, int depth = 0>
 void multiply_plainly(const Product& given) {
@@ -74,9 +76,8 @@ void multiply_by_blocks(const Product& product) {
     const std::int64_t wanted = product.n > product.m ? std::max<std::int64_t>(4 * num_threads() / bands, 2) : 1;
     blocks = std::max(blocks, std::min(wanted, units / 2));
   }
-  static std::atomic<std::uint64_t> next_name{1};
   for (std::int64_t inner = 0; inner < product.k; inner += depth) {
-    const std::uint64_t first_name = shared ? next_name.fetch_add(blocks, std::memory_order_relaxed) : 0;
+    const std::uint64_t first_name = shared ? next_block_name.fetch_add(blocks, std::memory_order_relaxed) : 0;
     parallel_for(blocks * bands, shared ? nanoseconds : 0, [&](std::int64_t task) {
       const std::int64_t block = task / bands;
       const std::int64_t row = task % bands * height;

@@ -10,11 +10,13 @@ import sys
 import warnings
 from pathlib import Path
 
+from loop_programs import LoopWriter
 from observe import describe
 from programs import Writer
 
 import reprise as rp
 
+WRITERS = {"python": Writer, "loops": LoopWriter}
 CALLS = 10
 WORLD = compile(Path(__file__).with_name("world.py").read_text(), "<world>", "exec")
 CALL = compile("g(x, n, items, table, box, k, flag=flag, mode=mode)", "<call>", "eval")
@@ -85,14 +87,14 @@ class Tally:
     differences: list = dataclasses.field(default_factory=list)
 
 
-def fuzz(seeds, on_difference=None):
+def fuzz(seeds, on_difference=None, kind="python"):
     tally = Tally()
     collecting, hook = gc.isenabled(), sys.unraisablehook
     gc.disable()  # So that abandoned generators in cycles are closed between programs.
     sys.unraisablehook = lambda unraisable: None
     try:
         for seed in seeds:
-            writer = Writer(seed)
+            writer = WRITERS[kind](seed)
             with warnings.catch_warnings(action="ignore"), contextlib.redirect_stdout(io.StringIO()):
                 source, changes = writer.program(), writer.changes(CALLS)
                 difference, stats = compare(source, changes)
@@ -117,12 +119,13 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--programs", type=int, default=1000)
     parser.add_argument("--seed", type=int, default=0, help="the first program's seed; the others follow it")
+    parser.add_argument("--kind", choices=WRITERS, default="python")
     args = parser.parse_args()
 
     def show(seed, difference, source, changes):
         print(f"seed {seed}, {difference}", source, *changes, sep="\n", flush=True)
 
-    tally = fuzz(range(args.seed, args.seed + args.programs), show)
+    tally = fuzz(range(args.seed, args.seed + args.programs), show, args.kind)
     share = tally.replays / tally.repeated_calls
     print(f"{args.programs} programs, {len(tally.differences)} differ; {share:.0%} of repeated calls were replays")
     return 1 if tally.differences or share <= 0.5 else 0

@@ -93,7 +93,8 @@ STATEMENTS = """
     assert <bool>, <str> | del box.noted | kept.append(kept) | point.tags = <list> | from math import pi as m
 """
 RARE = "raise Failure(<num>) | raise KeyError(<key>) from None | return <any> | del m | del free | raise"
-# BODY is a block, LOOP a block that may break, and each line of a template is a line of the program.
+# BODY is a block, LOOP one that may break, SAME one that may if the block around it may.
+# Each line of a template is a line of the program.
 BLOCKS = [
     "if <bool>:\n BODY",
     "if <bool>:\n BODY\nelse:\n BODY",
@@ -157,36 +158,47 @@ def _choices(text):
 
 
 class Writer:
+    """A subclass with other tables writes another kind of program."""
+
+    frame, reset, changes_between_calls = FRAME, RESET, CHANGES
+    places, atoms, expressions, statements, rare, blocks = PLACES, ATOMS, EXPRESSIONS, STATEMENTS, RARE, BLOCKS
+    block_share = 0.35
+
     def __init__(self, seed):
         self.random = random.Random(seed)
 
     def expression(self, kind, depth):
-        leaves = PLACES.get(kind, []) + ATOMS.get(kind, [])
+        leaves = self.places.get(kind, []) + self.atoms.get(kind, [])
         if kind == "value":
             return self.random.choice(VALUES)
-        if kind in EXPRESSIONS and (not leaves or (depth > 0 and self.random.random() < 0.6)):
-            return self.fill(self.random.choice(_choices(EXPRESSIONS[kind])), depth - 1)
+        if kind in self.expressions and (not leaves or (depth > 0 and self.random.random() < 0.6)):
+            return self.fill(self.random.choice(_choices(self.expressions[kind])), depth - 1)
         return self.fill(self.random.choice(leaves), 0)
 
     def fill(self, template, depth=2):
         def replace(match):
             if match[2]:
-                return self.fill(self.random.choice(PLACES[match[1]]), 0)
+                return self.fill(self.random.choice(self.places[match[1]]), 0)
             return self.expression(match[1], depth)
 
         return re.sub(r"<([a-z]+)(!?)>", replace, template)
 
     def statement(self, depth, in_loop):
         roll = self.random.random()
-        if depth == 0 or roll > 0.35:
-            if in_loop and roll > 0.9:
-                return [self.fill("if <bool>:"), "    " + self.random.choice(["break", "continue"])]
-            return [self.fill(self.random.choice(_choices(RARE if self.random.random() < 0.04 else STATEMENTS)))]
+        if depth > 0 and roll <= self.block_share:
+            is_rare = roll < 0.003 and self.blocks is BLOCKS
+            return self.compound(self.random.choice(RARE_BLOCKS if is_rare else self.blocks), depth, in_loop)
+        if in_loop and roll > 0.9:
+            return [self.fill("if <bool>:"), "    " + self.random.choice(["break", "continue"])]
+        return [self.fill(self.random.choice(_choices(self.rare if self.random.random() < 0.04 else self.statements)))]
+
+    def compound(self, template, depth, in_loop):
         lines = []
-        for line in self.random.choice(RARE_BLOCKS if roll < 0.003 else BLOCKS).split("\n"):
+        for line in template.split("\n"):
             word = line.lstrip()
-            if word in ("BODY", "LOOP"):
-                inner = self.block(depth - 1, word == "LOOP", self.random.randint(1, 2))
+            if word in ("BODY", "LOOP", "SAME"):
+                may_break = word == "LOOP" or (word == "SAME" and in_loop)
+                inner = self.block(depth - 1, may_break, self.random.randint(1, 2))
             else:
                 inner = [GLOBAL, f"nonlocal {OWN}"] if word == "DECLARE" else [self.fill(word)]
             lines += ["    " * (len(line) - len(word)) + text for text in inner]
@@ -195,11 +207,14 @@ class Writer:
     def block(self, depth, in_loop, count):
         return [line for _ in range(count) for line in self.statement(depth, in_loop)]
 
+    def body(self):
+        return self.block(2, False, self.random.randint(1, 5))
+
     def program(self):
         """Source that defines `f` and its arguments."""
         while True:
-            body = textwrap.indent("\n".join(self.block(2, False, self.random.randint(1, 5))), " " * 8)
-            source = FRAME.format(globals=GLOBAL, body=body, result=self.fill("<any>"))
+            body = textwrap.indent("\n".join(self.body()), " " * 8)
+            source = self.frame.format(globals=GLOBAL, body=body, result=self.fill("<any>"))
             try:
                 compile(source, "<program>", "exec")
             except SyntaxError:  # An assignment expression where none may be, for one.
@@ -209,8 +224,9 @@ class Writer:
     def changes(self, calls):
         """What to run before each call."""
         resets = self.random.random() < 0.7
+        choices = _choices(self.changes_between_calls)
         steps = []
         for _ in range(calls):
-            change = self.fill(self.random.choice(_choices(CHANGES))) if self.random.random() < 0.25 else "pass"
-            steps.append(f"{RESET}; {change}" if resets else change)
+            change = self.fill(self.random.choice(choices)) if self.random.random() < 0.25 else "pass"
+            steps.append(f"{self.reset}; {change}" if resets else change)
         return steps

@@ -8,7 +8,9 @@ from collections.abc import Callable, Sequence
 from types import MemberDescriptorType
 from typing import Any, ClassVar, Self
 
+from reprise._border import to_numpy_like
 from reprise._core import Application, FunctionCall, Tensor
+from reprise._core import capture as _native
 
 _set = object.__setattr__  # A subclass may be frozen.
 
@@ -82,6 +84,8 @@ class Function:
             outputs = call.finish(outputs)
         finally:
             call.close()
+        if _native.is_following() and not any([type(value) is Tensor for value in inputs]):
+            outputs = tuple([to_numpy_like(output, None) for output in outputs])  # NumPy code goes on as such.
         return outputs if isinstance(result, tuple) else outputs[0]
 
     def _copy(self) -> Self:

@@ -9,7 +9,9 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from reprise import _core, tree
+from reprise._border import Border, to_numpy_like
 from reprise._core import Tensor, flatten_tree, unflatten_tree
+from reprise._core import capture as _native
 from reprise.decorator import _Transform
 from reprise.tree._structure import leaves_like
 
@@ -71,18 +73,22 @@ class Derivative(_Transform):
             changed[argnums] = selected
         return self.__wrapped__(*changed, **kwargs)
 
-    def _value_and_gradient(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> tuple[Tensor, Any, Any]:
+    def _value_and_gradient(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> tuple[Any, Any, Any]:
         leaves, outlines, details = flatten_tree(self._select(args), None)
         aux = None
+        border = Border(leaves)
         tape = _core.Tape(False)
         try:
-            output = self._call_with(unflatten_tree(tape.watch(leaves), outlines, details), args, kwargs)
+            selected = unflatten_tree(border.enter(tape.watch(leaves)), outlines, details)
+            output = border.call(self._call_with, selected, args, kwargs)
             if self._has_aux:
                 output, aux = split_aux(output, self.name)
-            value, sweep = tape.sweep_scalar(output)
+            value, sweep = tape.sweep_scalar(border.shadows([output])[0])
         finally:
             tape.close()
-        return value, aux, unflatten_tree(finish_sweep(sweep), outlines, details)
+            border.close()
+        gradient = unflatten_tree(border.gradients(finish_sweep(sweep)), outlines, details)
+        return border.leave([value], [output])[0], aux, gradient
 
 
 class _Grad(Derivative):
@@ -123,20 +129,23 @@ class Pullback:
     def __init__(self, f: Callable[..., Any], primals: tuple[Any, ...], has_aux: bool, transform: str) -> None:
         self.inputs, self.input_structure = tree.flatten(primals)
         self.aux = None
+        self.border = Border(self.inputs)
         self.tape = _core.Tape(True)
         try:
             self.inputs = self.tape.watch(self.inputs)
-            output = f(*tree.unflatten(self.input_structure, self.inputs))
+            output = self.border.call(f, *tree.unflatten(self.input_structure, self.border.enter(self.inputs)))
             if has_aux:
                 output, self.aux = split_aux(output, transform)
             leaves, self.output_structure = tree.flatten(output)
-            self.outputs = self.tape.finish(leaves)
+            self.outputs = self.tape.finish(self.border.shadows(leaves))
         finally:
             self.tape.close()
+            self.border.close()
+        self.leaves = leaves
 
     def __call__(self, cotangent: Any) -> tuple[Any, ...]:
         cotangents = leaves_like(self.output_structure, cotangent, "vjp: the output and its cotangent")
-        return tree.unflatten(self.input_structure, finish_sweep(self.tape.sweep(cotangents)))
+        return tree.unflatten(self.input_structure, self.border.gradients(finish_sweep(self.tape.sweep(cotangents))))
 
 
 def vjp(f: Callable[..., Any], *primals: Any, has_aux: bool = False) -> tuple[Any, ...]:
@@ -146,13 +155,24 @@ def vjp(f: Callable[..., Any], *primals: Any, has_aux: bool = False) -> tuple[An
     called any number of times.
     """
     pullback = Pullback(f, primals, has_aux, "vjp")
-    output = tree.unflatten(pullback.output_structure, pullback.outputs)
+    output = tree.unflatten(pullback.output_structure, pullback.border.leave(pullback.outputs, pullback.leaves))
     return (output, pullback, pullback.aux) if has_aux else (output, pullback)
 
 
+def _stop_gradient(leaf: Any) -> Any:
+    if type(leaf) is Tensor:
+        return _core.stop_gradient(leaf)
+    shadow = _native.to_tensor(leaf) if _native.is_following() else None
+    return (
+        to_numpy_like(_core.stop_gradient(shadow), leaf)
+        if type(shadow) is Tensor and _native.is_wrapped(shadow)
+        else leaf
+    )
+
+
 def stop_gradient(x: Any) -> Any:
-    """Return a copy of a tensor, or of a tree of them, that no derivative passes through."""
-    return tree.map(_core.stop_gradient, x)
+    """Return a copy of a tensor or an array, or of a tree of them, that no derivative passes through."""
+    return tree.map(_stop_gradient, x)
 
 
 class _Scoped(_Transform):

@@ -6,6 +6,7 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from reprise import _core, tree
+from reprise._border import Border
 from reprise._core import Tensor
 from reprise._reverse import Argnums, Derivative, Pullback, finish_sweep, split_aux
 from reprise.decorator import _Transform
@@ -20,15 +21,18 @@ def jvp(f: Callable[..., Any], primals: Sequence[Any], tangents: Sequence[Any], 
     leaves, structure = tree.flatten(tuple(primals))
     directions = leaves_like(structure, tuple(tangents), "jvp: the primals and the tangents")
     aux = None
+    border = Border(leaves)
     scope = _core.Tangents()
     try:
-        output = f(*tree.unflatten(structure, scope.pair(leaves, directions)))
+        output = border.call(f, *tree.unflatten(structure, border.enter(scope.pair(leaves, directions))))
         if has_aux:
             output, aux = split_aux(output, "jvp")
         leaves, structure = tree.flatten(output)
-        values, derivatives = scope.split(leaves)
+        values, derivatives = scope.split(border.shadows(leaves))
     finally:
         scope.close()
+        border.close()
+    values, derivatives = border.leave(values, leaves), border.leave(derivatives, leaves)
     output, derivative = tree.unflatten(structure, values), tree.unflatten(structure, derivatives)
     return (output, derivative, aux) if has_aux else (output, derivative)
 
@@ -49,15 +53,25 @@ class _Vmap(_Transform):
         if kwargs:
             leaves, structure = tree.flatten((args, kwargs))
             axes = axes + [0] * (len(leaves) - len(axes))
-        batch = _core.Batch(leaves, axes)
+        positions = [position for position, axis in enumerate(axes) if axis is not None]
+        mapped, axes = [leaves[position] for position in positions], [axes[position] for position in positions]
+        border = Border(mapped)
+        batch = _core.Batch(mapped, axes)
         try:
-            example = tree.unflatten(structure, batch.wrap(leaves, axes))
-            output = self.__wrapped__(*example[0], **example[1]) if kwargs else self.__wrapped__(*example)
+            for index, example in enumerate(border.enter(batch.wrap(mapped, axes), True)):
+                leaves[positions[index]] = example
+            arguments = tree.unflatten(structure, leaves)
+            output = border.call(self._call, *arguments) if kwargs else border.call(self.__wrapped__, *arguments)
             leaves, structure = tree.flatten(output)
             axes = spread_prefix(self._out_axes, structure, "vmap: out_axes and the result")
-            return tree.unflatten(structure, batch.unwrap(leaves, axes))
+            results = batch.unwrap(border.shadows(leaves), axes)
         finally:
             batch.close()
+            border.close()
+        return tree.unflatten(structure, border.leave(results, leaves))
+
+    def _call(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+        return self.__wrapped__(*args, **kwargs)
 
 
 def vmap(f: Callable[..., Any], in_axes: Any = 0, out_axes: Any = 0) -> Callable[..., Any]:
@@ -70,7 +84,7 @@ def vmap(f: Callable[..., Any], in_axes: Any = 0, out_axes: Any = 0) -> Callable
     return _Vmap(f, in_axes, out_axes)
 
 
-def _jacobian_blocks(pullback: Pullback, position: int) -> list[Tensor]:
+def _jacobian_blocks(pullback: Pullback, position: int) -> list[Any]:
     """The derivative of one output leaf with respect to each input leaf, from one batched backward pass."""
     output = pullback.outputs[position]
     basis = [_core.eye(output.size, dtype=output.dtype).reshape((output.size, *output.shape))]
@@ -81,7 +95,7 @@ def _jacobian_blocks(pullback: Pullback, position: int) -> list[Tensor]:
         rows = batch.unwrap(finish_sweep(pullback.tape.sweep(cotangents)), [0] * len(pullback.inputs))
     finally:
         batch.close()
-    return [block.reshape(output.shape + block.shape[1:]) for block in rows]
+    return pullback.border.gradients([block.reshape(output.shape + block.shape[1:]) for block in rows])
 
 
 def _jacobian_and_aux(f: Callable[[Any], Any], x: Any, has_aux: bool, transform: str) -> tuple[Any, Any]:

@@ -34,7 +34,8 @@ void BatchLevel::write(const ops::Write& write, ops::Operands operands, ops::Ope
 }
 
 void BatchLevel::give_each_example_a_copy(const Tensor& target) {
-  if (target.handle().storage->birth < order || ops::memory_of(target).is_exposed()) {
+  const ops::Exposure* exposure = ops::memory_of(target).exposure.get();
+  if (target.handle().storage->birth < order || (exposure != nullptr && !exposure->is_shadowed)) {
     fail<ValueError>("vmap: every example would write its own values to one tensor that they all share. Map over that ",
                      "tensor too, or write to a copy made inside the function");
   }

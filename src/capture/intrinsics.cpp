@@ -2,14 +2,21 @@
 
 #include <array>
 
+#include "bridge/box.h"
 #include "bridge/call.h"
 #include "bridge/ndarray.h"
 #include "capture/helpers.h"
 #include "capture/jit/compiled.h"
+#include "capture/jit/rehearsal.h"
 #include "capture/jit/report.h"
 #include "capture/machine/generator.h"
 #include "capture/model/rules.h"
+#include "capture/numpy/objects.h"
+#include "capture/numpy/shadows.h"
+#include "capture/numpy/table.h"
+#include "capture/record/recorder.h"
 #include "capture/values.h"
+#include "reprise/elementwise.h"
 
 namespace rp::capture {
 namespace {
@@ -71,6 +78,43 @@ Ref install_rule(const Arguments& a) {
   return none();
 }
 
+Ref install_entry(const Arguments& a) {
+  numpy::add_entry(a[0], a[1], a[2], utf8(to_text(a[3])), utf8(to_text(a[4])), utf8(to_text(a[5])), a[6]);
+  return none();
+}
+
+Ref follow(const Arguments& a) {
+  if (numpy::is_following() && !Recorder::is_active()) return call_following(a[0], a.rest, nullptr);
+  return checked(PyObject_Vectorcall(a[0], a.rest.data(), a.rest.size(), nullptr));
+}
+
+Ref to_tensor(const Arguments& a) {
+  const Tensor shadow = numpy::is_followed(a[0]) ? numpy::to_tensor(a[0]) : Tensor();
+  return shadow.defined() ? bridge::wrap(shadow) : Ref::borrow(a[0]);
+}
+
+Ref to_numpy(const Arguments& a) {
+  const Tensor& tensor = bridge::tensor_of(require(a[0], bridge::is_tensor(a[0]), "a tensor"));
+  const bool is_array = a.flag(1) || tensor.ndim() > 0;
+  if (is_array && !a.flag(2)) return numpy::to_shared_array(tensor);
+  return numpy::to_object(copy(tensor), is_array ? Form::Array : Form::Scalar);
+}
+
+Ref open_following(std::span<PyObject* const> /*arguments*/) { return bridge::Box<numpy::Following>::make(); }
+
+void define_following(PyObject* module) {
+  using Scope = bridge::Box<numpy::Following>;
+  static constexpr bridge::Definition methods[] = {
+      {"close(self)", "End the scope, if it is open.", [](const Arguments& a) {
+         Scope::of(a[0]).close();
+         return none();
+       }}};
+  Scope::define<0, open_following>(module, "reprise._core.capture.Following",
+                                                                             "The scope of a transform of NumPy code.");
+  bridge::define_methods(Scope::type, methods);
+  bridge::declare_scope(Scope::type);
+}
+
 Ref decoding(const Arguments& a) { return describe_decoding(require(a[0], PyFunction_Check(a[0]), "a function")); }
 
 PyObject* call_first(PyObject* /*module*/, PyObject* const* arguments, Py_ssize_t count, PyObject* keywords) {
@@ -113,9 +157,26 @@ void define_intrinsics(PyObject* module) {
       {"seal(cls)", "Make a class immutable, so that looking into it needs no guard.", seal, foreign},
       {"install_helpers(by_name)", "Hand over the Python half of capture.", install_helpers, foreign},
       {"install_rule(callable, treatment, roles, body)", "Say how to record a callable.", install_rule, foreign},
+      {"install_entry(callable, oracle, body, parameters, roles, traits, binary)", "Add to the NumPy table.",
+       install_entry, foreign},
+      {"follow(function, *args)", "Make a call so that the shadows of NumPy's values are followed.", follow, foreign},
+      {"is_following()", "Whether a transform of NumPy code is open.",
+       [](const Arguments&) { return boolean(numpy::is_following()); }},
+      {"can_follow()", "Whether a transform that begins here may take its function for NumPy code.",
+       [](const Arguments&) { return boolean(has_decoder() && numpy::can_follow()); }},
+      {"is_wrapped(tensor)", "Whether an open transform, or a leaf that requires a gradient, is behind a tensor.",
+       [](const Arguments& a) {
+         return boolean(bridge::is_tensor(a[0]) && numpy::is_wrapped(bridge::tensor_of(a[0])));
+       }},
+      {"to_tensor(x)", "The shadow of a NumPy value that a transform follows, or else a value equal to `x`.", to_tensor,
+       foreign},
+      {"to_numpy(tensor, is_array, is_fresh)", "An ndarray or NumPy scalar with this shadow, or a copy of it.",
+       to_numpy, foreign},
       {"decoding(function)", "The stack effects and jumps of a function's decoded code.", decoding, foreign},
   };
+  numpy::import_api();
   bridge::define_functions(module, definitions);
+  define_following(module);
   define_callers(module);
   define_generator_type(module);
   define_compiled_type(module);

@@ -26,6 +26,7 @@ enum class Reason : std::uint8_t {
   OutsideState,
   Raises,
   ChangingValue,
+  InnerJit,
   OpenTransform,
   // The next region starts here.
   ValueRead,

@@ -11,7 +11,7 @@ namespace {
 PyTypeObject* type_named(std::string_view name) { return as<PyTypeObject>(helper(name)); }
 
 bool is_numpy_number(PyTypeObject* type) {
-  return is_immutable(type) && PyType_IsSubtype(type, types().numpy_number) != 0;
+  return type == types().numpy_bool || (is_immutable(type) && PyType_IsSubtype(type, types().numpy_number) != 0);
 }
 
 // Floats, complex numbers and NumPy's scalars are a header followed by plain bits.
@@ -111,7 +111,7 @@ bool is_fixed(PyObject* object) {
     return is_immutable(PyDescr_TYPE(object));
   }
   if (type == &PyTuple_Type) return PyTuple_GET_SIZE(object) == 0;
-  return type == &PyCode_Type || type == types().numpy_bool || bridge::is_dtype(object);
+  return type == &PyCode_Type || bridge::is_dtype(object);
 }
 
 bool is_definition(PyObject* object) {

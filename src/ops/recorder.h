@@ -64,6 +64,7 @@ class Recorder {
   int input_of(graph::BufferId buffer) const { return input_positions_[buffer]; }
 
   const std::uint32_t id;
+  const std::uint64_t earlier_traced_writes = this_thread.traced_writes;
   graph::Graph graph;
   std::vector<Input> inputs;
   std::vector<StaticCall> static_calls;

@@ -89,6 +89,7 @@ Tensor plain_view(std::string_view operation, const Tensor& x, Layout&& layout) 
 Trace::~Trace() {
   if (level == nullptr) return;
   release(inner);
+  if (displaced != nullptr) release(displaced);
   level->release();
 }
 
@@ -209,7 +210,7 @@ Trace& promote(const Tensor& x, Transform& level, std::unique_ptr<Trace> trace, 
   inner->birth = storage.birth;
   inner->memory = std::exchange(storage.memory, nullptr);
   inner->trace = std::move(storage.trace);
-  if (contents.defined()) release(std::exchange(inner, retained(contents.handle().storage)));
+  if (contents.defined()) trace->displaced = std::exchange(inner, retained(contents.handle().storage));
   attach(*trace, level, inner, base);
   storage.trace = std::move(trace);
   return *storage.trace;

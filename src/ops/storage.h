@@ -31,6 +31,7 @@ using Snapshots = std::map<std::int64_t, std::weak_ptr<const Tensor>>;
 struct Exposure {
   std::function<void()> release;
   Snapshots snapshots;
+  bool is_shadowed = false;  // Those who reach it go by its storage whenever a transform is open.
 };
 
 // The header of a block whose elements follow it, unless they are someone else's.
@@ -56,8 +57,9 @@ struct Trace : pool::Pooled {
 
   Transform* level = nullptr;
   detail::Storage* inner = nullptr;
-  Layout base;           // The value that is traced. Every view of the storage lies within it.
-  bool is_leaf = false;  // Of a `requires_grad` leaf, which stays one when it is written to.
+  detail::Storage* displaced = nullptr;  // What `promote` replaced. An ndarray may still point into it.
+  Layout base;                           // The value that is traced. Every view of the storage lies within it.
+  bool is_leaf = false;                  // Of a `requires_grad` leaf, which stays one when it is written to.
 };
 
 // Example i of a batch lies `i * stride` elements after example 0.

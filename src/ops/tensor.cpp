@@ -89,6 +89,7 @@ std::byte* Tensor::expose() const {
   ops::Saved::before_change(*this);
   ops::Memory& memory = ops::memory_of(*this);
   if (!memory.constant && !memory.is_exposed()) memory.exposure = std::make_unique<ops::Exposure>();
+  if (memory.is_exposed()) memory.exposure->is_shadowed = false;
   return ops::address_of(*this);
 }
 

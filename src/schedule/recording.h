@@ -4,6 +4,7 @@
 #include <cstddef>
 #include <cstdint>
 #include <memory>
+#include <optional>
 #include <span>
 #include <string>
 #include <vector>
@@ -35,6 +36,23 @@ class Replay {
   virtual std::string explain_refusal(std::span<const Tensor* const> inputs) const = 0;
 
   virtual std::vector<StepSummary> summary() const = 0;
+
+  // Where an output lies: so many elements into an input or into one of the blocks of fresh memory that a run fills.
+  struct Placement {
+    bool is_input;
+    std::size_t index;
+    std::int64_t offset;
+    std::int64_t result_size;  // The elements in that block.
+  };
+  struct Bare {
+    std::vector<Placement> outputs;
+    std::size_t result_count;
+  };
+  // Nothing if a run needs tensors: for a tape, for static code, or because it captured some.
+  virtual std::optional<Bare> bare() const = 0;
+  // Runs on plain memory, which no tape has saved. The caller has checked each input's dtype, layout and writeability.
+  [[nodiscard]] virtual bool run_bare(std::span<std::byte* const> inputs, std::span<const ScalarValue> scalars,
+                                      std::span<std::byte* const> results) const = 0;
 };
 
 // False under a transform or hook that has to see each operation: then nothing may be recorded or replayed.

@@ -45,10 +45,7 @@ class ProgramReplay final : public Replay {
     if (!is_in_recorded_mode() || !gather(arguments, inputs) || !guards_.accept(inputs, found)) return false;
 
     Addresses addresses(program_.slot_count);
-    for (std::size_t i = 0; i < inputs.size(); ++i) addresses[program_.inputs[i].slot] = found[i];
-    for (std::size_t i = 0; i < program_.scalar_slots.size(); ++i) {
-      addresses[program_.scalar_slots[i]] = reinterpret_cast<std::byte*>(const_cast<ScalarValue*>(&scalars[i]));
-    }
+    bind_inputs(found, scalars, addresses);
     Results results(program_.results.size());
     for (std::size_t i = 0; i < results.size(); ++i) {
       const Program::Result& result = program_.results[i];
@@ -88,7 +85,41 @@ class ProgramReplay final : public Replay {
     return steps;
   }
 
+  std::optional<Bare> bare() const override {
+    if (program_.stages.size() > 1 || !guards_.are_plain() || program_.argument_count != program_.inputs.size())
+      return {};
+    for (std::size_t i = 0; i < program_.inputs.size(); ++i) {
+      if (program_.inputs[i].argument != i) return {};
+    }
+    Bare bare{{}, program_.results.size()};
+    for (const Place& place : program_.outputs) {
+      const bool is_input = place.kind == Place::Kind::Input;
+      if (place.is_tracked || (!is_input && place.kind != Place::Kind::Result)) return {};
+      bare.outputs.push_back(
+          {is_input, place.index, place.layout.offset, is_input ? 0 : program_.results[place.index].count});
+    }
+    return bare;
+  }
+
+  bool run_bare(std::span<std::byte* const> inputs, std::span<const ScalarValue> scalars,
+                std::span<std::byte* const> results) const override {
+    if (!is_in_recorded_mode() || !guards_.accept_addresses(inputs)) return false;
+    Addresses addresses(program_.slot_count);
+    bind_inputs(inputs, scalars, addresses);
+    for (const auto& [slot, result, byte_offset] : program_.result_buffers)
+      addresses[slot] = results[result] + byte_offset;
+    return program_.stages[0].schedule.run(addresses);
+  }
+
  private:
+  void bind_inputs(std::span<std::byte* const> inputs, std::span<const ScalarValue> scalars,
+                   Addresses& addresses) const {
+    for (std::size_t i = 0; i < inputs.size(); ++i) addresses[program_.inputs[i].slot] = inputs[i];
+    for (std::size_t i = 0; i < program_.scalar_slots.size(); ++i) {
+      addresses[program_.scalar_slots[i]] = reinterpret_cast<std::byte*>(const_cast<ScalarValue*>(&scalars[i]));
+    }
+  }
+
   bool is_in_recorded_mode() const { return ops::this_thread.mode == program_.mode && replay_allowed(); }
 
   bool gather(ops::Operands arguments, Inputs& inputs) const {

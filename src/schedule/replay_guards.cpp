@@ -52,38 +52,33 @@ InputGuards::InputGuards(ops::Recorder& recorder) {
 
 void InputGuards::find_overlaps(ops::Recorder& recorder) {
   const auto first_byte = [&](std::size_t input) { return number_of(ops::address_of(recorder.inputs[input].tensor)); };
-  std::vector<Reach> all;  // For now with absolute addresses.
+  std::vector<Reach> memories;  // With absolute addresses.
   for (std::size_t i = 0; i < recorder.inputs.size(); ++i) {
-    const Tensor& x = recorder.inputs[i].tensor;
+    const auto& [x, buffer, written] = recorder.inputs[i];
+    if (x.size() == 0) continue;
     const ops::Span span = ops::span_of({x.shape(), x.strides(), 0});
+    const ops::Memory& memory = ops::memory_of(x);
     const std::int64_t size = item_size(x.dtype());
-    if (x.size() > 0) {
-      all.push_back({i, first_byte(i) + span.low * size, first_byte(i) + span.high * size, recorder.inputs[i].written});
-    }
+    reaches_.push_back({i, span.low * size, span.high * size, written});
+    memories.push_back({i, number_of(memory.data), number_of(memory.data) + memory.count * size, written});
   }
-  std::ranges::sort(all, {}, &Reach::low);
-  for (auto first = all.begin(); first != all.end();) {
+  const bool keeps_distances = ops::this_thread.traced_writes != recorder.earlier_traced_writes;
+  std::ranges::sort(memories, {}, &Reach::low);
+  for (auto first = memories.begin(); first != memories.end();) {
     Reach group = *first;
     auto last = first + 1;
-    for (; last != all.end() && last->low < group.high; ++last) {
+    for (; last != memories.end() && last->low < group.high; ++last) {
       group.high = std::max(group.high, last->high);
       group.written |= last->written;
     }
-    if (!group.written || last == first + 1) {
-      reaches_.insert(reaches_.end(), first, last);
-    } else {
-      reaches_.push_back(group);
-      for (auto member = first; member != last; ++member) {
+    for (auto member = first; group.written && last != first + 1 && member != last; ++member) {
+      recorder.graph.buffers[recorder.inputs[member->input].buffer].aliased = true;
+      if (keeps_distances)
         overlaps_.push_back({member->input, group.input, first_byte(member->input) - first_byte(group.input)});
-        recorder.graph.buffers[recorder.inputs[member->input].buffer].aliased = true;
-      }
     }
     first = last;
   }
-  for (Reach& reach : reaches_) {
-    reach.low -= first_byte(reach.input);
-    reach.high -= first_byte(reach.input);
-  }
+  for (Reach& reach : reaches_) reach.aliased = recorder.graph.buffers[recorder.inputs[reach.input].buffer].aliased;
 }
 
 bool InputGuards::overlap_as_recorded(std::span<std::byte* const> addresses) const {
@@ -92,18 +87,25 @@ bool InputGuards::overlap_as_recorded(std::span<std::byte* const> addresses) con
   }
   SmallArray<Reach, 8> reaches(reaches_.size());
   for (std::size_t i = 0; i < reaches_.size(); ++i) {
-    const auto& [input, low, high, written] = reaches_[i];
-    reaches[i] = {input, number_of(addresses[input]) + low, number_of(addresses[input]) + high, written};
+    const auto& [input, low, high, written, aliased] = reaches_[i];
+    reaches[i] = {input, number_of(addresses[input]) + low, number_of(addresses[input]) + high, written, aliased};
   }
   std::ranges::sort(reaches, {}, &Reach::low);
-  std::intptr_t used_up_to = std::numeric_limits<std::intptr_t>::min();
-  std::intptr_t written_up_to = used_up_to;
+  constexpr std::intptr_t nowhere = std::numeric_limits<std::intptr_t>::min();
+  std::intptr_t ends[2][2] = {{nowhere, nowhere}, {nowhere, nowhere}};  // By whether aliased, and whether written.
   for (const Reach& reach : reaches) {
-    if (reach.low < (reach.written ? used_up_to : written_up_to)) return false;
-    used_up_to = std::max(used_up_to, reach.high);
-    if (reach.written) written_up_to = reach.high;
+    for (const bool aliased : {false, true}) {
+      if (aliased && reach.aliased) continue;
+      if (reach.low < ends[aliased][true] || (reach.written && reach.low < ends[aliased][false])) return false;
+    }
+    ends[reach.aliased][reach.written] = std::max(ends[reach.aliased][reach.written], reach.high);
   }
   return true;
+}
+
+bool InputGuards::are_plain() const {
+  return std::ranges::all_of(
+      guards_, [](const Guard& guard) { return guard.tracking == Tracking::None && !guard.number.defined(); });
 }
 
 bool InputGuards::accept(ops::Operands inputs, std::span<std::byte*> addresses) const {
@@ -117,7 +119,7 @@ bool InputGuards::accept(ops::Operands inputs, std::span<std::byte*> addresses) 
     if (guard.number.defined() && !is_same_number(x, guard.number)) return false;
     addresses[i] = ops::address_of(x);
   }
-  return reaches_.empty() || overlap_as_recorded(addresses);
+  return accept_addresses(addresses);
 }
 
 std::string InputGuards::explain(ops::Operands inputs) const {

@@ -22,11 +22,17 @@ Tracking tracking_of(const Tensor& x);
 
 class InputGuards {
  public:
-  // Marks the buffers of inputs that overlap a written one.
+  // Marks as aliased the buffers of inputs that overlap a written one, or are views of the same memory as one.
   explicit InputGuards(ops::Recorder& recorder);
 
   // Takes one tensor per input of the recorder, and gives the address of each.
   bool accept(ops::Operands inputs, std::span<std::byte*> addresses) const;
+  // The part of that which is about overlap.
+  bool accept_addresses(std::span<std::byte* const> addresses) const {
+    return reaches_.empty() || overlap_as_recorded(addresses);
+  }
+  // True if no input is tracked or is held to one value.
+  bool are_plain() const;
   // Empty if they are accepted.
   std::string explain(ops::Operands inputs) const;
 
@@ -40,14 +46,15 @@ class InputGuards {
     Strides strides;
     Tensor number;  // If defined, the recording holds its value.
   };
-  // The bytes that an input reaches, with all those that overlapped it, counted from its first element.
+  // The bytes that an input reaches, counted from its first element.
   struct Reach {
     std::size_t input;
     std::intptr_t low;
     std::intptr_t high;
     bool written;
+    bool aliased = false;
   };
-  // An input that lay within another's reach, and must do so again at the same distance.
+  // An aliased input that must lie at the same distance from another again, since a transform followed a write to them.
   struct Overlap {
     std::size_t input;
     std::size_t leader;

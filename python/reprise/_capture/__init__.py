@@ -7,8 +7,9 @@ real operation to `call_failing`, which runs it outside the recording.
 
 from __future__ import annotations
 
-from reprise._capture import helpers, rules
+from reprise._capture import helpers, numpy, rules
 from reprise._core import capture as _native
 
 _native.install_helpers(helpers.BY_NAME)
 rules.install()
+numpy.install()

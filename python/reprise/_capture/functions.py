@@ -4,11 +4,14 @@ from __future__ import annotations
 
 import copy
 import functools
+import math
 import operator
 import sys
 from collections.abc import Callable
 from types import FunctionType
 from typing import Any
+
+import numpy as np
 
 from reprise._capture.support import (
     DONE,
@@ -26,8 +29,11 @@ from reprise._capture.support import (
     type_name,
 )
 from reprise._core import Tensor
+from reprise._core import capture as _native
 
+is_following = _native.is_following
 sum_numbers = alias(sum)
+sum_exactly = alias(math.fsum)
 _ARGS = vars(BaseException)["args"]
 
 
@@ -38,7 +44,7 @@ def sum_(iterable: Any, /, start: Any = 0) -> Any:
         call_failing(sum, (), start)
     numbers = []
     item = next(items, DONE)
-    while is_number(item) and is_number(start):
+    while is_number(item) and is_number(start) and not is_following():
         numbers.append(item)
         item = next(items, DONE)
     total = sum_numbers(numbers, start) if numbers else start
@@ -46,6 +52,12 @@ def sum_(iterable: Any, /, start: Any = 0) -> Any:
         total = total + item
         item = next(items, DONE)
     return total
+
+
+def fsum(iterable: Any, /) -> Any:
+    """A transform can follow only plain additions."""
+    items = list(iterable)
+    return sum([float(item) for item in items], 0.0) if is_following() else sum_exactly(items)
 
 
 def product(iterable: Any, /, *, start: Any = 1) -> Any:
@@ -61,6 +73,12 @@ def interpolate(template: str, values: Any, /) -> Any:
     return str.__mod__(template, tuple.__getitem__(values, slice(None)))
 
 
+def _are_alike(a: Any, b: Any) -> bool:
+    if type(a) is np.float64 or type(a) is np.float32:
+        return type(a) is type(b) or (is_number(b) and is_following())
+    return is_number(a) and (is_number(b) or (type(b) is np.float64 and is_following()))
+
+
 def extreme(function: Callable[..., Any], beats: Callable[[Any, Any], Any]) -> Callable[..., Any]:
     """A body for `min` or `max`."""
 
@@ -70,7 +88,7 @@ def extreme(function: Callable[..., Any], beats: Callable[[Any, Any], Any]) -> C
         best = best_key = MISSING
         for item in (first, *others) if others else first:
             item_key = item if key is None else key(item)
-            if key is None and is_number(item) and is_number(best):
+            if key is None and _are_alike(item, best):
                 best = best_key = function(best, item)  # One run-time value, where a comparison would be a branch.
             elif best is MISSING or beats(item_key, best_key):
                 best, best_key = item, item_key
@@ -253,7 +271,7 @@ def shallow_copy(x: Any) -> Any:
     cls = type(x)
     if cls is list or cls is dict or cls is set:
         return x.copy()
-    if type(method := look_up(cls, "__copy__")) is FunctionType or cls is Tensor:
+    if type(method := look_up(cls, "__copy__")) is FunctionType or cls is Tensor or cls is np.ndarray:
         return method(x)
     return x if is_number(x) or cls is str or cls is tuple or is_subtype(cls, type) else call_unknown(copy.copy, x)
 
@@ -261,6 +279,8 @@ def shallow_copy(x: Any) -> Any:
 def deep_copy(x: Any, memo: Any = None) -> Any:
     """`dataclasses.asdict` passes every field through this."""
     is_atom = is_number(x) or x is None or type(x) is str
+    if type(x) is np.ndarray and memo is None and not x.dtype.hasobject:
+        return x.copy("K")
     return x if is_atom and memo is None else call_unknown(copy.deepcopy, x, memo)
 
 

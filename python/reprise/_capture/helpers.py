@@ -13,16 +13,23 @@ import types
 from typing import Any
 
 import numpy as np
+from numpy._core.umath import _extobj_contextvar  # type: ignore[attr-defined]
 
 from reprise import _core
-from reprise._capture import arithmetic, forecast, objects, report, sources, statements, support
+from reprise._capture import arithmetic, forecast, numpy, objects, report, sources, statements, support
 from reprise.tree._nodes import KINDS
 
 
-def select_view(tensor: _core.Tensor, key: Any) -> _core.Tensor:
-    """What a basic index selects, as a view even if that is one element."""
-    parts = key if type(key) is tuple else (key,)
-    return tensor[parts if any(part is ... for part in parts) else (*parts, ...)]
+def errors_are_quiet() -> bool:
+    return all(action in ("ignore", "warn") for action in np.geterr().values())
+
+
+def objects_in(array: np.ndarray) -> list[Any]:
+    return np.ndarray.ravel(array.view(np.ndarray)).tolist() if array.dtype.hasobject else []
+
+
+with np.errstate(all="ignore"):
+    _SILENT_ERRORS = _extobj_contextvar.get()
 
 
 def _public(module: types.ModuleType) -> dict[str, Any]:
@@ -45,7 +52,6 @@ BY_NAME: dict[str, Any] = {
     "capture_error": report.capture_error,
     "enum_hash": enum.Enum.__hash__,
     "opname": opcode.opname,
-    "select_view": select_view,
     "dict_setitem": dict.__setitem__,
     "list_append": list.append,
     "list_setitem": list.__setitem__,
@@ -61,7 +67,13 @@ BY_NAME: dict[str, Any] = {
     "method_wrapper": types.MethodWrapperType,
     "partial": functools.partial,
     "tuple_getter": type(functools._CacheInfo.hits),
+    "error_state": _extobj_contextvar,
+    "errors_are_quiet": errors_are_quiet,
+    "extend_numpy_table": numpy.extend,
+    "objects_in": objects_in,
+    "silent_errors": _SILENT_ERRORS,
     "ndarray": np.ndarray,
+    "numpy_dispatcher": type(np.sum),
     "numpy_bool": np.bool_,
     "numpy_floating": np.floating,
     "numpy_integer": np.integer,

@@ -30,6 +30,7 @@ from typing import Any
 import numpy as np
 
 from reprise._capture import containers, cursors, functions, objects, operators, statements, support
+from reprise._capture.numpy import bodies
 from reprise._core import Tensor
 from reprise._core import capture as _native
 from reprise.tree._plain import TWINS, _Level
@@ -59,7 +60,11 @@ def _install_intrinsics() -> None:
     rule(_native.deque_state, "deque_state")
     rule(_native.view_source, "view_source")
     rule(_native.resume, "resume", "...")
-    rule(_native.Compiled.__call__, body=objects.call_wrapped)
+    rule(_native.Compiled.__call__, "call_jitted", body=objects.call_wrapped)
+    rule(_native.follow, body=functions.call)
+    rule(_native.is_following, "direct")
+    rule(_native.to_tensor, "to_tensor")
+    rule(_native.to_numpy, "to_numpy")
     generator = _native.generator
     rule(generator.__iter__, "first_argument")
     rule(generator.__next__, "resume", ".")
@@ -153,7 +158,8 @@ def _install_functions() -> None:
         )
     for name in ("floor", "ceil", "trunc"):
         _rules(math, name, "pure", "n", functions.rounding(getattr(math, name), f"__{name}__"))
-    rule(math.fsum, "pure", "v", containers.from_items(math.fsum, 0))
+    rule(math.fsum, body=functions.fsum)
+    rule(functions.sum_exactly, "pure", "v")
     rule(math.prod, body=functions.product)
     _rules(bisect, "bisect_left bisect_right", "pure", "v")
     _rules(bisect, "insort_left insort_right", "direct", "Vv")
@@ -415,19 +421,27 @@ def _install_tensors() -> None:
 
 
 def _install_numpy() -> None:
-    """Only NumPy's scalars, and arrays that are made from plain data and then handed to Reprise."""
+    """What the NumPy table leaves: values that Python reads, and the arrays and scalars that tensors cannot hold."""
     for value in vars(np).values():
         if isinstance(value, np.ufunc):
             rule(value, "read", "a")
-    _rules(np, "arange array asarray dtype eye finfo full identity iinfo linspace ones prod zeros", "read", "v|v")
-    for cls in (np.bool_, np.int32, np.int64, np.float32, np.float64):
+    _rules(np, "dtype finfo iinfo", "read", "v|v")
+    for cls in {np.dtype(code).type for code in "?" + np.typecodes["AllInteger"] + np.typecodes["AllFloat"]}:
         rule(cls, "pure", "a")
-        _rules(cls, f"{_UNARY} __bool__ __int__ __float__ __index__", "pure", "v")
-    _rules(np.generic, "item", "pure", "v")
+        _rules(cls, f"{_UNARY} __bool__ __int__ __float__ __index__ __hash__ __round__ __repr__ __str__", "pure", "v")
+    _rules(np.generic, "item tolist __format__", "pure", "v")
+    _rules(np.ndarray, "item tolist __bool__ __int__ __float__ __index__", "read_value")
     _rules(np.generic, "dtype ndim shape size", "getter")
-    _rules(np.ndarray, "dtype ndim shape size T", "getter")
+    _rules(np.ndarray, "dtype ndim shape size", "getter")
     _rules(np.ndarray, "__len__", "read", "x")
-    _rules(np.dtype, "name", "getter")
+    rule(np.ndarray.__iter__, body=cursors.tensor_rows)
+    rule(np.ndarray.__contains__, body=bodies.contains)
+    rule(type(np.r_).__getitem__, body=bodies.index_trick)
+    for name in ("allclose", "array_equal", "ndindex", "apply_along_axis", "fromiter"):
+        rule(getattr(np, name), body=getattr(bodies, name))
+    rule(np.errstate, "outside_state")
+    _rules(np.errstate, "__enter__ __exit__", "outside_state")
+    _rules(np.dtype, "name hasobject", "getter")
     _rules(np.dtype, "__eq__ __ne__", "pure", "v")
 
 

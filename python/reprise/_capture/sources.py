@@ -17,7 +17,7 @@ _STANDARD_FOLDERS = (os.path.dirname(os.__file__) + os.sep, "<frozen ")
 helper_files = frozenset(
     os.path.join(_HELPERS, f"{name}.py")
     for name in ("containers", "cursors", "functions", "objects", "operators", "statements", "support")
-)
+) | {os.path.join(_HELPERS, "numpy", "bodies.py")}
 
 # The rest of the standard library is about the world outside, so a call into it is one break instead of many.
 _INLINED = frozenset((
@@ -45,6 +45,10 @@ def author_of(code: CodeType, variables: dict[str, Any]) -> int | str:
     if module == "typing" and code.co_name == "cast":
         return _STANDARD
     return f"{module}.{code.co_qualname}" if is_standard or package in _FOREIGN else _USER
+
+
+def is_users(function: Any) -> bool:
+    return author_of(function.__code__, function.__globals__) == _USER
 
 
 _TRAMPOLINE = (lambda descend: descend()).__code__

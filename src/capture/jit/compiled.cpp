@@ -6,6 +6,7 @@
 #include <memory>
 
 #include "bridge/call.h"
+#include "capture/jit/rehearsal.h"
 #include "capture/jit/report.h"
 #include "capture/jit/session.h"
 #include "capture/record/recorder.h"
@@ -69,13 +70,14 @@ PyObject* call(PyObject* object, PyObject* const* arguments, std::size_t flagged
     }
     ++self.stats.calls;
     const RecursionScope recursion;
-    if (self.cache && !Recorder::is_active() && (self.strict || !self.cache->is_resting()) &&
+    if (keywords != nullptr && PyTuple_GET_SIZE(keywords) == 0) keywords = nullptr;
+    const std::size_t count =
+        PyVectorcall_NARGS(flagged_count) + (keywords != nullptr ? PyTuple_GET_SIZE(keywords) : 0);
+    if (self.cache && !Recorder::is_active() && (self.strict || numpy::is_following() || !self.cache->is_resting()) &&
         schedule::replay_allowed()) {
-      if (keywords != nullptr && PyTuple_GET_SIZE(keywords) == 0) keywords = nullptr;
-      const std::size_t count =
-          PyVectorcall_NARGS(flagged_count) + (keywords != nullptr ? PyTuple_GET_SIZE(keywords) : 0);
       if (Ref result = call_captured(self, target, {arguments, count}, keywords)) return result;
     }
+    if (numpy::is_following() && !Recorder::is_active()) return call_following(target, {arguments, count}, keywords);
     return checked(PyObject_Vectorcall(target, arguments, flagged_count, keywords));
   });
 }

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "capture/helpers.h"
+#include "capture/jit/rehearsal.h"
 #include "capture/jit/report.h"
 #include "capture/machine/interpreter.h"
 #include "capture/model/model.h"
@@ -32,6 +33,9 @@ Ref Session::run() {
   while (!stack_.frames.empty()) {
     if (schedule::replay_allowed()) {
       visit(cache_.position_of(stack_.frames));
+    } else if (numpy::is_following()) {
+      interpreted_ = true;
+      rehearse(stack_);
     } else {
       interpreted_ = true;
       cache_.add_loss(loss_per_instruction);
@@ -157,13 +161,23 @@ void Session::pass(const Interruption& interruption) {
     return stack_.unwind();
   }
   cache_.add_loss(loss_per_stand_in * stack_.frame().depth);
-  execute(stack_, nullptr);
+  if (numpy::is_following()) {
+    step_following(stack_);
+  } else {
+    execute(stack_, nullptr);
+  }
   if (!is_break(interruption.reason) && ++passes_ % passes_per_breath == 0) breathe(stack_);
 }
 
 void Session::run_plainly() {
   interpreted_ = true;
-  while (!stack_.frames.empty()) cache_.add_loss(loss_per_instruction * run_unrecorded(stack_));
+  while (!stack_.frames.empty()) {
+    if (numpy::is_following()) {
+      rehearse(stack_);
+    } else {
+      cache_.add_loss(loss_per_instruction * run_unrecorded(stack_));
+    }
+  }
 }
 
 }  // namespace rp::capture

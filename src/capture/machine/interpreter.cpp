@@ -319,6 +319,15 @@ void execute(Stack& stack, Model* model) {
   }
 }
 
+bool try_execute(Stack& stack) {
+  try {
+    Execution(stack, nullptr).run();
+    return true;
+  } catch (const PythonError&) {
+    return false;
+  }
+}
+
 std::int64_t run_unrecorded(Stack& stack) {
   constexpr std::int64_t moment = 512;
   for (std::int64_t count = 0; count < moment; ++count) {

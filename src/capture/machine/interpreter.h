@@ -13,6 +13,9 @@ class Model;
 // CPython does the work of each call and operator. Either way, a Python exception unwinds the stack.
 void execute(Stack& stack, Model* model);
 
+// Runs the current instruction without a model. Returns false, with the exception still pending, if it raised.
+bool try_execute(Stack& stack);
+
 // Runs instructions without a model for a moment, or until no frame is left. Returns how many.
 std::int64_t run_unrecorded(Stack& stack);
 

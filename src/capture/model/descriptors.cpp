@@ -4,6 +4,7 @@
 
 #include "bridge/port.h"
 #include "capture/helpers.h"
+#include "capture/numpy/table.h"
 #include "capture/region/primitives.h"
 #include "capture/values.h"
 
@@ -53,6 +54,7 @@ void guard_native_descriptor(Model& model, PyObject* descriptor, PyObject* insta
 // For a getter that runs no Python code, and whose value no recorded write can change.
 bool get_purely(Model& model, Call& call, PyObject* descriptor, PyObject* instance) {
   if (is_fixed(instance)) return model.finish(call, model.ledger.freeze(checked(fetch(descriptor, instance, nullptr))));
+  if (model.tensors.is_output(instance)) throw Interruption{Reason::ValueRead, {}};
   const bool is_constant = is_atom(instance) && !model.ledger.is_changing(instance);
   const Register where = is_constant ? null_register : model.ledger.try_register(instance);
   if (where == null_register) return model.finish(call, checked(fetch(descriptor, instance, nullptr)));
@@ -73,6 +75,11 @@ bool get_member(Model& model, Call& call, PyObject* descriptor, PyObject* instan
 bool get_computed(Model& model, Call& call, PyObject* descriptor, PyObject* instance) {
   static PyObject* const get_attribute = helper("getattr");
   guard_native_descriptor(model, descriptor, instance);
+  if (const numpy::Entry* entry = numpy::find_entry(descriptor)) {
+    const Ref held = Ref::borrow(instance);
+    Call getter{.arguments = {{held}}, .consumed = call.consumed};
+    if (numpy::call_entry(model, getter, *entry)) return true;
+  }
   if (find_rule(descriptor) != nullptr) return get_purely(model, call, descriptor, instance);
   if (is_named(descriptor, "__class__")) return model.finish(call, type_of(instance));
   if (is_named(descriptor, "__dict__") && !PyType_Check(instance)) {
@@ -198,7 +205,7 @@ bool set_natively(Model& model, Call& call, PyObject* descriptor, PyObject* inst
   if (!is_known && bridge::nature_of(descriptor) == bridge::Nature::Foreign) unknown(descriptor);
   const bool is_stored =
       base == &PyGetSetDescr_Type ? !is_named(descriptor, "args") : value != nullptr && PyBool_Check(value);
-  if (!is_known || !is_stored || model.ledger.try_register(instance) != null_register) {
+  if (!is_known || !is_stored || numpy::is_array(instance) || model.ledger.try_register(instance) != null_register) {
     throw Interruption{Reason::OutsideState, utf8(PyDescr_NAME(descriptor))};
   }
   check(base->tp_descr_set(descriptor, instance, value));

@@ -36,7 +36,8 @@ bool truth(Model& model, Call& call, const Rule& /*rule*/) {
   if (!call.has(1)) return false;
   PyObject* object = model.argument(call, 0);
   if (PyBool_Check(object) || object == Py_None) return model.finish(call, boolean(object == Py_True));
-  if (is_atom(object) || bridge::is_tensor(object)) return call_purely(model, call, by_value);
+  if (is_atom(object) || bridge::is_tensor(object) || numpy::is_array(object))
+    return call_purely(model, call, by_value);
   const bool is_plain = is_container(object) && native_base(Py_TYPE(object)) == Py_TYPE(object);
   return is_plain && model.places.is_absorbed(object) && model.finish(call, model.run(call));
 }
@@ -108,6 +109,12 @@ bool hand_over(Model& /*model*/, Call& call, const Rule& /*rule*/) {
   throw Interruption{Why, call.arguments.empty() ? "" : name_of_callable(call.arguments[0].object)};
 }
 
+// A rehearsal leaves a jitted function to replay its own regions. A recording takes it in, by the body.
+bool call_jitted(Model& model, Call& /*call*/, const Rule& /*rule*/) {
+  if (model.ledger.is_rehearsal && schedule::replay_allowed()) throw Interruption{Reason::InnerJit, {}};
+  return false;
+}
+
 bool outside_state(Model& /*model*/, Call& call, const Rule& /*rule*/) {
   throw Interruption{Reason::OutsideState, name_of_callable(call.callable)};
 }
@@ -127,6 +134,7 @@ std::span<const NamedTreatment> general_treatments() {
       {"resume", resume},
       {"first_argument", first_argument},
       {"handled_exception", handled_exception},
+      {"call_jitted", call_jitted},
       {"outside_state", outside_state},
       {"call_static", hand_over<Reason::StaticCode>},
       {"call_opaque", hand_over<Reason::MarkedOpaque>},

@@ -2,6 +2,7 @@
 
 #include "bridge/port.h"
 #include "capture/helpers.h"
+#include "capture/numpy/table.h"
 #include "capture/record/survey.h"
 #include "capture/values.h"
 
@@ -146,14 +147,18 @@ bool Model::call_ours(Call& call) {
 void Model::call(Call& call) {
   static PyObject* const call_name = intern("__call__");
   const Ref callable = call.callable;
-  if (const Rule* rule = find_rule(callable)) {
+  const Rule* rule = find_rule(callable);
+  const numpy::Entry* entry = numpy::find_entry(callable);
+  if (rule == nullptr && entry == nullptr) entry = numpy::find_late_entry(callable);
+  if (rule != nullptr || entry != nullptr) {
     ledger.freeze(callable);
     const bool is_method = is_native_method(callable);
     if (is_method && (call.positional() == 0 || !PyObject_TypeCheck(argument(call, 0), PyDescr_TYPE(callable.get())))) {
       throw Interruption{Reason::Raises, {}};
     }
-    if (rule->treatment != nullptr && rule->treatment(*this, call, *rule)) return;
-    if (rule->body == nullptr) throw Interruption{Reason::UnknownOperand, describe_call(call)};
+    if (entry != nullptr && numpy::call_entry(*this, call, *entry)) return;
+    if (rule != nullptr && rule->treatment != nullptr && rule->treatment(*this, call, *rule)) return;
+    if (rule == nullptr || rule->body == nullptr) throw Interruption{Reason::UnknownOperand, describe_call(call)};
     redirect(call, ledger.freeze(rule->body));
     return;
   }

@@ -2,7 +2,6 @@
 #pragma once
 
 #include <string>
-#include <unordered_map>
 
 #include "capture/machine/native_call.h"
 #include "capture/model/rules.h"
@@ -22,7 +21,6 @@ class Model {
   Ledger& ledger;
   Places& places;
   TensorTrack& tensors;
-  std::unordered_map<PyObject*, PyObject*> tensor_of_array;
 
   void call(Call& call);
   void advance(PyObject* iterator);

@@ -2,7 +2,7 @@
 //
 //   .  only stored or passed on            r  iterated, if built in: its items are only stored
 //   v  plain data, looked into fully       h  iterated, and its items are hashed
-//   n  the same, or a tensor's value       d  a dict that is copied
+//   n  the same, or an array's value       d  a dict that is copied
 //   s  the same, or a number or string     R  a container, as `self`, that is read
 //      of a subclass                       W  the same, read and written
 //   a  one number or string                V  the same, with plain data that is compared
@@ -31,6 +31,13 @@ char role_of(const Call& call, const Rule& rule, std::size_t index) {
 
 bool is_writer(const Rule& rule) { return rule.roles.find_first_of("WVAU") == 0; }
 
+bool holds_floats(PyObject* object) {
+  if (PyTuple_Check(object) || PyList_Check(object)) return std::ranges::any_of(items_of(object), holds_floats);
+  const std::optional<DType> dtype = numpy::scalar_dtype(object);
+  return dtype ? is_inexact(*dtype)
+               : !is_fixed(object) && !PyLong_Check(object) && !PyUnicode_Check(object) && !PyRange_Check(object);
+}
+
 class Preparation : public Survey {
  public:
   Preparation(Model& model, Call& call) : Survey(model.ledger, model.places), model_(model), call_(call) {}
@@ -40,6 +47,20 @@ class Preparation : public Survey {
       if (!prepare(role_of(call_, rule, i), i)) return false;
     }
     return true;
+  }
+
+  // False if the call would make a constant of what a transform follows.
+  bool keeps_shadows() {
+    const auto is_followed = [&](PyObject* atom) { return ledger_.find(atom)->followed; };
+    const auto is_batched = [](PyObject* array) { return numpy::followed_tensor(array).is_batched(); };
+    if (std::ranges::any_of(followed_arrays_, is_batched)) return false;
+    if (followed_arrays_.empty() && std::ranges::none_of(changing, is_followed)) return true;
+    try {
+      return !holds_floats(model_.run(call_));
+    } catch (const PythonError&) {
+      PyErr_Clear();
+      throw Interruption{Reason::Raises, {}};
+    }
   }
 
   bool needs_prelude = false;
@@ -57,7 +78,14 @@ class Preparation : public Survey {
         takes_classes_ = true;
         return visit(object);
       case 'n':
-        if (!bridge::is_tensor(object)) return visit(object);
+        if (numpy::is_array(object)) {
+          if (!numpy::type_of_array(object)) return false;
+          model_.tensors.fix_lengths_if_elastic(object);
+          if (numpy::is_following()) model_.tensors.shadow_of(object);  // Its guard covers whether it is followed.
+          if (numpy::is_followed(object)) followed_arrays_.push_back(object);
+        } else if (!bridge::is_tensor(object)) {
+          return visit(object);
+        }
         model_.tensors.require_settled(object);
         return needs_prelude = true;
       case 's':
@@ -142,6 +170,7 @@ class Preparation : public Survey {
 
   Model& model_;
   Call& call_;
+  std::vector<PyObject*> followed_arrays_;
   bool takes_classes_ = false;
 };
 
@@ -183,7 +212,7 @@ bool write(Model& model, Call& call, const Rule& rule) {
 
 bool read(Model& model, Call& call, const Rule& rule) {
   Preparation preparation(model, call);
-  if (!preparation.run(rule)) return false;
+  if (!preparation.run(rule) || !preparation.keeps_shadows()) return false;
   if (!preparation.can_snapshot) throw Interruption{Reason::OutsideState, name_of_callable(call.callable)};
   return model.finish_in_prelude(call, !preparation.changing.empty());
 }
@@ -222,6 +251,7 @@ bool call_directly(Model& model, Call& call, const Rule& rule) {
 bool call_purely(Model& model, Call& call, const Rule& rule) {
   Preparation preparation(model, call);
   if (!preparation.run(rule)) return false;
+  if (!preparation.keeps_shadows()) throw Interruption{Reason::UnknownCall, name_of_callable(call.callable)};
   if (preparation.needs_prelude || !preparation.changing.empty()) {
     if (preparation.can_snapshot) return model.finish_in_prelude(call, true);
     if (preparation.needs_prelude) return false;

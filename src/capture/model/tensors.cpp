@@ -2,11 +2,14 @@
 #include <algorithm>
 #include <array>
 
+#include "bridge/ndarray.h"
 #include "bridge/port.h"
 #include "capture/helpers.h"
-#include "capture/model/model.h"
+#include "capture/model/indexing.h"
 #include "capture/record/survey.h"
 #include "capture/values.h"
+#include "ops/storage.h"
+#include "reprise/elementwise.h"
 
 namespace rp::capture {
 namespace {
@@ -16,7 +19,7 @@ using bridge::is_tensor;
 bool is_ndarray(PyObject* object) { return Py_IS_TYPE(object, types().ndarray); }
 
 bool is_number(PyObject* object) {
-  return PyBool_Check(object) || Py_IS_TYPE(object, types().numpy_bool) ||
+  return PyBool_Check(object) ||
          (is_atom(object) && !PyUnicode_Check(object) && !PyBytes_Check(object) && !PyRange_Check(object));
 }
 
@@ -33,10 +36,11 @@ class OperandSurvey : public Survey {
   bool accept(PyObject* other) override {
     if (is_tensor(other)) {
       model_.tensors.use(other);
+      model_.tensors.fix_lengths_if_elastic(other);
       return true;
     }
     if (!bridge::is_scope(other)) return takes_anything_ && !is_ndarray(other) && ledger_.find(other) == nullptr;
-    if (ledger_.find(other) != nullptr) throw Interruption{Reason::OpenTransform, {}};
+    if (ledger_.find(other) != nullptr && !ledger_.is_rehearsal) throw Interruption{Reason::OpenTransform, {}};
     return met_scope = true;
   }
 
@@ -44,32 +48,31 @@ class OperandSurvey : public Survey {
   bool takes_anything_;
 };
 
-// NumPy's arrays, and those of its floats that change, become tensors in the prelude, and so inputs of the schedule.
-// An operator never gives back its operand or a view of it, so operators can share one conversion.
-Ref with_tensors_for_arrays(Model& model, PyObject* object, bool for_operator) {
-  static PyObject* const to_tensor = helper("asarray");
-  if (PyTuple_CheckExact(object) || PyList_CheckExact(object)) {
+// Puts shadows in the place of arrays and of the scalars that the engine is to read on each replay. A NumPy integer may
+// be a shape or an axis, except beside an operator.
+Ref with_tensors_for_arrays(Model& model, PyObject* object, bool for_operator, int depth = 0) {
+  constexpr int max_depth = 64;
+  if ((PyTuple_CheckExact(object) || PyList_CheckExact(object)) && depth < max_depth) {
     model.places.absorb(object);
-    const std::span<PyObject*> items = items_of(object);
-    if (std::none_of(items.begin(), items.end(), is_ndarray)) return Ref::borrow(object);
-    const Ref copy = checked(PySequence_List(object));
-    for (PyObject*& item : items_of(copy)) {
-      if (is_ndarray(item)) swap_in(item, with_tensors_for_arrays(model, item, false));
+    Ref copy;
+    for (Py_ssize_t i = 0; i < Py_SIZE(object); ++i) {
+      const Ref item = with_tensors_for_arrays(model, items_of(object)[i], false, depth + 1);
+      if (item.get() == items_of(object)[i]) continue;
+      if (!copy) copy = checked(PySequence_List(object));
+      swap_in(items_of(copy)[i], item);
     }
-    return PyTuple_Check(object) ? checked(PyList_AsTuple(copy)) : copy;
+    return !copy ? Ref::borrow(object) : PyTuple_Check(object) ? checked(PyList_AsTuple(copy)) : copy;
   }
-  const bool is_scalar = model.ledger.is_changing(object) &&
-                         PyObject_TypeCheck(object, for_operator ? types().numpy_number : types().numpy_floating);
-  if ((!is_scalar && !is_ndarray(object)) || model.ledger.find(object) == nullptr) return Ref::borrow(object);
-  PyObject* unshared = nullptr;
-  PyObject*& tensor = for_operator ? model.tensor_of_array[object] : unshared;
-  if (tensor == nullptr) {
-    if (!is_scalar) model.tensors.require_settled(object);  // The conversion may have to copy.
-    const Known& known = *model.ledger.find(object);
-    const Action action{.kind = Action::Kind::Call, .a = model.ledger.constant(to_tensor)};
-    tensor = model.ledger.read(action, {known.path, model.ledger.subject_of(known.where)}, {&known.where, 1});
-  }
-  return Ref::borrow(tensor);
+  const Known* known = is_atom(object) ? model.ledger.find(object) : nullptr;
+  const std::optional<DType> dtype =
+      known != nullptr && known->is_changing() ? numpy::scalar_dtype(object) : std::nullopt;
+  const bool is_scalar = (known != nullptr && known->followed) || (dtype && (for_operator || is_inexact(*dtype)));
+  const Tensor shadow = is_scalar || is_ndarray(object) ? model.tensors.shadow_of(object) : Tensor();
+  if (!shadow.defined()) return Ref::borrow(object);
+  model.tensors.fix_lengths_if_elastic(object);
+  // Only an operator never gives back its operand, which is to be a tensor of its own.
+  if (for_operator || shadow.handle().weak) return bridge::wrap(shadow);
+  return bridge::wrap(is_scalar ? copy(shadow) : ops::alias(shadow, ops::layout_of(shadow)));
 }
 
 // The roles are "i" for an in-place operator. The body asks both operands, as CPython does.
@@ -82,8 +85,11 @@ bool apply_operator(Model& model, Call& call, const Rule& rule) {
       is_tensor(left) ? is_tensor(right) || is_number(right) || is_ndarray(right)
                       : is_tensor(right) && (is_number(left) || (is_ndarray(left) && rule.roles != "i"));
   if (is_array_operation) return call_operation(model, call, rule);
-  const auto is_numpy = [](PyObject* object) { return PyObject_TypeCheck(object, types().numpy_number); };
+  const auto is_numpy = [](PyObject* object) { return bridge::is_numpy_scalar(object); };
   if (is_number(left) && is_number(right) && (is_numpy(left) || is_numpy(right))) {  // It obeys `np.errstate`.
+    if (numpy::is_followed(model.ledger.original_of(left)) || numpy::is_followed(model.ledger.original_of(right))) {
+      throw Interruption{Reason::UnknownCall, name_of_callable(call.callable)};
+    }
     return model.finish_in_prelude(call, model.ledger.is_changing(left) || model.ledger.is_changing(right));
   }
   if (call_purely(model, call, on_atoms)) return true;
@@ -101,29 +107,6 @@ bool tensor_operator(Model& model, Call& call, const Rule& rule) {
     return model.finish(call, model.run(call));
   }
   return call_operation(model, call, rule);
-}
-
-struct IndexForm {
-  bool changes = false;  // It is a basic index, and a number in it changes.
-  bool slices_change = false;
-  bool only_integers = true;
-  int integers = 0;
-};
-
-IndexForm form_of(Model& model, PyObject* key) {
-  Survey survey(model.ledger, model.places);
-  if (!survey.visit(key) || !survey.can_snapshot) return {};
-  IndexForm form{.changes = !survey.changing.empty()};
-  std::size_t changing_integers = 0;
-  for (PyObject* part : PyTuple_CheckExact(key) ? items_of(key) : std::span(&key, 1)) {
-    const bool is_integer = PyLong_CheckExact(part) || PyObject_TypeCheck(part, types().numpy_integer);
-    if (!is_integer && !PySlice_Check(part) && part != Py_None && part != Py_Ellipsis) return {};
-    form.integers += is_integer ? 1 : 0;
-    form.only_integers = form.only_integers && is_integer;
-    changing_integers += model.ledger.is_changing(part) ? 1 : 0;
-  }
-  form.slices_change = changing_integers < survey.changing.size();
-  return form;
 }
 
 PyObject* is_tracked(PyObject* tensor, PyObject* /*b*/, PyObject* /*c*/) {
@@ -148,31 +131,46 @@ Ref with_tensors_for_integers(Model& model, PyObject* key) {
 }
 
 // Reads or writes items, so that `data[i]` needs no recording per `i`. Where no view is handed out, a changing int is
-// gathered or scattered by the schedule. Otherwise the prelude selects the view, if the tensor is from outside.
+// gathered or scattered by the schedule, except in a loop. Otherwise the prelude selects the view, if it can.
 bool tensor_item(Model& model, Call& call, const Rule& rule) {
-  static PyObject* const select_view = helper("select_view");
   if (!call.has(2) && !call.has(3)) return false;
   PyObject* tensor = model.argument(call, 0);
   PyObject* key = model.argument(call, 1);
   const bool is_read = call.has(2);
-  const IndexForm form = form_of(model, key);
+  const IndexForm form = form_of_index(model, key);
   if (!form.changes) return call_operation(model, call, rule);
   const bool is_element = form.integers == bridge::tensor_of(tensor).ndim() && form.only_integers;
-  if (!form.slices_change && (!is_read || is_element)) {
+  const bool is_followed = bridge::tensor_of(tensor).is_tracked();
+  const bool selects_tracked = model.recorder.in_loop && !model.ledger.in_transform;
+  if (!model.recorder.in_loop && !form.slices_change && (!is_read || is_element)) {
     call.arguments[1] = {with_tensors_for_integers(model, key)};
     return call_operation(model, call, rule);
   }
-  const Known* known = model.ledger.find(tensor);
-  if (known == nullptr || bridge::tensor_of(tensor).is_tracked()) return call_operation(model, call, rule);
+  if (is_followed && !selects_tracked) return call_operation(model, call, rule);
   // The prelude runs outside the region's own scopes, such as `no_grad`, which matter only to a tracked tensor.
-  const Route route{model.ledger.site(), model.ledger.subject_of(known->where)};
-  model.ledger.read({.kind = Action::Kind::Apply, .a = known->where, .primitive = is_tracked}, route);
-  if (is_read) return model.finish_in_prelude(call, false);
-  const Action action{.kind = Action::Kind::Call, .a = model.ledger.constant(select_view)};
-  const std::array operands{known->where, snapshot(model.ledger, key)};
-  call.arguments[0] = {Ref::borrow(model.ledger.read(action, route, operands))};
-  call.arguments[1] = {Ref::borrow(Py_Ellipsis)};
+  if (const Known* known = model.ledger.find(tensor); known != nullptr && !selects_tracked) {
+    const Route route{model.ledger.site(), model.ledger.subject_of(known->where)};
+    model.ledger.read({.kind = Action::Kind::Apply, .a = known->where, .primitive = is_tracked}, route);
+  }
+  PyObject* view = try_select(model, tensor, key, form);
+  if (view == nullptr) return call_operation(model, call, rule);
+  if (is_read && !is_element) return model.finish(call, view);
+  call.arguments[0] = {Ref::borrow(view)};
+  call.arguments[1] = {is_read ? checked(PyTuple_New(0)) : Ref::borrow(Py_Ellipsis)};
   return call_operation(model, call, rule);
+}
+
+// `to_tensor(x)` and `to_numpy(tensor, is_array, is_fresh)`, by which transforms cross the border.
+bool to_tensor(Model& model, Call& call, const Rule& /*rule*/) {
+  return call.has(1) && model.finish(call, with_tensors_for_arrays(model, model.argument(call, 0), false));
+}
+
+bool to_numpy(Model& model, Call& call, const Rule& /*rule*/) {
+  if (!call.has(3) || !is_tensor(model.argument(call, 0))) return false;
+  const Tensor tensor = model.tensors.shadow_of(model.argument(call, 0));
+  const bool is_array = model.argument(call, 1) == Py_True || tensor.ndim() > 0;
+  if (is_array && model.argument(call, 2) != Py_True) return model.finish(call, numpy::to_shared_array(tensor));
+  return model.finish(call, model.tensors.give(copy(tensor), is_array ? Form::Array : Form::Scalar));
 }
 
 }  // namespace
@@ -211,7 +209,8 @@ bool read_value(Model& model, Call& call, const Rule& /*rule*/) {
 std::span<const NamedTreatment> tensor_treatments() {
   static constexpr NamedTreatment treatments[] = {
       {"operator", apply_operator}, {"operation", call_operation}, {"tensor_operator", tensor_operator},
-      {"tensor_item", tensor_item}, {"read_value", read_value},
+      {"tensor_item", tensor_item}, {"read_value", read_value},    {"to_tensor", to_tensor},
+      {"to_numpy", to_numpy},
   };
   return treatments;
 }

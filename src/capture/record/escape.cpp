@@ -81,7 +81,10 @@ Register Escape::refuse(PyObject* object) {
 Register Escape::of(PyObject* object) {
   if (object == nullptr) return null_register;
   if (!obstacle_.empty() && is_atom(object)) return null_register;
-  if (const Register where = ledger_.try_register(object); where != null_register) return where;
+  if (!tensors_.is_output(object)) {
+    if (const Known* known = ledger_.find(object); known != nullptr && known->batched) return known->where;
+    if (const Register where = ledger_.try_register(object); where != null_register) return where;
+  }
   if (const auto found = made_.find(object); found != made_.end()) return found->second;
   if (depth_ == max_immutable_depth) return refuse(object);
   ++depth_;
@@ -203,7 +206,7 @@ Register Escape::make_shell(PyObject* object, PyTypeObject* base) {
 }
 
 Register Escape::make(PyObject* object) {
-  if (bridge::is_tensor(object)) return tensors_.output(object);
+  if (tensors_.is_output(object)) return tensors_.output(object, of(tensors_.base_of(object)));
   Register where = make_immutable(object);
   if (where != null_register) return where;
   if (PyList_CheckExact(object)) {

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cmath>
 
+#include "capture/numpy/primitives.h"
 #include "capture/values.h"
 
 namespace rp::capture {
@@ -19,11 +20,17 @@ PyObject* dereference(PyObject* weak_reference, PyObject* /*unused*/, PyObject* 
 // Containers compare NaNs by identity first, which a constant would not keep.
 bool is_nan(PyObject* atom) { return PyFloat_Check(atom) && std::isnan(PyFloat_AS_DOUBLE(atom)); }
 
+void require_register(const Known& known) {
+  if (known.batched) throw Interruption{Reason::UnknownOperand, "a branch, an index or a conversion"};
+  if (known.in_graph) throw Interruption{Reason::ValueRead, {}};
+}
+
 }  // namespace
 
 Ledger::Ledger(Region& region, const Frames& frames, std::vector<Value>& slots, Experience& experience)
     : region_(region), frames_(frames), experience_(experience), entry_size_(slots.size()) {
   region_.constants.emplace_back();
+  region_.follows = numpy::is_following();
   allocate(static_cast<int>(slots.size()));
   for (std::size_t i = 0; i < slots.size(); ++i) {
     values_[i] = Py_XNewRef(slots[i].object);
@@ -91,8 +98,11 @@ void Ledger::require_present(const Value& value) {
 
 Ref Ledger::admit_atom(Register where, PyObject* atom) {
   const Entry& entry = entries_[where];
+  const bool may_be_followed = region_.follows && (PyFloat_CheckExact(atom) || numpy::scalar_dtype(atom));
+  const bool is_followed = may_be_followed && read({.kind = Kind::Apply, .a = where, .primitive = has_shadow},
+                                                   {0, entry.subject}) == Py_True;
   const bool is_text = PyUnicode_Check(atom) || PyBytes_Check(atom);
-  bool changes = entry.computed || is_nan(atom) || (in_loop && !entry.is_steady && !is_text);
+  bool changes = entry.computed || is_nan(atom) || is_followed || (in_loop && !entry.is_steady && !is_text);
   if (!changes) {
     Experience::Sighting& sighting = experience_.atoms[entry.path];
     if (!sighting.atom) sighting.atom = Ref::borrow(atom);
@@ -105,8 +115,18 @@ Ref Ledger::admit_atom(Register where, PyObject* atom) {
     return Ref::borrow(atom);
   }
   guard({.kind = Kind::HasType, .a = where, .b = constant(type_of(atom))});
-  remember(copy, where, entry.path).original = Ref::borrow(atom);
+  Known& known = remember(copy, where, entry.path);
+  known.original = Ref::borrow(atom);
+  known.followed = is_followed;
+  known.batched = is_followed && numpy::followed_tensor(atom).is_batched();
   return copy;
+}
+
+Known& Ledger::add_graph_value(PyObject* object, PyObject* original) {
+  Known& known = remember(object, null_register, site());
+  known.original = Ref::borrow(original);
+  known.in_graph = true;
+  return known;
 }
 
 PyObject* Ledger::admit(Register where) {
@@ -148,6 +168,8 @@ PyObject* Ledger::pin(PyObject* object) {
   Known* known = find(object);
   if (known == nullptr) return object;
   if (!known->pinned) {
+    require_register(*known);
+    if (known->followed) throw Interruption{Reason::UnknownOperand, "a use of a differentiated number as a constant"};
     const Pinning pinning(*this);
     if (known->original) {
       guard({.kind = Kind::Equal, .a = known->where, .b = constant(known->original)});
@@ -178,6 +200,7 @@ Register Ledger::weakly(PyObject* object) {
 
 Register Ledger::try_register(PyObject* object) {
   if (const Known* known = find(object)) {
+    require_register(*known);
     return known->original && known->pinned ? constant(known->original) : known->where;
   }
   if (is_fixed(object) || is_atom(object)) return constant(object);

@@ -24,6 +24,9 @@ struct Known {
   bool pinned = false;    // A guard has fixed its value or identity.
   bool frozen = false;    // It is the same object on every call, and so is what its fields hold.
   bool computed = false;  // The prelude made it, so the atoms in it change too.
+  bool in_graph = false;  // The schedule computes it, so no register holds it.
+  bool followed = false;  // A transform of NumPy code follows it.
+  bool batched = false;   // That is vmap, so it has no one value.
 
   bool is_changing() const { return original && !pinned; }
 };
@@ -58,6 +61,9 @@ class Ledger {
   PyObject* freeze(PyObject* object);
   // Guards the value of a changing atom or the identity of an outside object, and returns the original.
   PyObject* pin(PyObject* object);
+
+  // Takes note of a scalar that the schedule computed. Whatever needs its value or its register ends the region.
+  Known& add_graph_value(PyObject* object, PyObject* original);
 
   Register constant(PyObject* object);
   // The register of an object that was not built here, or null_register.
@@ -95,6 +101,7 @@ class Ledger {
   bool in_transform = false;
   bool in_loop = false;  // Numbers in variables and fields are then taken to change, without waiting to see them do so.
   std::int64_t branches = 0;  // How many guards hold the outcome of a test on changing values.
+  bool is_rehearsal = false;  // No region will be kept, so there are no limits to keep to.
 
  private:
   struct Entry {

@@ -364,7 +364,8 @@ void Places::absorb(PyObject* container) {
   if (is_dict_view(container)) container = field(container, offsets::view_source);
   Holder* holder = readable(container);
   if (holder == nullptr) return;
-  if (size_of(container) > max_absorbed_items) throw Interruption{Reason::OutsideState, "a very large container"};
+  if (size_of(container) > max_absorbed_items && !ledger_.is_rehearsal)
+    throw Interruption{Reason::OutsideState, "a very large container"};
   if (!is_constant(*holder->known)) {
     const Ledger::Pinning pinning(ledger_);
     if (PyDict_Check(container)) {

@@ -100,6 +100,7 @@ void Recorder::estimate_loss() {
 Recorder::Outcome Recorder::finish(Region::Exit exit, std::span<Value> state,
                                    std::optional<Interruption> interruption) {
   Region& region = *region_;
+  tensors.attach_shadows();
   Escape escape(ledger, tensors, region);
   for (Value& slot : state) region.state.push_back(escape.of_slot(slot));
   for (const Ref& generator : watched_) escape.of(generator);

@@ -2,52 +2,132 @@
 
 #include <algorithm>
 
+#include "capture/numpy/objects.h"
+#include "capture/numpy/primitives.h"
+#include "ops/storage.h"
+
 namespace rp::capture {
 
-schedule::Recording& TensorTrack::recording() {
-  if (!recording_) recording_ = std::make_unique<schedule::Recording>();
-  return *recording_;
+void TensorTrack::begin() {
+  if (!recording_ && !ledger_.is_rehearsal) recording_ = std::make_unique<schedule::Recording>();
 }
 
 void TensorTrack::use(PyObject* tensor) {
+  begin();
   const Known* known = ledger_.find(tensor);
-  if (known == nullptr || !inputs_.insert(known->where).second) return;
-  recording().add_input(bridge::tensor_of(tensor));
+  if (known == nullptr || !recording_ || !inputs_.insert(known->where).second) return;
+  recording_->add_input(bridge::tensor_of(tensor));
   region_.inputs.push_back(known->where);
+  input_ports_.emplace_back(Form::Tensor, bridge::tensor_of(tensor));
 }
 
-Register TensorTrack::output(PyObject* tensor) {
-  recording().add_output(bridge::tensor_of(tensor));
+Tensor TensorTrack::add_input(PyObject* object, const Known& known) {
+  Tensor tensor;
+  {
+    const schedule::Recording::Pause pause;
+    tensor = numpy::to_tensor(ledger_.original_of(object));
+  }
+  if (!tensor.defined()) return {};
+  shadowed_[object] = {Ref::borrow(object), tensor, object};
+  if (!recording_) return tensor;
+  recording_->add_input(tensor);
+  region_.inputs.push_back(known.where);
+  input_ports_.emplace_back(numpy::form_of(object), tensor);
+  return tensor;
+}
+
+Tensor TensorTrack::shadow_of(PyObject* object) {
+  begin();
+  if (bridge::is_tensor(object)) {
+    use(object);
+    return bridge::tensor_of(object);
+  }
+  if (const auto found = shadowed_.find(object); found != shadowed_.end()) return found->second.tensor;
+  const Known* known = ledger_.find(object);
+  if (known == nullptr) return numpy::is_array(object) && seclusion_.made(object) ? numpy::to_tensor(object) : Tensor();
+  if (numpy::form_of(object) != Form::Number || known->followed) return add_input(object, *known);
+  return run_time_scalar(object, known->where);
+}
+
+Ref TensorTrack::give(Tensor tensor, Form form, PyObject* viewed) {
+  if (form == Form::Array) {
+    const auto source = shadowed_.find(viewed);
+    Ref array = numpy::to_object(tensor, form, viewed);
+    if (source != shadowed_.end()) shadowed_[array] = {array, std::move(tensor), source->second.input};
+    return array;
+  }
+  Ref scalar = numpy::unshared_value(tensor, form);
+  const bool is_followed = numpy::is_wrapped(tensor);
+  const bool has_twin = tensor.dtype() == DType::Bool && !is_followed;
+  Known& known = ledger_.add_graph_value(scalar, has_twin ? numpy::to_object(tensor, form) : scalar);
+  known.followed = is_followed;
+  known.batched = tensor.is_batched();
+  Tensor shadow = ops::alias(tensor, ops::layout_of(tensor));
+  shadow.handle().writable = false;
+  shadow.handle().weak = form == Form::Number;
+  shadowed_[scalar] = {scalar, std::move(shadow)};
+  return scalar;
+}
+
+bool TensorTrack::is_output(PyObject* object) {
+  if (const Known* known = ledger_.find(object)) return known->in_graph;
+  return bridge::is_tensor(object) ||
+         (numpy::is_array(object) && (shadowed_.contains(object) || seclusion_.made(object)));
+}
+
+PyObject* TensorTrack::base_of(PyObject* object) {
+  if (!numpy::is_array(object)) return nullptr;
+  if (const auto found = shadowed_.find(object); found != shadowed_.end()) return found->second.input;
+  return numpy::root_of(object) != object ? numpy::root_of(object) : nullptr;
+}
+
+Register TensorTrack::output(PyObject* object, Register base) {
+  const Tensor tensor = shadow_of(object);
+  if (!recording_) return null_register;
+  recording_->add_output(tensor);
+  region_.output_forms.push_back(numpy::form_of(object));
+  region_.output_bases.push_back(base);
+  output_ports_.emplace_back(region_.output_forms.back(), tensor);
   return region_.outputs.emplace_back(ledger_.allocate());
 }
 
-std::optional<Tensor> TensorTrack::stand_in(PyObject* number) {
-  const auto occurrence = std::find(unclaimed_.begin(), unclaimed_.end(), number);
-  if (occurrence == unclaimed_.end()) return std::nullopt;
+Tensor TensorTrack::run_time_scalar(PyObject* number, Register where) {
+  if (!recording_) return numpy::to_tensor(number);
   schedule::ScalarValue value{};
   if (PyFloat_CheckExact(number)) {
     value.real = PyFloat_AS_DOUBLE(number);
   } else {
-    if (!PyLong_CheckExact(number)) return std::nullopt;
+    if (!PyLong_CheckExact(number)) return {};
     int overflow = 0;
     value.integer = PyLong_AsLongLongAndOverflow(number, &overflow);
-    if (overflow != 0) return std::nullopt;
+    if (overflow != 0) return {};
   }
-  unclaimed_.erase(occurrence);
-  const Register where = ledger_.find(number)->where;
   Tensor& scalar = scalars_[where];
   if (!scalar.defined()) {
-    scalar = recording().add_scalar(PyFloat_CheckExact(number) ? DType::Float64 : DType::Int64, value);
+    scalar = recording_->add_scalar(PyFloat_CheckExact(number) ? DType::Float64 : DType::Int64, value);
     region_.scalars.push_back(where);
   }
   return scalar;
 }
 
+std::optional<Tensor> TensorTrack::stand_in(PyObject* number) {
+  const auto occurrence = std::find(unclaimed_.begin(), unclaimed_.end(), number);
+  if (occurrence == unclaimed_.end() || numpy::form_of(number) != Form::Number) return std::nullopt;
+  Tensor scalar = shadow_of(number);
+  if (!scalar.defined()) return std::nullopt;
+  unclaimed_.erase(occurrence);
+  return scalar;
+}
+
 Ref TensorTrack::call(PyObject* operation, std::span<PyObject* const> arguments, PyObject* keywords,
                       std::vector<PyObject*> changing) {
-  constexpr std::int64_t call_cost = 120;
-  constexpr std::int64_t elements_per_nanosecond = 3;
-  const std::size_t nodes_before = recording().node_count();
+  // It is too late to interrupt once the operation has run.
+  for (PyObject* atom : changing) {
+    const Known& known = *ledger_.find(atom);
+    if (known.in_graph || known.followed) ledger_.pin(atom);
+  }
+  begin();
+  const std::size_t nodes_before = node_count();
   unclaimed_ = std::move(changing);
   bridge::ScalarSource* const outer = bridge::scalar_source;
   bridge::scalar_source = unclaimed_.empty() ? nullptr : this;
@@ -61,9 +141,15 @@ Ref TensorTrack::call(PyObject* operation, std::span<PyObject* const> arguments,
     if (bridge::is_tensor(object)) elements = std::max(elements, bridge::tensor_of(object).size());
   }
   if (bridge::is_tensor(result)) elements = std::max(elements, bridge::tensor_of(result).size());
-  const auto nodes = static_cast<std::int64_t>(recording_->node_count() - nodes_before);
-  eager_cost_ += call_cost / 2 + nodes * (call_cost / 2 + elements / elements_per_nanosecond);
+  count_cost(node_count() - nodes_before, elements);
   return result;
+}
+
+void TensorTrack::count_cost(std::size_t nodes, std::int64_t elements) {
+  constexpr std::int64_t call_cost = 120;
+  constexpr std::int64_t elements_per_nanosecond = 3;
+  eager_cost_ +=
+      call_cost / 2 + static_cast<std::int64_t>(nodes) * (call_cost / 2 + elements / elements_per_nanosecond);
 }
 
 bool TensorTrack::is_settled(PyObject* tensor) {
@@ -74,6 +160,33 @@ void TensorTrack::require_settled(PyObject* tensor) {
   if (!is_settled(tensor)) throw Interruption{Reason::ValueRead, {}};
 }
 
+bool TensorTrack::is_table_on() {
+  static PyObject* const subject = intern("whether np.errstate asks for no more than warnings");
+  if (!is_table_on_) {
+    is_table_on_ = ledger_.read({.kind = Action::Kind::Apply, .primitive = table_is_on}, {0, subject}) == Py_True;
+  }
+  return *is_table_on_;
+}
+
+void TensorTrack::add_elastic(PyObject* view) {
+  elastic_views_.insert(view);
+  // An operation on no elements leaves no node.
+  if (numpy::is_array(view) && numpy::extent_of(view).low == numpy::extent_of(view).high) fix_lengths();
+}
+
+bool TensorTrack::is_elastic(PyObject* object) const {
+  return !elastic_views_.empty() &&
+         (elastic_views_.contains(object) || (numpy::is_array(object) && numpy::is_marked_elastic(object)));
+}
+
+void TensorTrack::attach_shadows() {
+  constexpr Py_ssize_t own_references = 3;  // Here, and twice in the ledger.
+  if (!numpy::is_following()) return;
+  for (const auto& [object, shadowed] : shadowed_) {
+    if (shadowed.input == nullptr && Py_REFCNT(object) > own_references) numpy::attach(object, shadowed.tensor);
+  }
+}
+
 std::string TensorTrack::finish() {
   if (!recording_) return {};
   scalars_.clear();
@@ -81,6 +194,8 @@ std::string TensorTrack::finish() {
   recording_.reset();
   region_.replay = std::move(result.replay);
   region_.fragment = std::move(result.fragment);
+  if (region_.replay && !region_.follows)
+    region_.direct = numpy::DirectReplay::of(region_, input_ports_, output_ports_);
   return region_.replay || region_.fragment ? std::string() : result.refusal;
 }
 

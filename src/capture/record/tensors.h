@@ -1,13 +1,15 @@
-// Ties the tensors and changing numbers of a region to the engine's recording.
+// Ties the tensors, NumPy values and changing numbers of a region to the engine's recording.
 #pragma once
 
 #include <memory>
+#include <optional>
 #include <string>
 #include <unordered_map>
 #include <unordered_set>
 #include <vector>
 
 #include "bridge/port.h"
+#include "capture/numpy/shadows.h"
 #include "capture/record/ledger.h"
 #include "schedule/recording.h"
 
@@ -17,40 +19,79 @@ class TensorTrack final : private bridge::ScalarSource {
  public:
   TensorTrack(Ledger& ledger, Region& region) : ledger_(ledger), region_(region) {}
 
+  // Starts the engine's recording, unless this is a rehearsal. Whatever takes an operand does so itself.
+  void begin();
   // Makes a tensor an input of the schedule, if it came from outside.
   void use(PyObject* tensor);
-  // The register in which a replay will leave a tensor that was computed here.
-  Register output(PyObject* tensor);
+  // The tensor for a Tensor, an ndarray, or a NumPy scalar or Python number that changes. What came from outside
+  // becomes an input or a run-time scalar. Undefined if there can be none.
+  Tensor shadow_of(PyObject* object);
+  // The object that the program is to see for a tensor that was computed here, as `numpy::to_object` makes it.
+  Ref give(Tensor tensor, Form form, PyObject* viewed = nullptr);
+
+  // True for a Tensor, array or number that only the schedule can give again.
+  bool is_output(PyObject* object);
+  // The array that such a one is a view of, or null.
+  PyObject* base_of(PyObject* object);
+  // The register in which a replay will leave it.
+  Register output(PyObject* object, Register base);
 
   // Calls an Operation. `changing` lists each occurrence of a changing atom in the arguments; those that the engine
   // does not take as run-time scalars get pinned.
   Ref call(PyObject* operation, std::span<PyObject* const> arguments, PyObject* keywords,
            std::vector<PyObject*> changing);
 
-  // True if the prelude, which runs before the schedule, would see this tensor's present values.
+  // True if the prelude, which runs before the schedule, would see the present values of this tensor or array.
   bool is_settled(PyObject* tensor);
   // Interrupts unless it is.
   void require_settled(PyObject* tensor);
 
+  // Guards, once, whether `np.errstate` lets the engine compute for NumPy.
+  bool is_table_on();
+
+  // See `Region::elastic`.
+  void add_elastic(PyObject* view);
+  bool is_elastic(PyObject* object) const;
+  void fix_lengths() { region_.elastic = false; }
+  void fix_lengths_if_elastic(PyObject* object) { region_.elastic = region_.elastic && !is_elastic(object); }
+
   std::size_t node_count() const { return recording_ ? recording_->node_count() : 0; }
+  // Notes a call that made `nodes` over arrays of up to `elements`.
+  void count_cost(std::size_t nodes, std::int64_t elements);
   // Estimated nanoseconds that the operations take one by one, and as a schedule.
   std::int64_t eager_cost() const { return eager_cost_; }
   std::int64_t replay_cost() const { return eager_cost_ / 4; }
 
+  // Lets the scalars that a transform follows keep their shadows past the region.
+  void attach_shadows();
   // Compiles. Returns why it cannot, or nothing.
   std::string finish();
   void abandon() { recording_.reset(); }
 
  private:
-  std::optional<Tensor> stand_in(PyObject* number) override;
-  schedule::Recording& recording();
+  // An input, a view of one, or a scalar that was computed here.
+  struct Shadowed {
+    Ref object;
+    Tensor tensor;
+    PyObject* input = nullptr;
+  };
 
+  std::optional<Tensor> stand_in(PyObject* number) override;
+  Tensor run_time_scalar(PyObject* number, Register where);
+  Tensor add_input(PyObject* object, const Known& known);
+
+  numpy::Seclusion seclusion_;
   Ledger& ledger_;
   Region& region_;
   std::unique_ptr<schedule::Recording> recording_;
   std::unordered_set<Register> inputs_;
   std::unordered_map<Register, Tensor> scalars_;
+  std::unordered_map<PyObject*, Shadowed> shadowed_;
+  std::unordered_set<PyObject*> elastic_views_;
+  std::vector<numpy::Port> input_ports_;
+  std::vector<numpy::Port> output_ports_;
   std::vector<PyObject*> unclaimed_;
+  std::optional<bool> is_table_on_;
   std::int64_t eager_cost_ = 0;
 };
 

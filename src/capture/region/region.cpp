@@ -12,15 +12,24 @@ class Run : public RegisterFile {
  public:
   using RegisterFile::RegisterFile;
 
+  // `shadows` holds the tensors of NumPy's values. False if one of those can have none.
   template <class Inputs>
-  void gather(Inputs& inputs) const {
+  bool gather(Inputs& inputs, Tensors& shadows) const {
     std::size_t next = 0;
-    for (const Register input : region_.inputs) inputs[next++] = &bridge::tensor_of(registers[input]);
+    for (const Register input : region_.inputs) {
+      PyObject* object = registers[input];
+      if (bridge::is_tensor(object)) {
+        inputs[next++] = &bridge::tensor_of(object);
+        continue;
+      }
+      shadows.reserve(region_.inputs.size());
+      inputs[next++] = &shadows.emplace_back(numpy::to_tensor(object));
+      if (!shadows.back().defined()) return false;
+    }
+    return true;
   }
 
   bool run_schedule() {
-    SmallArray<const Tensor*, 8> inputs(region_.inputs.size());
-    gather(inputs);
     SmallArray<schedule::ScalarValue, 4> scalars(region_.scalars.size());
     for (std::size_t i = 0; i < region_.scalars.size(); ++i) {
       PyObject* number = registers[region_.scalars[i]];
@@ -32,10 +41,15 @@ class Run : public RegisterFile {
       scalars[i].integer = PyLong_AsLongLongAndOverflow(number, &overflow);
       if (overflow != 0) return false;
     }
+    if (region_.direct) return region_.direct->run(registers, scalars);
+    SmallArray<const Tensor*, 8> inputs(region_.inputs.size());
+    Tensors shadows;
+    if (!gather(inputs, shadows)) return false;
     SmallArray<Tensor, 4> outputs(region_.outputs.size());
     if (!region_.replay->run(inputs, scalars, outputs)) return false;
     for (std::size_t i = 0; i < region_.outputs.size(); ++i) {
-      values_[region_.outputs[i]] = bridge::wrap(std::move(outputs[i])).release();
+      PyObject* base = registers[region_.output_bases[i]];
+      values_[region_.outputs[i]] = numpy::to_object(std::move(outputs[i]), region_.output_forms[i], base).release();
     }
     return true;
   }
@@ -90,6 +104,7 @@ std::size_t RegisterFile::check_guards() const {
 }
 
 bool Region::run(std::span<PyObject* const> entry, Ref& result, std::vector<Value>& slots) const {
+  if (follows != numpy::is_following()) return false;
   if ((depth > 1 && depth >= recursion_remaining()) || (fragment && !replay)) return false;
   Run run(*this, entry);
   if (run.check_guards() < prelude.size() || (replay && !run.run_schedule())) return false;
@@ -104,6 +119,7 @@ bool Region::run(std::span<PyObject* const> entry, Ref& result, std::vector<Valu
 }
 
 Miss Region::diagnose(std::span<PyObject* const> entry) const {
+  if (follows != numpy::is_following()) return {prelude.size(), "the active transforms changed"};
   const Run run(*this, entry);
   const std::size_t passed = run.check_guards();
   if (passed < prelude.size()) return {passed, describe(prelude[passed], origins[passed], run.registers)};
@@ -111,7 +127,8 @@ Miss Region::diagnose(std::span<PyObject* const> entry) const {
     return {passed, fragment ? "a loop that could not be linked writes to an array that a gradient follows"
                              : "the recursion limit is near"};
   SmallArray<const Tensor*, 8> tensors(inputs.size());
-  run.gather(tensors);
+  Tensors shadows;
+  if (!run.gather(tensors, shadows)) return {passed, "an array has a dtype or an alignment that tensors lack"};
   return {passed, replay->explain_refusal(tensors)};
 }
 

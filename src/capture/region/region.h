@@ -9,6 +9,7 @@
 #include <vector>
 
 #include "capture/machine/frame.h"
+#include "capture/numpy/direct.h"
 #include "capture/reason.h"
 #include "capture/region/action.h"
 #include "core/small_array.h"
@@ -45,9 +46,15 @@ struct Region {
   std::unique_ptr<schedule::Replay> replay;  // Null if it touches no tensor.
   // In a closed loop, the same for the linker. If there is no replay, the region can run only as part of a flow.
   std::unique_ptr<schedule::Fragment> fragment;
-  std::vector<Register> inputs;
+  std::vector<Register> inputs;  // Whatever `numpy::to_tensor` takes.
   std::vector<Register> scalars;
   std::vector<Register> outputs;
+  std::vector<Form> output_forms;
+  std::vector<Register> output_bases;  // For an array that is a view: an input or an earlier output. Otherwise null.
+  std::unique_ptr<numpy::DirectReplay> direct;  // The same replay, if it needs no tensors.
+  // Its graph would have the same nodes if the views that were selected with changing slice bounds had other lengths.
+  bool elastic = true;
+  bool follows = false;  // It starts under a transform of NumPy code, and applies only there.
 
   std::vector<Action> epilogue;  // Rebuilds the objects that were made here, then repeats the effects.
 

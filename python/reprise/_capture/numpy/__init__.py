@@ -1,0 +1,30 @@
+"""The NumPy table: the calls on NumPy's arrays and scalars that the engine computes.
+
+While a call is recorded, NumPy makes it too, and so decides what is raised, which results are views, and the dtype,
+shape and memory order of the others. An entry's body only has to compute their elements, from tensors. If it raises, or
+lacks a parameter, the call is left to NumPy as a break.
+"""
+
+from __future__ import annotations
+
+import sys
+
+from reprise._capture.numpy import arrays, elementwise, libraries, numbers
+
+# Importing these would be slow, so their entries wait until the program has done so.
+_LATE = {"numpy.fft": libraries.install_fft, "scipy.special": libraries.install_special}
+
+
+def install() -> None:
+    elementwise.install()
+    arrays.install()
+    numbers.install()
+    libraries.install_linalg()
+
+
+def extend() -> bool:
+    """Add the entries of the libraries that have been imported since. Return whether there were any."""
+    ready = [name for name in _LATE if hasattr(sys.modules.get(name), "__all__")]
+    for name in ready:
+        _LATE.pop(name)(sys.modules[name])
+    return bool(ready)

@@ -1,0 +1,247 @@
+"""The entries for NumPy's functions and methods that make, view, rearrange, reduce and combine arrays."""
+
+from __future__ import annotations
+
+import operator
+from typing import Any
+
+import numpy as np
+
+from reprise import _core
+from reprise._capture.numpy.entries import Body, alike, cast, functions, methods, require
+
+rp: Any = _core
+
+
+def _array(object: Any, dtype: Any = None, order: Any = None, *, copy: Any = None, ndmin: int = 0) -> Any:
+    array = cast(object, dtype)
+    return array.reshape((1,) * (ndmin - array.ndim) + array.shape)
+
+
+def _filled(value: int) -> Body:
+    return lambda shape, dtype=None, order=None: rp.full(shape, value, dtype or float)
+
+
+def _full_like(
+    a: Any, fill_value: Any, dtype: Any = None, order: Any = None, subok: Any = True, shape: Any = None
+) -> Any:
+    a = rp.asarray(a)
+    return rp.full(a.shape if shape is None else shape, fill_value, a.dtype if dtype is None else dtype)
+
+
+def _filled_like(value: int) -> Body:
+    return lambda a, dtype=None, order=None, subok=True, shape=None: _full_like(a, value, dtype, shape=shape)
+
+
+def _reshape(a: Any, shape: Any, order: str = "C", *, copy: Any = None) -> Any:
+    require(order in ("C", "F"))
+    if order == "C":
+        return rp.reshape(a, shape)
+    return rp.reshape(rp.transpose(a), shape[::-1] if type(shape) in (tuple, list) else shape).T
+
+
+def _ravel(a: Any, order: str = "C") -> Any:
+    return _reshape(a, -1, order)
+
+
+def _at_least(rank: int) -> Body:
+    def body(*arys: Any) -> Any:
+        widened = [getattr(rp, f"atleast_{rank}d")(array) for array in arys]
+        return widened if len(arys) > 1 else widened[0]
+
+    return body
+
+
+def _install_making() -> None:
+    functions("array asarray asanyarray", _array, traits="elastic")
+    functions("ascontiguousarray asfortranarray", lambda a, dtype=None: _array(a, dtype, ndmin=1))
+    functions("copy", lambda a, order=None: a, traits="elastic")
+    methods("copy __copy__", lambda a, order=None: a, traits="elastic")
+    methods(
+        "astype", lambda a, dtype, order=None, casting=None, subok=True, copy=True: cast(a, dtype), traits="elastic"
+    )
+    functions("astype", lambda x, dtype, *, copy=True: cast(x, dtype), traits="elastic")
+    for names, value in (("zeros empty", 0), ("ones", 1)):
+        functions(names, _filled(value), roles=".", traits="fills")
+        functions(names.replace(" ", "_like ") + "_like", _filled_like(value), traits="fills")
+    functions(
+        "full", lambda shape, fill_value, dtype=None, order=None: rp.full(shape, fill_value, dtype), "", ".o.", "fills"
+    )
+    functions("full_like", _full_like, roles="oo.", traits="fills")
+    alike("linspace", "start stop num endpoint * dtype", "oo.")
+    alike("logspace", "start stop num endpoint base dtype", "oo.")
+    alike("geomspace", "start stop num endpoint dtype", "oo.")
+    functions("meshgrid", lambda *xi, indexing="xy": rp.meshgrid(*xi, indexing=indexing), roles="o")
+    alike("diag tril triu", "v k")
+    alike("vander", "x N increasing")
+    functions("diagflat", lambda v, k=0: rp.diag(rp.ravel(v), k))
+    constants = """
+        arange eye identity tri indices triu_indices tril_indices diag_indices hanning hamming blackman bartlett kaiser
+    """
+    functions(constants, None, roles=".", traits="constant")
+
+
+def _install_views() -> None:
+    functions("shape ndim size result_type iscomplexobj isrealobj isscalar", None, traits="describes")
+    functions("broadcast_shapes promote_types can_cast issubdtype", None, roles=".", traits="describes")
+    methods("shape ndim size dtype itemsize nbytes __len__", None, traits="describes")
+    methods("T mT swapaxes diagonal view", None)
+    methods("transpose", None)
+    methods("squeeze", rp.squeeze, "a axis")
+    functions("split array_split hsplit vsplit dsplit unstack rollaxis diagonal", None)
+    functions("sliding_window_view", None, module=np.lib.stride_tricks)
+    for name, parameters in (
+        ("transpose permute_dims", "a axes"), ("matrix_transpose fliplr flipud", "m"), ("swapaxes", "a axis1 axis2"),
+        ("moveaxis", "a source destination"), ("squeeze expand_dims flip", "a axis"), ("broadcast_to", "array shape"),
+        ("rot90", "m k axes"),
+    ):  # fmt: skip
+        for each in name.split():
+            functions(each, getattr(rp, each, None), parameters)
+    functions("reshape", _reshape)
+    methods("reshape", lambda a, *shape, order="C": _reshape(a, shape if len(shape) != 1 else shape[0], order))
+    functions("ravel", _ravel)
+    methods("ravel flatten", _ravel)
+    for rank in (1, 2, 3):
+        functions(f"atleast_{rank}d", _at_least(rank), roles="o")
+
+
+def _copy_to(dst: Any, src: Any, casting: Any = None, where: Any = True) -> None:
+    dst[...] = src if where is True else rp.where(where, cast(src, dst.dtype), dst)
+
+
+def _sort_in_place(a: Any, axis: int = -1, kind: Any = None) -> None:
+    a[...] = rp.sort(a, axis)
+
+
+def _put(a: Any, ind: Any, v: Any) -> None:
+    require(a.ndim == 1 and rp.asarray(v).size in (1, rp.asarray(ind).size))
+    a[rp.ravel(ind)] = rp.ravel(v)
+
+
+def _install_items() -> None:
+    methods("__getitem__", operator.getitem, "a key", "ok", "elastic")
+    methods("__setitem__", operator.setitem, "a key value", "Wko", "elastic")
+    methods("fill", lambda a, value: operator.setitem(a, ..., value), roles="Wo", traits="elastic")
+    methods("sort", _sort_in_place, roles="w.")
+    methods("put", _put, roles="wo")
+    functions("put", _put, roles="wo")
+    functions("copyto", _copy_to, roles="wo.", traits="elastic")
+    alike("fill_diagonal", "a val", "wo")
+    alike("put_along_axis", "arr indices values axis", "woo.")
+    alike("take", "a indices axis", "oo.")
+    alike("take_along_axis", "arr indices axis", "oo.")
+    alike("nonzero flatnonzero argwhere", "a")
+    functions("compress", lambda condition, a, axis=None: rp.compress(condition, a, axis), roles="oo.")
+    functions("extract", lambda condition, arr: rp.compress(rp.ravel(condition), arr), roles="o")
+    alike("select", "condlist choicelist default", "o")
+
+
+def _concatenate(arrays: Any, axis: Any = 0, *, dtype: Any = None) -> Any:
+    parts = [cast(part, dtype) for part in arrays]
+    return rp.concatenate(parts, axis) if axis is not None else rp.concatenate([part.ravel() for part in parts])
+
+
+def _block(arrays: Any) -> Any:
+    def depth_of(part: Any) -> int:
+        return 1 + depth_of(part[0]) if type(part) is list else 0
+
+    def rank_of(part: Any) -> int:
+        return max(map(rank_of, part)) if type(part) is list else rp.asarray(part).ndim
+
+    def join(part: Any, depth: int) -> Any:
+        return rp.concatenate([join(item, depth - 1) for item in part], -depth) if depth else _array(part, ndmin=rank)
+
+    rank = max(depth_of(arrays), rank_of(arrays))
+    return join(arrays, depth_of(arrays))
+
+
+def _install_joining() -> None:
+    functions("concatenate", _concatenate)
+    functions("stack", lambda arrays, axis=0, *, dtype=None: rp.stack([cast(part, dtype) for part in arrays], axis))
+    alike("vstack hstack dstack column_stack", "tup")
+    functions("block", _block)
+    alike("append", "arr values axis", "oo.")
+    alike("insert", "arr obj values axis", "o.o.")
+    alike("delete", "arr obj axis")
+    alike("tile", "A reps")
+    alike("repeat", "a repeats axis")
+    alike("roll", "a shift axis")
+    alike("pad", "array pad_width mode * constant_values")
+
+
+def _accumulating(name: str) -> Body:
+    def body(a: Any, axis: Any = None, dtype: Any = None, *, keepdims: bool = False, where: Any = True) -> Any:
+        a = cast(a, dtype)
+        if where is not True:
+            require(name != "mean")
+            a = rp.where(where, a, rp.asarray(int(name == "prod"), a.dtype))
+        return getattr(rp, name)(a, axis if a.ndim else None, keepdims=keepdims)
+
+    return body
+
+
+def _extreme(name: str, combine: Body) -> Body:
+    def body(a: Any, axis: Any = None, *, keepdims: bool = False, initial: Any = None) -> Any:
+        result = getattr(rp, name)(a, axis, keepdims=keepdims)
+        return result if initial is None else combine(result, cast(initial, result.dtype))
+
+    return body
+
+
+def _install_reductions() -> None:
+    for add_to in (functions, methods):
+        add_to("sum", _accumulating("sum"), traits="elastic")
+        add_to("prod", _accumulating("prod"), traits="elastic")
+        add_to("mean", _accumulating("mean"))
+        add_to("max amax", _extreme("max", rp.maximum), traits="elastic")
+        add_to("min amin", _extreme("min", rp.minimum), traits="elastic")
+        add_to("cumsum", lambda a, axis=None, dtype=None: rp.cumsum(cast(a, dtype), axis))
+        add_to("cumprod", lambda a, axis=None, dtype=None: rp.cumprod(cast(a, dtype), axis))
+        add_to("argsort", lambda a, axis=-1, kind=None, *, stable=None: rp.argsort(a, axis))
+    functions("sort", lambda a, axis=-1, kind=None, *, stable=None: rp.sort(a, axis))
+    alike("any all argmax argmin", "a axis * keepdims", traits="elastic")
+    alike("var std nanvar nanstd", "a axis * ddof keepdims")
+    alike("count_nonzero ptp median nansum nanprod nanmean nanmax nanmin nanargmax nanargmin", "a axis * keepdims")
+    alike("nancumsum", "a axis")
+    alike("cumulative_sum cumulative_prod", "x * axis dtype include_initial")
+    alike("quantile percentile", "a q axis * keepdims")
+    alike("average", "a axis weights * keepdims")
+    alike("cov", "m y rowvar bias ddof")
+    alike("corrcoef", "x y rowvar")
+    alike("trace", "a offset axis1 axis2")
+    alike("searchsorted", "a v side", "oo.")
+    alike("digitize", "x bins right", "oo.")
+    alike("isin", "element test_elements * invert", "o")
+    alike("unique", "ar return_index return_inverse return_counts")
+    alike("bincount", "x weights minlength")
+    alike("histogram", "a bins range density weights")
+
+
+def _einsum(subscripts: Any, *operands: Any, optimize: Any = False) -> Any:
+    require(type(subscripts) is str)
+    return rp.einsum(subscripts, *operands)
+
+
+def _install_products() -> None:
+    for add_to in (functions, methods):
+        add_to("dot", lambda a, b: rp.dot(rp.array(a) if type(a) is float else a, b), roles="o", traits="elastic")
+    alike("vdot inner outer kron vecdot matvec vecmat", "a b", "o")
+    alike("cross", "a b * axis", "oo.")
+    alike("tensordot", "a b axes", "oo.")
+    functions("einsum", _einsum, roles=".o")
+    alike("diff", "a n axis prepend append", "o..o")
+    functions("ediff1d", lambda ary: rp.diff(rp.ravel(ary)))
+    alike("gradient", "f ... axis edge_order")
+    alike("trapezoid", "y x dx axis", "ooo.")
+    alike("interp", "x xp fp left right", "o")
+    alike("convolve correlate", "a v mode", "oo.")
+    alike("polyval", "p x", "o")
+
+
+def install() -> None:
+    _install_making()
+    _install_views()
+    _install_items()
+    _install_joining()
+    _install_reductions()
+    _install_products()

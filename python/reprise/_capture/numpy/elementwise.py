@@ -1,0 +1,152 @@
+"""The entries for operators, ufuncs and the methods of ufuncs."""
+
+from __future__ import annotations
+
+import operator
+from typing import Any
+
+import numpy as np
+
+from reprise import _core
+from reprise._capture.numpy.entries import Body, add, alike, cast, functions, methods, require
+
+rp: Any = _core
+
+_ARITHMETIC = {
+    "add": "add", "sub": "subtract", "mul": "multiply", "truediv": "divide", "floordiv": "floor_divide",
+    "mod": "remainder", "pow": "power", "matmul": "matmul", "lshift": "left_shift", "rshift": "right_shift",
+    "and": "bitwise_and", "or": "bitwise_or", "xor": "bitwise_xor",
+}  # fmt: skip
+_COMPARISONS = {
+    "lt": "less", "le": "less_equal", "eq": "equal", "ne": "not_equal", "gt": "greater", "ge": "greater_equal"
+}  # fmt: skip
+# For Python's own floats, the engine steps in to save a region only where it gives the very same bits.
+_ON_NUMBERS = {
+    "add": "computed", "sub": "computed", "mul": "computed", "truediv": "computed raises",
+    "floordiv": "followed raises", "mod": "followed raises", "pow": "followed raises",
+}  # fmt: skip
+
+_UFUNCS = """
+    absolute add arccos arccosh arcsin arcsinh arctan arctan2 arctanh bitwise_and bitwise_or bitwise_xor cbrt ceil
+    conjugate copysign cos cosh deg2rad degrees divide equal exp exp2 expm1 fabs float_power floor floor_divide fmax fmin
+    fmod gcd greater greater_equal heaviside hypot invert isfinite isinf isnan lcm left_shift less less_equal log log10
+    log1p log2 logaddexp logaddexp2 logical_and logical_not logical_or logical_xor matmul maximum minimum multiply
+    negative nextafter not_equal positive power rad2deg radians reciprocal remainder right_shift rint sign signbit sin
+    sinh sqrt square subtract tan tanh trunc
+"""
+_BODIES: dict[np.ufunc, Body] = {}
+_REDUCTIONS = {
+    np.add: "sum", np.multiply: "prod", np.maximum: "max", np.minimum: "min", np.logical_and: "all",
+    np.logical_or: "any", np.logaddexp: "logsumexp", np.fmax: "nanmax", np.fmin: "nanmin",
+}  # fmt: skip
+_SCANS = {np.add: "cumsum", np.multiply: "cumprod", np.maximum: "cummax", np.minimum: "cummin"}
+
+
+def add_ufunc(name: str, ufunc: np.ufunc, function: Body) -> None:
+    count = ufunc.nin
+
+    def body(*args: Any, out: Any = None, where: Any = True, dtype: Any = None) -> Any:
+        operands = args[:count] if dtype is None else [cast(operand, dtype) for operand in args[:count]]
+        require(dtype is None or np.dtype(dtype).kind != "b")
+        out = args[count] if len(args) > count else out[0] if type(out) is tuple else out
+        require(where is True or out is not None)
+        result = function(*operands)
+        if out is None:
+            return result
+        out[...] = result if where is True else rp.where(where, cast(result, out.dtype), out)
+        return out
+
+    _BODIES[ufunc] = function
+    add(name, ufunc, body, "x1 x2 x3"[: 3 * count] + " out * where dtype", "o" * count + "w", "elastic")
+
+
+def _fold(ufunc: np.ufunc, array: Any, axis: int) -> list[Any]:
+    """The running results along a short axis, for a ufunc that has no reduction of its own."""
+    rows = list(rp.moveaxis(array, axis, 0))
+    require(0 < len(rows) <= 256)
+    for index in range(1, len(rows)):
+        rows[index] = _BODIES[ufunc](rows[index - 1], rows[index])
+    return rows
+
+
+def _reduce(ufunc: np.ufunc, array: Any, axis: Any = 0, dtype: Any = None, *, keepdims: bool = False) -> Any:
+    array = cast(array, dtype)
+    if ufunc in _REDUCTIONS:
+        return getattr(rp, _REDUCTIONS[ufunc])(array, axis if array.ndim else None, keepdims=keepdims)
+    require(array.dtype.kind in "fc" or array.itemsize == 8)
+    last = _fold(ufunc, array, axis)[-1]
+    return rp.expand_dims(last, axis) if keepdims else last
+
+
+def _accumulate(ufunc: np.ufunc, array: Any, axis: int = 0, dtype: Any = None) -> Any:
+    array = cast(array, dtype)
+    if ufunc in _SCANS:
+        return getattr(rp, _SCANS[ufunc])(array, axis)
+    require(array.dtype.kind in "fc" or array.itemsize == 8)
+    return rp.stack(_fold(ufunc, array, axis), axis)
+
+
+def _outer(ufunc: np.ufunc, a: Any, b: Any) -> Any:
+    a, b = rp.asarray(a), rp.asarray(b)
+    return _BODIES[ufunc](a.reshape(a.shape + (1,) * b.ndim), b)
+
+
+def _at(ufunc: np.ufunc, a: Any, indices: Any, b: Any) -> None:
+    b = rp.asarray(b)
+    require(ufunc in (np.add, np.subtract) and (a.dtype.kind in "fc" or b.dtype.kind in "biu"))
+    rp.add_at(a, indices, cast(b, a.dtype) if ufunc is np.add else -cast(b, a.dtype))
+
+
+def _clip(a: Any, a_min: Any = None, a_max: Any = None, *, min: Any = None, max: Any = None) -> Any:
+    return rp.clip(rp.asarray(a), min if a_min is None else a_min, max if a_max is None else a_max)
+
+
+def _where(condition: Any, x: Any = None, y: Any = None) -> Any:
+    return rp.nonzero(condition) if x is None and y is None else rp.where(condition, x, y)
+
+
+def _nan_to_num(x: Any, *, nan: Any = 0.0, posinf: Any = None, neginf: Any = None) -> Any:
+    return rp.nan_to_num(x, nan=nan, posinf=posinf, neginf=neginf)
+
+
+def _divmod(a: Any, b: Any) -> Any:
+    return rp.floor_divide(a, b), rp.remainder(a, b)
+
+
+def install() -> None:
+    for name, function in _ARITHMETIC.items():
+        binary = getattr(operator, f"__{name}__")
+        add("", binary, getattr(rp, function), "a b", "o", f"elastic operator {_ON_NUMBERS.get(name, '')}")
+        in_place = getattr(operator, f"__i{name}__")
+        add("", in_place, in_place, "a b", "wo", "elastic operator", binary)
+    for name, function in _COMPARISONS.items():
+        add("", getattr(operator, name), getattr(rp, function), "a b", "o", "elastic compares operator")
+    for unary, body in (
+        (operator.neg, rp.negative),
+        (operator.pos, rp.positive),
+        (operator.abs, rp.abs),
+        (abs, rp.abs),
+    ):
+        add("", unary, body, "a", "o", "elastic operator computed")
+    add("", operator.invert, rp.invert, "a", "o", "elastic operator")
+    add("", pow, rp.power, "a b", "o", "elastic operator followed raises")
+    add("", divmod, _divmod, "", "o", "elastic operator followed raises")
+    functions("divmod", _divmod, roles="o")
+
+    for name in _UFUNCS.split():
+        add_ufunc(f"numpy.{name}", getattr(np, name), getattr(rp, name))
+    for name, method, roles in (
+        ("reduce", _reduce, ".o."), ("accumulate", _accumulate, ".o."), ("outer", _outer, ".o"), ("at", _at, ".Wko")
+    ):  # fmt: skip
+        add(f"ufunc.{name}", vars(np.ufunc)[name], method, roles=roles)
+
+    functions("clip", _clip, roles="o", traits="elastic")
+    methods("clip", _clip, roles="o", traits="elastic")
+    functions("where", _where, roles="o", traits="elastic")
+    functions("nan_to_num", _nan_to_num)
+    functions("round around", rp.round, "a decimals")
+    methods("round", rp.round, "a decimals")
+    methods("conj conjugate", rp.conj, "a")
+    alike("real imag fix sinc isposinf isneginf", "x")
+    alike("angle", "z deg")
+    alike("isclose", "a b rtol atol equal_nan", "oo.")

@@ -1,0 +1,82 @@
+"""How an entry gets into the table. `src/capture/numpy/table.h` gives the meaning of roles and traits."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from inspect import CO_VARARGS
+from types import FunctionType, GetSetDescriptorType
+from typing import Any
+
+import numpy as np
+
+from reprise import _core
+
+Body = Callable[..., Any]
+
+# By its public name, each callable or attribute in the table, and whether the engine can compute it from arrays.
+LISTED: dict[str, tuple[Any, bool]] = {}
+
+
+def _parameters_of(body: FunctionType) -> str:
+    code = body.__code__
+    names = code.co_varnames[: code.co_argcount + code.co_kwonlyargcount]
+    star = "..." if code.co_flags & CO_VARARGS else "*"
+    return " ".join((*names[: code.co_argcount], star, *names[code.co_argcount :]))
+
+
+def add(
+    name: str,
+    function: Any,
+    body: Body | None,
+    parameters: str = "",
+    roles: str = "o.",
+    traits: str = "",
+    binary: Any = None,
+) -> None:
+    """`parameters` names what the body takes: after `*` by keyword only, and `...` is any number by position."""
+    if not parameters and isinstance(body, FunctionType):
+        parameters = _parameters_of(body)
+    oracle = function.__get__ if isinstance(function, GetSetDescriptorType) else function
+    _core.capture.install_entry(function, oracle, body, parameters, roles, traits.replace("constant", ""), binary)
+    if name:
+        LISTED[name] = function, traits != "constant"
+
+
+def functions(
+    names: str, body: Body | None, parameters: str = "", roles: str = "o.", traits: str = "", module: Any = np
+) -> None:
+    """One entry for each of these functions that this version of the module has."""
+    for name in names.split():
+        if name in vars(module):
+            add(f"{module.__name__}.{name}", vars(module)[name], body, parameters, roles, traits)
+
+
+def methods(names: str, body: Body | None, parameters: str = "", roles: str = "o.", traits: str = "") -> None:
+    """The same for methods and attributes of arrays and, unless they write, of scalars."""
+    for name in names.split():
+        if name in vars(np.ndarray):
+            add(f"ndarray.{name}", vars(np.ndarray)[name], body, parameters, roles, traits)
+        if name in vars(np.generic) and roles[0] == "o" and not name.startswith("__"):
+            add("", vars(np.generic)[name], body, parameters, roles, traits)
+
+
+def alike(
+    names: str, parameters: str, roles: str = "o.", traits: str = "", module: Any = np, source: Any = _core
+) -> None:
+    """Entries for functions that Reprise has under the same name, and for the methods of that name."""
+    for name in names.split():
+        if not hasattr(source, name):
+            continue
+        functions(name, getattr(source, name), parameters, roles, traits, module)
+        if module is np:
+            methods(name, getattr(source, name), parameters, roles, traits)
+
+
+def cast(x: Any, dtype: Any) -> Any:
+    return _core.asarray(x) if dtype is None else _core.asarray(x, dtype)
+
+
+def require(condition: bool) -> None:
+    """Leave the call to NumPy unless the condition holds."""
+    if not condition:
+        raise NotImplementedError("Reprise's NumPy table does not cover these arguments")

@@ -1,0 +1,64 @@
+"""The entries that turn NumPy's values into numbers, and those of Python's functions on numbers."""
+
+from __future__ import annotations
+
+import functools
+import math
+from typing import Any
+
+import numpy as np
+
+from reprise import _core
+from reprise._capture.numpy.entries import Body, add, cast, functions, methods
+
+rp: Any = _core
+
+_MATH = """
+    acos acosh asin asinh atan atan2 atanh cbrt copysign cos cosh degrees erf erfc exp exp2 expm1 fabs fmod gamma lgamma
+    log10 log1p log2 pow radians sin sinh sqrt tan tanh
+"""
+_EXACT = ("fabs", "sqrt")  # The engine gives the very same bits, so it may step in to save a region.
+
+
+def _double(x: Any) -> Any:
+    return cast(x, float).reshape(())
+
+
+def _on_doubles(name: str) -> Body:
+    return lambda *x: getattr(rp, "gammaln" if name == "lgamma" else name)(*map(_double, x))
+
+
+def _log(x: Any, base: Any = None) -> Any:
+    return rp.log(_double(x)) if base is None else rp.log(_double(x)) / rp.log(_double(base))
+
+
+def _extreme(beats: Body) -> Body:
+    """As in CPython, the earlier one stays unless a later one beats it."""
+
+    def body(*values: Any) -> Any:
+        return functools.reduce(lambda best, value: rp.where(beats(value, best), value, best), values)
+
+    return body
+
+
+def _nested(a: Any) -> Any:
+    return [_nested(row) for row in a] if a.ndim else a
+
+
+def _converter(dtype: Any) -> Body:
+    return lambda value: cast(value, dtype)
+
+
+def install() -> None:
+    add("float", float, _double, traits="computed")
+    add("", vars(float)["real"], _double, traits="followed")
+    add("min", min, _extreme(rp.less), roles="o", traits="extreme")
+    add("max", max, _extreme(rp.greater), roles="o", traits="extreme")
+    methods("item", lambda a: a.reshape(()), traits="computed")
+    methods("tolist", _nested, traits="followed")
+    for name in _MATH.split():
+        functions(name, _on_doubles(name), "", "o", "raises " + ("computed" if name in _EXACT else "followed"), math)
+    functions("log", _log, "", "o", "raises followed", math)
+    functions("hypot", lambda *x: functools.reduce(rp.hypot, map(_double, x), 0.0), "", "o", "followed", math)
+    for name in "bool int8 int16 int32 int64 uint8 uint16 uint32 uint64 float32 float64 complex64 complex128".split():  # noqa: SIM905
+        functions(name, _converter(name), traits="" if np.dtype(name).kind in "fc" else "computed")

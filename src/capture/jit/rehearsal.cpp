@@ -1,0 +1,131 @@
+#include "capture/jit/rehearsal.h"
+
+#include <algorithm>
+#include <optional>
+
+#include "capture/machine/interpreter.h"
+#include "capture/model/model.h"
+#include "capture/numpy/poison.h"
+
+namespace rp::capture {
+namespace {
+
+struct Progress {
+  std::int64_t count = 0;
+  std::optional<Interruption> interruption;
+};
+
+// It stops where a signal may be taken, once it has run `least` instructions, or else after just one.
+Progress interpret(Stack& stack, std::int64_t least) {
+  Experience experience;
+  Recorder recorder(stack.frames, stack.slots, experience);
+  recorder.ledger.is_rehearsal = true;
+  recorder.spoil({});
+  stack.recorder = &recorder;
+  Model model(stack, recorder);
+  Progress progress;
+  try {
+    do {
+      execute(stack, &model);
+      ++progress.count;
+    } while (least > 1 && !stack.frames.empty() && !recorder.has_abandoned_generator() &&
+             (progress.count < least || !stack.frame().is_interruptible()));
+  } catch (Interruption& interruption) {
+    if (progress.count == 0 && !is_step(interruption.reason)) interruption.reason = Reason::OutsideState;
+    progress.interruption = std::move(interruption);
+  }
+  stack.recorder = nullptr;
+  recorder.finish(Region::Exit::Continue, stack.frames.empty() ? std::span(&stack.outcome, 1) : stack.slots, {});
+  return progress;
+}
+
+// What the current instruction hands to CPython.
+std::vector<PyObject*> operands_of(Stack& stack) {
+  const Instruction& instruction = stack.frame().instruction();
+  if (instruction.op == Op::Next) return {stack.top(instruction.a).object};
+  const int count = instruction.op == Op::Apply        ? instruction.a
+                    : instruction.op == Op::Call       ? instruction.a + 2
+                    : instruction.op == Op::CallSpread ? 4
+                                                       : 0;
+  std::vector<PyObject*> operands;
+  for (const Value& value : stack.top_values(count)) operands.push_back(value.object);
+  return operands;
+}
+
+std::string describe_call(Stack& stack, const Interruption& interruption, std::span<PyObject* const> operands) {
+  std::string text = interruption.subject;
+  const Instruction& instruction = stack.frame().instruction();
+  if (text.empty() && !operands.empty()) {
+    text =
+        name_of_callable(instruction.op == Op::Apply ? instruction.object : operands[operands[0] != nullptr ? 0 : 1]);
+  }
+  const Location location = locate(stack.frames);
+  if (!location.code) return text;
+  return text + ", at " + utf8(as<PyCodeObject>(location.code)->co_filename) + ":" + std::to_string(location.line);
+}
+
+void run_in_quarantine(Stack& stack, const Interruption& interruption) {
+  std::vector<PyObject*> operands = operands_of(stack);
+  const Reason reason = interruption.reason;
+  const bool computes = is_break(reason) || reason == Reason::Raises || reason == Reason::StaticCode ||
+                        (reason != Reason::InnerJit && std::ranges::any_of(operands, [](PyObject* operand) {
+                           return operand != nullptr && numpy::is_followed(operand);
+                         }));
+  if (!computes) return execute(stack, nullptr);
+  try {
+    numpy::Quarantine quarantine(operands);
+    if (!quarantine.is_needed()) return execute(stack, nullptr);
+    const std::string call = describe_call(stack, interruption, operands);
+    if (quarantine.has_batch() && is_break(reason)) {
+      PyErr_Format(PyExc_TypeError,
+                   "vmap: %s needs one value, but gets one for each example. Use np.where in place of a branch, and "
+                   "the functions that Reprise's NumPy table lists",
+                   call.c_str());
+      throw PythonError{};
+    }
+    const bool returned = try_execute(stack);
+    Ref raised = returned ? Ref() : take_exception();
+    stack.frame().pc -= returned ? 1 : 0;  // An error of the poison's own belongs to the call.
+    quarantine.poison(returned ? stack.top().object.get() : nullptr, call);
+    if (returned) {
+      ++stack.frame().pc;
+      return;
+    }
+    restore_exception(std::move(raised));
+  } catch (...) {
+    bridge::set_python_error();
+  }
+  stack.unwind();
+}
+
+}  // namespace
+
+std::int64_t rehearse(Stack& stack) {
+  constexpr std::int64_t moment = 4096;
+  const Progress progress = interpret(stack, moment);
+  if (progress.interruption && is_step(progress.interruption->reason)) run_in_quarantine(stack, *progress.interruption);
+  if (!progress.interruption || !is_step(progress.interruption->reason)) breathe(stack);
+  return progress.count + 1;
+}
+
+// The reason may have been a limit of recordings, which a rehearsal does not have.
+void step_following(Stack& stack) {
+  if (const Progress progress = interpret(stack, 1); progress.interruption)
+    run_in_quarantine(stack, *progress.interruption);
+}
+
+Ref call_following(PyObject* callable, std::span<PyObject* const> arguments, PyObject* keywords) {
+  Code code;
+  code.instructions = {{.op = Op::Call, .a = static_cast<std::int32_t>(arguments.size()), .object = keywords},
+                       {.op = Op::Return}};
+  Stack stack;
+  stack.frames = {{.code = &code}};
+  stack.slots.resize(Frame::first_local);
+  stack.push(Ref::borrow(callable));
+  stack.push(Ref());
+  for (PyObject* argument : arguments) stack.push(Ref::borrow(argument));
+  while (!stack.frames.empty()) rehearse(stack);
+  return stack.take_outcome();
+}
+
+}  // namespace rp::capture

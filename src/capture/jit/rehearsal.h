@@ -1,0 +1,20 @@
+// Runs NumPy code under a transform when nothing is to be recorded. CPython cannot: it would not follow the shadows.
+#pragma once
+
+#include <cstdint>
+#include <span>
+
+#include "capture/machine/stack.h"
+
+namespace rp::capture {
+
+// Runs instructions through a model that keeps nothing, for a moment or until no frame is left. Returns how many.
+std::int64_t rehearse(Stack& stack);
+
+// Runs the one instruction in front of which a region ended.
+void step_following(Stack& stack);
+
+// Makes a whole call. The named arguments are last.
+Ref call_following(PyObject* callable, std::span<PyObject* const> arguments, PyObject* keywords);
+
+}  // namespace rp::capture

@@ -1,0 +1,47 @@
+#include "capture/model/indexing.h"
+
+#include <algorithm>
+
+#include "capture/numpy/primitives.h"
+#include "capture/record/survey.h"
+#include "capture/values.h"
+
+namespace rp::capture {
+
+IndexForm form_of_index(Model& model, PyObject* key) {
+  Survey survey(model.ledger, model.places);
+  if (!survey.visit(key) || !survey.can_snapshot) return {};
+  IndexForm form{.changes = !survey.changing.empty()};
+  std::size_t changing_integers = 0;
+  for (PyObject* part : PyTuple_CheckExact(key) ? items_of(key) : std::span(&key, 1)) {
+    const bool is_integer = PyLong_CheckExact(part) || PyObject_TypeCheck(part, types().numpy_integer);
+    if (!is_integer && !PySlice_Check(part) && part != Py_None && part != Py_Ellipsis) return {};
+    form.integers += is_integer ? 1 : 0;
+    form.only_integers = form.only_integers && is_integer;
+    changing_integers += model.ledger.is_changing(part) ? 1 : 0;
+  }
+  form.slices_change = changing_integers < survey.changing.size();
+  for (PyObject* number : survey.changing) {
+    const Known& known = *model.ledger.find(number);
+    if (known.followed) return {};  // Each example has its own.
+    form.computed = form.computed || known.in_graph;
+  }
+  return form;
+}
+
+PyObject* try_select(Model& model, PyObject* array, PyObject* key, const IndexForm& form) {
+  const Known* known = model.ledger.find(array);
+  // A tape that was opened in this region would keep the view's present place.
+  const bool is_on_own_tape = model.ledger.in_transform && numpy::followed_tensor(array).defined();
+  if (known == nullptr || form.computed || is_on_own_tape) {
+    if (model.recorder.in_loop) throw Interruption{Reason::ValueRead, {}};
+    return nullptr;
+  }
+  const Action action{
+      .kind = Action::Kind::Apply, .a = known->where, .b = snapshot(model.ledger, key), .primitive = select_view};
+  PyObject* view = model.ledger.read(action, {model.ledger.site(), model.ledger.subject_of(known->where)});
+  if (form.slices_change) model.tensors.add_elastic(view);
+  return view;
+}
+
+}  // namespace rp::capture

@@ -1,0 +1,54 @@
+// The arguments of a call in the table, once as NumPy is to get them and once as the entry's body is.
+#pragma once
+
+#include <limits>
+#include <vector>
+
+#include "capture/model/model.h"
+#include "capture/numpy/table.h"
+
+namespace rp::capture::numpy {
+
+// Thrown, before anything has changed, if the entry does not cover the call after all.
+struct Declined {};
+
+// An array, scalar or number among the arguments that is a tensor to the body.
+struct Operand {
+  Ref object;
+  Ref plain;  // What NumPy gets in its place.
+  Tensor tensor;
+  char role;
+};
+
+class Arguments {
+ public:
+  Arguments(Model& model, Call& call, const Entry& entry);
+
+  Ref call_oracle() const;
+  // If the body has no parameter `out`, its result is assigned to that argument.
+  Ref call_body() const;
+
+  std::vector<Operand> operands;
+  bool writes = false;
+  bool is_batched = false;
+
+ private:
+  struct Pair {
+    Ref plain;
+    Ref engine;
+  };
+
+  char role_of(std::size_t index);
+  Pair convert(PyObject* object, char role, int depth);
+  Pair convert_array(PyObject* array, char role);
+  Pair convert_atom(PyObject* atom, char role);
+  Pair convert_sequence(PyObject* sequence, char role, int depth);
+
+  Model& model_;
+  Call& call_;
+  const Entry& entry_;
+  std::vector<Pair> pairs_;
+  std::size_t out_ = std::numeric_limits<std::size_t>::max();  // Among the arguments, if the body does not take it.
+};
+
+}  // namespace rp::capture::numpy

@@ -1,0 +1,164 @@
+// Decides whether an entry of the table applies to a call, and carries it out.
+#include <algorithm>
+
+#include "bridge/port.h"
+#include "capture/model/indexing.h"
+#include "capture/numpy/results.h"
+#include "capture/values.h"
+
+namespace rp::capture::numpy {
+namespace {
+
+// What the arguments of a built-in function or operator are.
+struct Census {
+  bool arrays = false;
+  bool scalars = false;
+  bool sequences = false;
+  bool others = false;
+  bool inexact = false;
+  bool changing = false;
+  bool computed = false;
+  bool followed = false;
+};
+
+void count(Model& model, PyObject* object, Census& census) {
+  if (is_array(object)) {
+    census.arrays = true;
+    census.followed = census.followed || is_followed(object);
+    census.computed = census.computed || !model.tensors.is_settled(object);
+    return;
+  }
+  const std::optional<DType> dtype = scalar_dtype(object);
+  const bool is_inexact_number = PyFloat_CheckExact(object) || PyComplex_CheckExact(object);
+  if (!dtype && !is_inexact_number && !PyLong_CheckExact(object) && !PyBool_Check(object)) {
+    const bool is_sequence = PyList_CheckExact(object) || PyTuple_CheckExact(object) || PyRange_Check(object);
+    (is_sequence ? census.sequences : census.others) = true;
+    return;
+  }
+  census.scalars = census.scalars || dtype;
+  census.inexact = census.inexact || (dtype ? is_inexact(*dtype) : is_inexact_number);
+  if (const Known* known = model.ledger.find(object)) {
+    census.changing = census.changing || known->is_changing();
+    census.computed = census.computed || known->in_graph;
+    census.followed = census.followed || known->followed;
+  }
+}
+
+bool is_extreme_of_floats(Call& call) {
+  PyObject* first = call.arguments[0].object;
+  const std::optional<DType> dtype = scalar_dtype(first);
+  return dtype && is_float(*dtype) && std::ranges::all_of(call.arguments, [&](const Value& value) {
+           return type_of(value.object) == type_of(first);
+         });
+}
+
+bool applies(Model& model, Call& call, const Entry& entry) {
+  if (entry.trigger == Trigger::Always) return true;
+  if (call.keywords || call.arguments.empty() || (entry.trigger == Trigger::Followed && !is_following())) return false;
+  Census census;
+  for (std::size_t i = 0; i < call.arguments.size(); ++i) count(model, model.argument(call, i), census);
+  if (census.others || (census.sequences && !census.arrays)) return false;
+  const bool is_operator = entry.trigger == Trigger::Operator;
+  if (is_operator && census.arrays) return true;
+  if (is_operator && census.scalars) {
+    // The prelude does what it can on integers, and comparisons, so that they need not end a region to be read.
+    const bool suits_prelude = !census.inexact || (entry.compares && !model.recorder.in_loop);
+    return census.computed || census.followed || !census.changing || !suits_prelude;
+  }
+  switch (is_operator ? entry.on_numbers : entry.trigger) {
+    case Trigger::Extreme:
+      return call.arguments.size() > 1 && !census.arrays &&
+             (census.followed || (census.changing && is_extreme_of_floats(call)));
+    case Trigger::Computed:
+      return census.computed || census.followed;
+    case Trigger::Followed:
+      return census.followed;
+    default:
+      return false;
+  }
+}
+
+[[noreturn]] void leave_to_numpy(Model& model, bool is_final) {
+  if (is_final || PyErr_ExceptionMatches(PyExc_Exception) == 0) {
+    model.recorder.spoil("an operation raised");
+    throw PythonError{};
+  }
+  PyErr_Clear();
+  throw Declined{};
+}
+
+Ref ask_numpy(const Arguments& arguments, bool is_quiet) {
+  try {
+    std::optional<Silence> silence;
+    if (is_quiet) silence.emplace();
+    return arguments.call_oracle();
+  } catch (const PythonError&) {
+    // For a batch there is no other call to make.
+    if (arguments.is_batched || PyErr_ExceptionMatches(PyExc_Exception) == 0) throw;
+    PyErr_Clear();
+    throw Interruption{Reason::Raises, {}};
+  }
+}
+
+Ref carry_out(Model& model, Call& call, const Entry& entry) {
+  // Shapes and views involve no arithmetic.
+  const bool is_quiet = entry.body == nullptr || model.tensors.is_table_on();
+  if (!is_quiet && !is_following()) throw Declined{};
+  if (!is_quiet) model.recorder.spoil("np.errstate asks for more than warnings");
+  bool is_batched = false;
+  try {
+    const std::size_t nodes_before = model.tensors.node_count();
+    const Arguments arguments(model, call, entry);
+    is_batched = arguments.is_batched;
+    const Ref example = ask_numpy(arguments, is_quiet);
+    Ref result = Results(model, entry, arguments).make(example);
+    std::int64_t elements = 0;
+    for (const Operand& operand : arguments.operands) elements = std::max(elements, operand.tensor.size());
+    model.tensors.count_cost(model.tensors.node_count() - nodes_before, entry.roles[0] == 'W' ? 1 : elements);
+    return result;
+  } catch (const Interruption&) {
+    throw;
+  } catch (const Declined&) {
+    throw;
+  } catch (...) {
+    bridge::set_python_error();
+    leave_to_numpy(model, is_batched);
+  }
+}
+
+// An index in which a number changes should not cost a recording per value.
+void select_in_prelude(Model& model, Call& call) {
+  PyObject* array = model.argument(call, 0);
+  PyObject* key = model.argument(call, 1);
+  const IndexForm form = form_of_index(model, key);
+  if (key != Py_Ellipsis) model.tensors.fix_lengths_if_elastic(array);
+  const std::optional<ArrayType> type = form.changes ? type_of_array(array) : std::nullopt;
+  if (!type) return;
+  if (PyObject* view = try_select(model, array, key, form)) {
+    call.arguments[0] = {Ref::borrow(view)};
+    const bool is_element = form.only_integers && form.integers == type->shape.size();
+    call.arguments[1] = {is_element ? checked(PyTuple_New(0)) : Ref::borrow(Py_Ellipsis)};
+  }
+}
+
+}  // namespace
+
+bool call_entry(Model& model, Call& call, const Entry& entry) {
+  if (entry.binary != nullptr && call.has(2) && !is_array(model.argument(call, 0))) {
+    return is_atom(model.argument(call, 0)) && call_entry(model, call, *entry.binary);
+  }
+  if (!applies(model, call, entry)) return false;
+  if (entry.roles.size() > 1 && entry.roles[1] == 'k' && call.positional() > 1 && is_array(model.argument(call, 0))) {
+    PyObject* array = model.argument(call, 0);
+    select_in_prelude(model, call);
+    PyObject* view = call.arguments[0].object;
+    if (view != array && call.has(2) && call.arguments[1].object.get() == Py_Ellipsis) return model.finish(call, view);
+  }
+  try {
+    return model.finish(call, carry_out(model, call, entry));
+  } catch (const Declined&) {
+    return false;
+  }
+}
+
+}  // namespace rp::capture::numpy

@@ -1,0 +1,42 @@
+// Keeps a call that capture cannot see into from silently cutting a transform of NumPy code.
+#pragma once
+
+#include <span>
+#include <string>
+#include <unordered_set>
+#include <vector>
+
+#include "capture/cpython.h"
+#include "reprise/tensor.h"
+
+namespace rp::capture::numpy {
+
+// Looks at all that such a call can reach, before it and after it. If that includes a value which a transform follows,
+// the floats that the call returns or changes are poisoned: a derivative that reaches them is an error.
+class Quarantine {
+ public:
+  explicit Quarantine(std::span<PyObject* const> reachable);
+
+  bool is_needed() const { return !witnesses_.empty(); }
+  bool has_batch() const;
+
+  // `call` is a phrase such as "scipy.linalg.expm, at model.py:12". `result` may be null.
+  void poison(PyObject* result, const std::string& call);
+
+ private:
+  struct Before {
+    Ref array;
+    Ref copy;
+  };
+
+  std::vector<Ref> reach(std::vector<Ref> pending, std::unordered_set<PyObject*>& seen) const;
+  Tensor poisoned(const Tensor& value, const std::string& call) const;
+  void poison_array(PyObject* array, const std::string& call) const;
+
+  std::vector<Ref> roots_;
+  std::vector<Ref> known_;
+  std::vector<Before> arrays_;
+  Tensors witnesses_;  // Followed values, which tie the poison to their transforms.
+};
+
+}  // namespace rp::capture::numpy

@@ -1,0 +1,27 @@
+#include "capture/numpy/primitives.h"
+
+#include <algorithm>
+
+#include "capture/numpy/objects.h"
+#include "capture/numpy/shadows.h"
+
+namespace rp::capture {
+
+PyObject* select_view(PyObject* array, PyObject* key, PyObject* /*unused*/) {
+  const std::span<PyObject*> parts = PyTuple_CheckExact(key) ? items_of(key) : std::span(&key, 1);
+  if (std::ranges::find(parts, Py_Ellipsis) != parts.end()) return PyObject_GetItem(array, key);
+  const Ref whole = checked(PyTuple_New(std::ssize(parts) + 1));
+  std::ranges::transform(parts, items_of(whole).begin(), [](PyObject* part) { return Py_NewRef(part); });
+  items_of(whole).back() = Py_NewRef(Py_Ellipsis);
+  return PyObject_GetItem(array, whole);
+}
+
+PyObject* has_shadow(PyObject* scalar, PyObject* /*unused*/, PyObject* /*unused*/) {
+  return boolean(numpy::is_followed(scalar)).release();
+}
+
+PyObject* table_is_on(PyObject* /*a*/, PyObject* /*b*/, PyObject* /*c*/) {
+  return boolean(numpy::errors_are_quiet()).release();
+}
+
+}  // namespace rp::capture

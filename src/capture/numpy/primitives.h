@@ -1,0 +1,17 @@
+// The functions of `Action::Kind::Apply` that NumPy code adds to a prelude.
+#pragma once
+
+#include "capture/cpython.h"
+
+namespace rp::capture {
+
+// What a basic index selects of an ndarray or a Tensor, as a view even if that is one element.
+PyObject* select_view(PyObject* array, PyObject* key, PyObject* /*unused*/);
+
+// Each of these gives a bool.
+// Whether a transform follows a scalar or float. It is asked only while one of NumPy code is open.
+PyObject* has_shadow(PyObject* scalar, PyObject* /*unused*/, PyObject* /*unused*/);
+// Whether `np.errstate` lets the table stand in for NumPy.
+PyObject* table_is_on(PyObject* /*a*/, PyObject* /*b*/, PyObject* /*c*/);
+
+}  // namespace rp::capture

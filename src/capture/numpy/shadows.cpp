@@ -1,0 +1,292 @@
+#include "capture/numpy/shadows.h"
+
+#include <algorithm>
+#include <array>
+#include <cstring>
+#include <map>
+#include <memory>
+#include <unordered_map>
+
+#include "bridge/call.h"
+#include "capture/numpy/objects.h"
+#include "ops/primitive.h"
+#include "ops/saved.h"
+#include "ops/storage.h"
+#include "reprise/elementwise.h"
+
+namespace rp::capture::numpy {
+namespace {
+
+constinit thread_local Seclusion* seclusion = nullptr;
+
+struct Entry {
+  Ref object;
+  Tensor tensor;
+};
+
+// Forgets the objects that nothing else refers to, whenever it has doubled.
+template <class Map, Py_ssize_t OwnReferences>
+struct Table : Map {
+  Entry& add(const typename Map::key_type& key, Entry entry) {
+    if (this->size() >= limit) {
+      std::erase_if(static_cast<Map&>(*this),
+                    [](const auto& item) { return Py_REFCNT(item.second.object.get()) == OwnReferences; });
+      limit = std::max(limit, 2 * this->size());
+    }
+    return (*this)[key] = std::move(entry);
+  }
+
+  std::size_t limit = 64;
+};
+
+struct Tables {
+  Table<std::unordered_map<PyObject*, Entry>, 1> scalars;
+  Table<std::map<std::pair<PyObject*, DType>, Entry>, 2> roots;  // The tensor holds a reference too.
+};
+constinit thread_local Tables* open_tables = nullptr;
+
+Tables& tables() {
+  if (open_tables == nullptr) open_tables = new Tables;
+  return *open_tables;
+}
+
+void drop_idle_tables() {
+  if (!is_following() && seclusion == nullptr) delete std::exchange(open_tables, nullptr);
+}
+
+void expose(const Tensor& tensor) {
+  ops::Saved::before_change(tensor);
+  ops::Memory& memory = ops::memory_of(tensor);
+  if (memory.is_exposed()) return;
+  memory.exposure = std::make_unique<ops::Exposure>();
+  memory.exposure->is_shadowed = true;
+}
+
+ArrayType type_of_tensor(const Tensor& tensor) {
+  return {tensor.dtype(), tensor.shape(), tensor.strides(), tensor.writable()};
+}
+
+Tensor borrow(PyObject* array, std::byte* first, const ArrayType& type) {
+  Tensor tensor = Tensor::borrow(first, type.shape, type.strides, type.dtype, type.writable,
+                                 [array] { bridge::release_with_gil([array] { Py_DECREF(array); }); });
+  Py_INCREF(array);
+  return tensor;
+}
+
+// The part of `whole`, whose first element NumPy knows at `origin`, that an array is. Undefined if it is none.
+Tensor part_of(const Tensor& whole, const std::byte* origin, PyObject* array, const ArrayType& type) {
+  const std::int64_t distance = address_of_array(array) - origin;
+  if (whole.dtype() != type.dtype || distance % item_size(type.dtype) != 0) return {};
+  ops::Layout layout{type.shape, type.strides, ops::layout_of(whole).offset};
+  if (element_count(type.shape) > 0) {
+    layout.offset += distance / item_size(type.dtype);
+    const ops::Span inner = ops::span_of(layout);
+    const ops::Span outer = ops::span_of(ops::layout_of(whole));
+    if (inner.low < outer.low || inner.high > outer.high) return {};
+  }
+  Tensor part = ops::alias(whole, std::move(layout));
+  part.handle().writable = type.writable;
+  return part;
+}
+
+Tensor scalar_tensor(const void* value, DType dtype, bool weak) {
+  Tensor tensor = Tensor::from_bytes(value, {}, dtype);
+  tensor.handle().writable = false;
+  tensor.handle().weak = weak;
+  return tensor;
+}
+
+bool fills_its_memory(const Tensor& tensor) {
+  const ops::Span span = ops::span_of(ops::layout_of(tensor));
+  const std::int64_t count =
+      tensor.is_batched() ? element_count(ops::base_of(tensor).shape) : ops::memory_of(tensor).count;
+  return tensor.size() == count && span.high - span.low == count && ops::layout_of(tensor).offset == 0;
+}
+
+}  // namespace
+
+// What an array that was made from a tensor carries.
+struct Shadow final : Keeper {
+  explicit Shadow(Tensor shown) : tensor(std::move(shown)), origin(ops::address_of(tensor)), maker(seclusion) {
+    if (maker != nullptr) {
+      maker->unexposed_.insert(this);
+    } else {
+      expose(tensor);
+    }
+  }
+  Shadow(const Shadow&) = delete;
+  Shadow& operator=(const Shadow&) = delete;
+  ~Shadow() override {
+    if (maker != nullptr) maker->unexposed_.erase(this);
+  }
+
+  Tensor tensor;
+  std::byte* origin;  // The array's address, which stays when vmap gives each example a copy.
+  Seclusion* maker;
+  bool elastic = false;
+};
+
+namespace {
+
+Shadow* shadow_of(PyObject* root) { return static_cast<Shadow*>(keeper_of(root)); }
+
+Tensor array_tensor(PyObject* array) {
+  const std::optional<ArrayType> type = type_of_array(array);
+  if (!type) return {};
+  PyObject* root = root_of(array);
+  if (const Shadow* shadow = shadow_of(root)) {
+    if (Tensor part = part_of(shadow->tensor, shadow->origin, array, *type); part.defined()) return part;
+  }
+  if (is_following() || seclusion != nullptr) {
+    const Extent extent = extent_of(root);
+    const std::pair key{root, type->dtype};
+    const auto found = tables().roots.find(key);
+    const ArrayType flat{type->dtype, {(extent.high - extent.low) / item_size(type->dtype)}, {1}};
+    const bool is_known = found != tables().roots.end() && ops::address_of(found->second.tensor) == extent.low &&
+                          found->second.tensor.shape() == flat.shape;  // It may have been resized.
+    const Entry& entry =
+        is_known ? found->second : tables().roots.add(key, {Ref::borrow(root), borrow(root, extent.low, flat)});
+    if (Tensor part = part_of(entry.tensor, extent.low, array, *type); part.defined()) return part;
+  }
+  return borrow(array, address_of_array(array), *type);
+}
+
+const Tensor* attached(PyObject* scalar) {
+  if (open_tables == nullptr) return nullptr;
+  const auto found = open_tables->scalars.find(scalar);
+  return found != open_tables->scalars.end() && is_wrapped(found->second.tensor) ? &found->second.tensor : nullptr;
+}
+
+Ref new_root(Tensor tensor, bool owns) {
+  const ArrayType type = type_of_tensor(tensor);
+  std::byte* first = ops::address_of(tensor);
+  return new_kept_array(type, first, new Shadow(std::move(tensor)), owns);
+}
+
+}  // namespace
+
+Form form_of(PyObject* object) {
+  if (bridge::is_tensor(object)) return Form::Tensor;
+  return is_array(object) ? Form::Array : scalar_dtype(object) ? Form::Scalar : Form::Number;
+}
+
+Tensor to_tensor(PyObject* object) {
+  if (bridge::is_tensor(object)) return bridge::tensor_of(object);
+  if (is_array(object)) return array_tensor(object);
+  if (const Tensor* shadow = attached(object)) {
+    Tensor tensor = ops::alias(*shadow, ops::layout_of(*shadow));
+    tensor.handle().writable = false;
+    tensor.handle().weak = PyFloat_CheckExact(object);
+    return tensor;
+  }
+  if (const std::optional<DType> dtype = scalar_dtype(object)) {
+    return scalar_tensor(address_of_scalar(object), *dtype, false);
+  }
+  if (PyFloat_CheckExact(object)) return scalar_tensor(&as<PyFloatObject>(object)->ob_fval, DType::Float64, true);
+  if (!PyLong_CheckExact(object)) return {};
+  int overflow = 0;
+  const std::int64_t value = PyLong_AsLongLongAndOverflow(object, &overflow);
+  return overflow == 0 ? scalar_tensor(&value, DType::Int64, true) : Tensor();
+}
+
+Ref unshared_value(const Tensor& tensor, Form form) {
+  if (form == Form::Scalar) return unshared_scalar(tensor.dtype(), ops::address_of(tensor));
+  double value = 0;
+  ops::copy_out(tensor, reinterpret_cast<std::byte*>(&value), DType::Float64);
+  return checked(PyFloat_FromDouble(value));
+}
+
+void attach(PyObject* scalar, const Tensor& tensor) {
+  if (is_following() && is_wrapped(tensor)) tables().scalars.add(scalar, {Ref::borrow(scalar), tensor});
+}
+
+Ref to_object(Tensor tensor, Form form, PyObject* viewed) {
+  if (form == Form::Tensor) return bridge::wrap(std::move(tensor));
+  if (form == Form::Array && viewed != nullptr) {
+    const Shadow* root = tensor.is_batched() ? shadow_of(root_of(viewed)) : nullptr;
+    const std::int64_t distance =
+        root != nullptr ? ops::layout_of(tensor).offset - ops::layout_of(root->tensor).offset : 0;
+    std::byte* first = root != nullptr ? root->origin + distance * item_size(tensor.dtype()) : ops::address_of(tensor);
+    return new_view(type_of_tensor(tensor), first, viewed);
+  }
+  if (form == Form::Array) {
+    if (ops::memory_of(tensor).constant) tensor = copy(tensor);
+    const bool owns = !ops::memory_of(tensor).is_exposed() && fills_its_memory(tensor);
+    return new_root(std::move(tensor), owns);
+  }
+  if (form == Form::Scalar && !is_wrapped(tensor)) return new_scalar(tensor.dtype(), ops::address_of(tensor));
+  if (form == Form::Number && !is_float(tensor.dtype())) {
+    std::int64_t value = 0;
+    ops::copy_out(tensor, reinterpret_cast<std::byte*>(&value), DType::Int64);
+    return tensor.dtype() == DType::Bool ? boolean(value != 0) : integer(value);
+  }
+  Ref scalar = unshared_value(tensor, form);
+  attach(scalar, tensor);
+  return scalar;
+}
+
+Ref to_shared_array(Tensor tensor) {
+  return ops::memory_of(tensor).constant ? to_object(std::move(tensor), Form::Array)
+                                         : new_root(std::move(tensor), false);
+}
+
+bool is_wrapped(const Tensor& tensor) {
+  for (const ops::Trace* trace = tensor.handle().storage->trace.get(); trace != nullptr;
+       trace = trace->inner->trace.get()) {
+    if (trace->level->is_open()) return true;
+  }
+  return false;
+}
+
+bool is_followed(PyObject* object) { return is_following() && followed_tensor(object).defined(); }
+
+Tensor followed_tensor(PyObject* object) {
+  if (const Tensor* shadow = attached(object)) return *shadow;
+  if (!PyObject_TypeCheck(object, array_type)) return {};
+  PyObject* root = root_of(object);
+  if (const Shadow* shadow = shadow_of(root); shadow != nullptr && is_wrapped(shadow->tensor)) return shadow->tensor;
+  if (open_tables == nullptr) return {};
+  const auto& roots = open_tables->roots;
+  for (auto entry = roots.lower_bound({root, DType{}}); entry != roots.end() && entry->first.first == root; ++entry) {
+    if (is_wrapped(entry->second.tensor)) return entry->second.tensor;
+  }
+  return {};
+}
+
+bool can_follow() {
+  return is_following() || (ops::this_thread.tape == nullptr && !ops::this_thread.must_see_operations);
+}
+
+void Following::close() {
+  if (!std::exchange(is_open_, false)) return;
+  --detail::followers;
+  drop_idle_tables();
+}
+
+Seclusion::Seclusion() { seclusion = this; }
+
+Seclusion::~Seclusion() {
+  seclusion = nullptr;
+  while (!unexposed_.empty()) {
+    Shadow* shadow = unexposed_.extract(unexposed_.begin()).value();
+    shadow->maker = nullptr;
+    expose(Tensor(shadow->tensor));
+  }
+  drop_idle_tables();
+}
+
+bool Seclusion::made(PyObject* array) const {
+  const Shadow* shadow = shadow_of(root_of(array));
+  return shadow != nullptr && shadow->maker == this;
+}
+
+void mark_elastic(PyObject* array) {
+  if (Shadow* shadow = shadow_of(array)) shadow->elastic = true;
+}
+
+bool is_marked_elastic(PyObject* array) {
+  const Shadow* shadow = shadow_of(array);
+  return shadow != nullptr && shadow->maker != nullptr && shadow->elastic;
+}
+
+}  // namespace rp::capture::numpy

@@ -1,0 +1,98 @@
+// The tensors that stand behind NumPy's arrays and scalars, and behind the Python floats that a transform follows.
+//
+// An array's shadow is a view of one tensor over all the memory of its root, so a tracked value that is written through
+// one view shows in the others. An array that was made from a tensor carries that tensor itself. Other roots, and
+// scalars, are in tables that last while a transform of NumPy code is open.
+#pragma once
+
+#include <cstdint>
+#include <unordered_set>
+
+#include "capture/cpython.h"
+#include "reprise/tensor.h"
+
+namespace rp::capture {
+
+// What Python sees of a tensor.
+enum class Form : std::uint8_t {
+  Tensor,
+  Array,
+  Scalar,  // NumPy's.
+  Number,  // Python's.
+};
+
+}  // namespace rp::capture
+
+namespace rp::capture::numpy {
+
+Form form_of(PyObject* object);
+
+// A Tensor itself, a tensor on the memory of an ndarray, or a read-only 0-d one with the value of a scalar or number,
+// which is weak for a number. It is tracked if the object is. Undefined if there can be none.
+Tensor to_tensor(PyObject* object);
+// The way back. An array shares the tensor's memory; if that is the memory of the array `viewed`, it is a view of it.
+Ref to_object(Tensor tensor, Form form, PyObject* viewed = nullptr);
+// An array on the tensor's memory, which others may use too.
+Ref to_shared_array(Tensor tensor);
+// A new object for the present value of a 0-d tensor, which is not its shadow yet.
+Ref unshared_value(const Tensor& tensor, Form form);
+// Makes a tensor the shadow of a scalar or float, or a mark on any other object, if a transform tracks it.
+void attach(PyObject* scalar, const Tensor& tensor);
+
+// True if an open transform wraps the tensor, even one that `no_grad` hides.
+bool is_wrapped(const Tensor& tensor);
+// True for an array, scalar or float whose shadow is wrapped.
+bool is_followed(PyObject* object);
+// Its shadow, or a part of the shadow of its memory. Undefined unless it is followed.
+Tensor followed_tensor(PyObject* object);
+
+namespace detail {
+inline constinit thread_local int followers = 0;
+}
+
+// True while a transform of NumPy code is open on this thread. No shadow is followed at any other time.
+inline bool is_following() { return detail::followers > 0; }
+
+// False inside a transform of tensor code, which runs in CPython and so would lose the shadows of an inner one's
+// results.
+bool can_follow();
+
+// The scope of such a transform.
+class Following {
+ public:
+  Following() { ++detail::followers; }
+  Following(const Following&) = delete;
+  Following& operator=(const Following&) = delete;
+  ~Following() { close(); }
+
+  void close();
+
+ private:
+  bool is_open_ = true;
+};
+
+struct Shadow;
+
+// While one lives, nothing but the engine touches the memory of arrays. So the arrays that are made meanwhile need not
+// be exposed until its end, and those from outside keep their shadows.
+class Seclusion {
+ public:
+  Seclusion();
+  Seclusion(const Seclusion&) = delete;
+  Seclusion& operator=(const Seclusion&) = delete;
+  ~Seclusion();
+
+  // True for an array that was made during this one, and for its views.
+  bool made(PyObject* array) const;
+
+ private:
+  friend struct Shadow;
+
+  std::unordered_set<Shadow*> unexposed_;
+};
+
+// Whether an array's length depends on a slice bound that changes. Only arrays made from tensors can be marked.
+void mark_elastic(PyObject* array);
+bool is_marked_elastic(PyObject* array);
+
+}  // namespace rp::capture::numpy

@@ -1,0 +1,63 @@
+// The table, filled by `reprise._capture.numpy`, of the calls on NumPy's values that the engine computes.
+#pragma once
+
+#include <cstdint>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "capture/machine/native_call.h"
+
+namespace rp::capture {
+class Model;
+}
+
+namespace rp::capture::numpy {
+
+// Which calls an entry is for.
+enum class Trigger : std::uint8_t {
+  Always,
+  Operator,  // Those on an array or a NumPy scalar. For Python's own numbers, see `Entry::on_numbers`.
+  Extreme,   // `min` and `max` of NumPy floats of one type, or of anything that a transform follows.
+  Computed,  // Those on a value that the prelude cannot read, or that a transform follows.
+  Followed,  // Those on a value that a transform follows.
+  Never,
+};
+
+struct Entry {
+  // While recording, NumPy makes the call too. It decides what is raised, which results are views, and the type, dtype,
+  // shape and memory order of the others.
+  PyObject* oracle = nullptr;
+  // Computes the elements of those others, from tensors. Without one, only views and constants can be given.
+  PyObject* body = nullptr;
+  // The names of the arguments that it takes, and how many of those may come by position. NumPy must not see any other,
+  // since that may make it write. An entry with neither a body nor parameters takes anything.
+  std::vector<std::string> parameters;
+  std::size_t positional = 0;
+  bool is_variadic = false;
+  // A letter per positional argument; the last repeats.
+  //   o  an operand: ints that change are run-time values, like floats everywhere
+  //   .  a setting              k  an index              w  written              W  written, perhaps only in part
+  std::string roles;
+  Trigger trigger = Trigger::Always;
+  Trigger on_numbers = Trigger::Never;
+  bool compares = false;          // A branch is likely to follow.
+  bool describes = false;         // It looks only at shapes and dtypes.
+  bool elastic = false;           // Its nodes do not depend on the lengths of its operands.
+  bool fills = false;             // Its body is better than a constant even if no argument changes.
+  bool raises = false;            // Python raises for some numbers where the body gives an infinity or a NaN.
+  const Entry* binary = nullptr;  // What an in-place operator is for a scalar.
+};
+
+// `parameters` is like "a axis * keepdims", with "..." for the star if it is variadic. `traits` names the trigger and
+// the flags that are set.
+void add_entry(PyObject* callable, PyObject* oracle, PyObject* body, std::string_view parameters,
+               std::string_view roles, std::string_view traits, PyObject* binary);
+const Entry* find_entry(PyObject* callable);
+// Adds the entries for libraries that have been imported since, and looks again.
+const Entry* find_late_entry(PyObject* callable);
+
+// Carries out the call, or returns false if the entry does not cover these arguments.
+bool call_entry(Model& model, Call& call, const Entry& entry);
+
+}  // namespace rp::capture::numpy

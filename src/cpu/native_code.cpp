@@ -11,7 +11,6 @@
 #include "cpu/workspace.h"
 
 namespace rp::cpu {
-namespace {
 
 std::shared_ptr<const std::byte> make_executable(std::string_view code) {
   void* pages = mmap(nullptr, code.size(), PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
@@ -22,13 +21,15 @@ std::shared_ptr<const std::byte> make_executable(std::string_view code) {
   return mprotect(pages, code.size(), PROT_READ | PROT_EXEC) == 0 ? owner : nullptr;
 }
 
-}  // namespace
+bool native_code_allowed() {
+  const char* setting = std::getenv("REPRISE_NATIVE");
+  if (setting != nullptr && std::string_view(setting) == "0") return false;
+  static const bool permitted = make_executable("probe") != nullptr;
+  return permitted;
+}
 
 std::unique_ptr<NativeCodeWriter> NativeCodeWriter::open() {
-  const char* setting = std::getenv("REPRISE_NATIVE");
-  if (setting != nullptr && std::string_view(setting) == "0") return nullptr;
-  static const bool permitted = make_executable("probe") != nullptr;
-  std::unique_ptr<ChainAssembler> assembler = permitted ? make_chain_assembler() : nullptr;
+  std::unique_ptr<ChainAssembler> assembler = native_code_allowed() ? make_chain_assembler() : nullptr;
   return assembler == nullptr ? nullptr : std::make_unique<NativeCodeWriter>(std::move(assembler));
 }
 

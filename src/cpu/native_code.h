@@ -5,11 +5,18 @@
 #include <cstdint>
 #include <memory>
 #include <string>
+#include <string_view>
 #include <unordered_map>
 
 #include "cpu/chain_assembler.h"
 
 namespace rp::cpu {
+
+// False where the system refuses executable memory, or if REPRISE_NATIVE is 0.
+bool native_code_allowed();
+
+// A copy of `code` in pages that can be run and no longer written. Null if the system refuses.
+std::shared_ptr<const std::byte> make_executable(std::string_view code);
 
 class NativeCodeWriter {
  public:

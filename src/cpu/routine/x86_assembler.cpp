@@ -1,0 +1,543 @@
+// Routines as x86-64 code with AVX2 and BMI2, for the System V calling convention.
+#include "cpu/routine/executable.h"
+
+#ifdef __x86_64__
+#define XBYAK_NO_OP_NAMES
+#include <xbyak/xbyak.h>
+
+#include <algorithm>
+#include <array>
+#include <bit>
+#include <cstring>
+#include <new>
+#include <string_view>
+#include <vector>
+
+#include "cpu/native_code.h"
+#include "cpu/routine/registers.h"
+
+namespace rp::cpu::routine {
+namespace {
+
+using Xbyak::Operand;
+using Xbyak::Reg64;
+using Xbyak::Xmm;
+
+// The general registers are numbered as in an instruction, and the vector ones from 16. rbx holds the frame. rax, rdx
+// and the last three vector registers are for temporary use.
+constexpr int first_real = 16;
+constexpr Machine machine{.integers = 0xFFE2, .reals = 0x1FFF0000, .preserved = 0xF020};
+constexpr std::array preserved{Operand::RBX, Operand::RBP, Operand::R12, Operand::R13, Operand::R14, Operand::R15};
+constexpr std::array arguments{Operand::RDI, Operand::RSI, Operand::RDX, Operand::RCX, Operand::R8, Operand::R9};
+constexpr std::int64_t saving_bytes = 32 * 8;  // Just below the frame: a word for each register, for during a call.
+
+enum Condition : std::uint8_t { Overflow = 0, Below = 2, Same = 4, Above = 7, Lower = 12, Higher = 15, Always = 16 };
+Condition operator!(Condition condition) { return static_cast<Condition>(condition ^ 1); }
+
+// The code starts with four vectors of masks and then the constants.
+constexpr std::array<Word, 4> masks{0x8000000000000000, 0x8000000080000000, 0x7FFFFFFFFFFFFFFF, 0x7FFFFFFF7FFFFFFF};
+
+// A place that is not a register of the machine. An Address is valid as an Operand only while it lives.
+class Location {
+ public:
+  explicit Location(const Xbyak::Reg& reg) : register_(reg), address_(Xbyak::util::qword[Xbyak::util::rax]) {}
+  explicit Location(const Xbyak::Address& address) : address_(address), in_memory_(true) {}
+  // NOLINTNEXTLINE(google-explicit-constructor)
+  operator const Operand&() const { return in_memory_ ? static_cast<const Operand&>(address_) : register_; }
+
+ private:
+  Xbyak::Reg register_;
+  Xbyak::Address address_;
+  bool in_memory_ = false;
+};
+
+class X86Assembler : Xbyak::CodeGenerator {
+ public:
+  X86Assembler(const Routine& routine, const Allocation& allocation, std::uint8_t* buffer, std::size_t capacity)
+      : CodeGenerator(capacity, buffer), routine_(routine), allocation_(allocation) {}
+
+  std::string_view assemble(std::size_t& entry) {
+    for (const Word mask : masks) {
+      for (int lane = 0; lane < 4; ++lane) dq(mask);
+    }
+    for (const Word constant : routine_.constants) dq(constant);
+    align(64);
+    entry = getSize();
+    has_vectors_ = std::ranges::find(routine_.banks, Bank::Vector) != routine_.banks.end();
+    for (const int number : preserved) push(Reg64(number));
+    push(rax);
+    mov(rbx, rdi);
+    float frequency = 1;
+    for (const Block& block : routine_.blocks) {
+      if (block.frequency > 4 * std::exchange(frequency, block.frequency)) align(16);
+      starts_.push_back(getSize());
+      for (const Instruction& instruction : block.instructions) emit(instruction);
+    }
+    for (const NegativeIndex& index : negative_indices_) emit(index);
+    for (const auto& [end, target] : jumps_) link(end, starts_[static_cast<std::size_t>(target)]);
+    return {getCode<const char*>(), getSize()};
+  }
+
+ private:
+  struct NegativeIndex {
+    const Instruction* instruction;
+    Reg64 position;
+    std::size_t resume;
+  };
+
+  // Jumps.
+
+  std::size_t jump_if(Condition condition) {
+    if (condition != Always) db(0x0F);
+    db(condition == Always ? 0xE9 : 0x80 + condition);
+    dd(0);
+    return getSize();
+  }
+  void jump_if(Condition condition, routine::Label target) { jumps_.emplace_back(jump_if(condition), target); }
+  void link(std::size_t jump_end, std::size_t target) { rewrite(jump_end - 4, target - jump_end, 4); }
+
+  // Operands.
+
+  int place(Value value) const {
+    return value == Value::Frame ? Operand::RBX : is_register(value) ? allocation_.places[number_of(value)] : -1;
+  }
+  std::int64_t bits(Value constant) const { return static_cast<std::int64_t>(routine_.constants[number_of(constant)]); }
+  bool is_immediate(Value value) const { return is_constant(value) && bits(value) == std::int32_t(bits(value)); }
+  bool is_vector(Value value) const { return is_register(value) && routine_.bank(value) == Bank::Vector; }
+  Xmm vector(int number) const { return wide_ ? Xmm(Operand::YMM, number) : Xmm(number); }
+
+  Xbyak::RegRip data(std::size_t offset) const { return rip + static_cast<const void*>(getCode() + offset); }
+  Xbyak::Address home(Value value, const Xbyak::AddressFrame& size) const {
+    return is_constant(value) ? size[data(4 * sizeof masks + 8 * number_of(value))] : size[rbx + place(value)];
+  }
+  Location whole(Value value) const {
+    return place(value) >= 0 ? Location(Reg64(place(value))) : Location(home(value, qword));
+  }
+  Location real(Value value) const {
+    return place(value) >= 0 ? Location(vector(place(value) - first_real)) : Location(home(value, ptr));
+  }
+
+  // These leave the flags as they are.
+  void fetch(const Reg64& to, Value value) {
+    if (is_constant(value)) return mov(to, static_cast<Word>(bits(value)));
+    if (place(value) != to.getIdx()) mov(to, whole(value));
+  }
+  void fetch(const Xmm& to, Value value) {
+    if (place(value) < 0) return wide_ ? vmovups(to, home(value, ptr)) : vmovsd(to, home(value, ptr));
+    if (place(value) != first_real + to.getIdx()) vmovaps(to, real(value));
+  }
+  Reg64 in_register(Value value, const Reg64& spare) {
+    if (place(value) >= 0) return Reg64(place(value));
+    return fetch(spare, value), spare;
+  }
+  Xmm in_register(Value value, int spare) {
+    if (place(value) >= 0) return vector(place(value) - first_real);
+    return fetch(vector(spare), value), vector(spare);
+  }
+
+  // Where to build `output`, without overwriting `needed`.
+  Reg64 whole_result(Value output, Value needed = Value::None) const {
+    return place(output) < 0 || place(output) == place(needed) ? rax : Reg64(place(output));
+  }
+  Xmm real_result(Value output) const { return vector(place(output) < 0 ? 15 : place(output) - first_real); }
+  void deliver(Value output, const Reg64& result) {
+    if (place(output) != result.getIdx()) mov(whole(output), result);
+  }
+  void deliver(Value output, const Xmm& result) {
+    if (place(output) < 0) return wide_ ? vmovups(home(output, ptr), result) : vmovsd(home(output, ptr), result);
+    if (place(output) != first_real + result.getIdx()) vmovaps(real_result(output), result);
+  }
+
+  // Leaves rdx free.
+  Xbyak::RegExp address(const Instruction& instruction) {
+    const Reg64 base = in_register(instruction.inputs[0], rax);
+    const Value index = instruction.inputs[1];
+    const auto offset = static_cast<std::size_t>(instruction.offset);
+    if (index == Value::None) return base + offset;
+    if (place(index) >= 0) return base + Reg64(place(index)) * instruction.scale + offset;
+    lea(rax, ptr[base + in_register(index, rdx) * instruction.scale]);
+    return rax + offset;
+  }
+
+  // Comparisons.
+
+  void compare(const Operand& a, Value b) {
+    is_immediate(b) ? cmp(a, static_cast<std::uint32_t>(bits(b))) : cmp(a, whole(b));
+  }
+
+  // Into vector register 15.
+  void compare_to_mask(const Instruction& instruction) {
+    const Xmm mask = vector(15);
+    if (!is_float(instruction.source)) {
+      set_if(compare_to_flags(instruction));
+      neg(rax);
+      return vmovq(mask, rax);
+    }
+    constexpr std::array<std::uint8_t, 6> predicates{0, 4, 1, 5, 2, 6};
+    const std::uint8_t predicate = predicates[static_cast<std::size_t>(instruction.test)];
+    const bool single = instruction.source == DType::Float32;
+    const Xmm a = in_register(instruction.inputs[0], 15);
+    const Location b = real(instruction.inputs[1]);
+    if (wide_) return single ? vcmpps(mask, a, b, predicate) : vcmppd(mask, a, b, predicate);
+    single ? vcmpss(mask, a, b, predicate) : vcmpsd(mask, a, b, predicate);
+  }
+
+  // Gives the condition that holds if the test passes.
+  Condition compare_to_flags(const Instruction& instruction) {
+    const Value a = instruction.inputs[0];
+    const Value b = instruction.inputs[1];
+    const auto kind = static_cast<std::size_t>(instruction.test) / 2;
+    Condition condition = Same;
+    if (!is_float(instruction.source)) {
+      const bool is_direct = !is_constant(a) && (is_immediate(b) || place(b) >= 0);
+      compare(is_direct ? whole(a) : Location(in_register(a, rax)), b);
+      const bool has_sign = instruction.source != DType::UInt64;
+      condition = has_sign ? std::array{Same, Lower, !Higher}[kind] : std::array{Same, Below, !Above}[kind];
+    } else if (kind == 0) {
+      compare_to_mask(instruction);
+      vmovd(eax, xmm15);
+      test(eax, eax);
+      return !Same;
+    } else {
+      const Xmm right = in_register(b, 15);
+      instruction.source == DType::Float32 ? vucomiss(right, real(a)) : vucomisd(right, real(a));
+      condition = kind == 1 ? Above : !Below;
+    }
+    return (static_cast<int>(instruction.test) & 1) != 0 ? !condition : condition;
+  }
+
+  // Into rax.
+  void set_if(Condition condition) {
+    for (const int byte : {0x0F, 0x90 + condition, 0xC0}) db(byte);
+    movzx(eax, al);
+  }
+
+  void move_if(Condition condition, const Reg64& to, const Reg64& from) {
+    const int rex = 0x48 + to.getIdx() / 8 * 4 + from.getIdx() / 8;
+    for (const int byte : {rex, 0x0F, 0x40 + condition, 0xC0 + to.getIdx() % 8 * 8 + from.getIdx() % 8}) db(byte);
+  }
+
+  // Instructions.
+
+  void emit(const Instruction& instruction) {
+    const Value output = instruction.output;
+    const Value a = instruction.inputs[0];
+    wide_ = is_vector(instruction.op == Op::Store ? instruction.inputs[2] : output);
+    switch (instruction.op) {
+      case Op::Move:
+        if (is_register(a) && place(a) == place(output)) return;
+        if (routine_.bank(output) != Bank::Integer) return deliver(output, in_register(a, 15));
+        return deliver(output, in_register(a, whole_result(output)));
+      case Op::Convert:
+        return emit_conversion(instruction);
+      case Op::Compare:
+        set_if(compare_to_flags(instruction));
+        return deliver(output, rax);
+      case Op::Choose:
+        return emit_choice(instruction);
+      case Op::Locate:
+        lea(whole_result(output), ptr[address(instruction)]);
+        return deliver(output, whole_result(output));
+      case Op::Load:
+        return emit_load(instruction);
+      case Op::Store:
+        return emit_store(instruction);
+      case Op::Index:
+        return emit_index(instruction);
+      case Op::Branch:
+        return jump_if(compare_to_flags(instruction), instruction.target);
+      case Op::Call:
+      case Op::CallReal:
+        return emit_call(instruction);
+      case Op::Jump:
+        if (static_cast<std::size_t>(instruction.target) != starts_.size()) jump_if(Always, instruction.target);
+        return;
+      case Op::Return:
+        fetch(rax, a);
+        pop(rdx);
+        for (auto number = preserved.rbegin(); number != preserved.rend(); ++number) pop(Reg64(*number));
+        if (has_vectors_) vzeroupper();
+        return ret();
+      default:
+        return is_float(instruction.dtype) ? emit_real(instruction) : emit_whole(instruction);
+    }
+  }
+
+  void emit_whole(const Instruction& instruction) {
+    const Op op = instruction.op;
+    const Value output = instruction.output;
+    Value a = instruction.inputs[0];
+    Value b = instruction.inputs[1];
+    if (op == Op::Divide || op == Op::MultiplyHigh) {
+      fetch(rax, a);
+      op == Op::Divide ? (cqo(), idiv(whole(b))) : mul(whole(b));
+      return deliver(output, op == Op::Divide ? rax : rdx);
+    }
+    const bool shifts = op >= Op::ShiftLeft;
+    if (!shifts && op != Op::Subtract && place(b) == place(output)) std::swap(a, b);
+    const Reg64 result = whole_result(output, b);
+    if (shifts && !is_constant(b)) {
+      const Reg64 count = in_register(b, rdx);
+      if (op == Op::ShiftLeft) shlx(result, whole(a), count);
+      if (op == Op::ShiftRight) sarx(result, whole(a), count);
+      if (op == Op::ShiftRightUnsigned) shrx(result, whole(a), count);
+    } else if (op == Op::Multiply && is_immediate(b)) {
+      imul(result, whole(a), static_cast<int>(bits(b)));
+    } else if (shifts) {
+      const auto count = static_cast<int>(bits(b) & 63);
+      fetch(result, a);
+      op == Op::ShiftLeft ? shl(result, count) : op == Op::ShiftRight ? sar(result, count) : shr(result, count);
+    } else if (op == Op::Multiply) {
+      fetch(result, a);
+      imul(result, whole(b));
+    } else {
+      fetch(result, a);
+      is_immediate(b) ? combine(op, result, static_cast<std::uint32_t>(bits(b))) : combine(op, result, whole(b));
+    }
+    if (instruction.target != routine::Label::None) jump_if(Overflow, instruction.target);
+    deliver(output, result);
+  }
+
+  template <class Source>
+  void combine(Op op, const Reg64& result, const Source& b) {
+    if (op == Op::Add) return add(result, b);
+    if (op == Op::Subtract) return sub(result, b);
+    if (op == Op::And) return and_(result, b);
+    op == Op::Or ? or_(result, b) : xor_(result, b);
+  }
+
+  void emit_real(const Instruction& instruction) {
+    const Op op = instruction.op;
+    const bool single = instruction.dtype == DType::Float32;
+    const Xmm out = real_result(instruction.output);
+    if (op == Op::Broadcast) {
+      wide_ = false;
+      const Xmm from = in_register(instruction.inputs[0], 14);
+      wide_ = true;
+      single ? vbroadcastss(out, from) : vbroadcastsd(Xbyak::Ymm(out.getIdx()), from);
+      return deliver(instruction.output, out);
+    }
+    const Xmm a = in_register(instruction.inputs[0], 14);
+    const Location b = instruction.inputs[1] == Value::None ? Location(a) : real(instruction.inputs[1]);
+    const auto mask = [&](std::size_t first) { return ptr[data((first + (single ? 1 : 0)) * vector_bytes)]; };
+#define REPRISE_EMIT(name, result)                                       \
+  (wide_    ? (single ? name##ps(result, a, b) : name##pd(result, a, b)) \
+   : single ? name##ss(result, a, b)                                     \
+            : name##sd(result, a, b))
+    // clang-format off
+    switch (op) {
+      case Op::Add:      REPRISE_EMIT(vadd, out); break;
+      case Op::Subtract: REPRISE_EMIT(vsub, out); break;
+      case Op::Multiply: REPRISE_EMIT(vmul, out); break;
+      case Op::Divide:   REPRISE_EMIT(vdiv, out); break;
+      case Op::And:      vandps(out, a, b); break;
+      case Op::Or:       vorps(out, a, b); break;
+      case Op::Xor:      vxorps(out, a, b); break;
+      case Op::Negative: vxorps(out, a, mask(0)); break;
+      case Op::Abs:      vandps(out, a, mask(2)); break;
+      case Op::Sqrt:
+        wide_ ? (single ? vsqrtps(out, a) : vsqrtpd(out, a)) : single ? vsqrtss(out, a, a) : vsqrtsd(out, a, a);
+        break;
+      case Op::Maximum:
+      case Op::Minimum:  // The instruction gives its second operand if either is NaN.
+        op == Op::Maximum ? REPRISE_EMIT(vmax, vector(13)) : REPRISE_EMIT(vmin, vector(13));
+        single ? vcmpunordps(vector(15), a, a) : vcmpunordpd(vector(15), a, a);
+        vblendvps(out, vector(13), a, vector(15));
+        break;
+      default:
+        const auto rounding = static_cast<std::uint8_t>(8 + static_cast<int>(op) - static_cast<int>(Op::Rint));
+        single ? vroundps(out, a, rounding) : vroundpd(out, a, rounding);
+    }
+      // clang-format on
+#undef REPRISE_EMIT
+    deliver(instruction.output, out);
+  }
+
+  void emit_conversion(const Instruction& instruction) {
+    const Value output = instruction.output;
+    const Value a = instruction.inputs[0];
+    const bool to_single = instruction.dtype == DType::Float32;
+    if (is_float(instruction.dtype)) {
+      const Xmm out = real_result(output);
+      if (is_float(instruction.source)) {
+        const Xmm from = in_register(a, 14);
+        to_single ? vcvtsd2ss(out, from, from) : vcvtss2sd(out, from, from);
+      } else {
+        vxorps(out, out, out);
+        to_single ? vcvtsi2ss(out, out, in_register(a, rax)) : vcvtsi2sd(out, out, in_register(a, rax));
+      }
+      return deliver(output, out);
+    }
+    const auto truncate = [&](const auto& to) {
+      instruction.source == DType::Float32 ? vcvttss2si(to, real(a)) : vcvttsd2si(to, real(a));
+    };
+    if (is_float(instruction.source)) instruction.dtype == DType::Int32 ? truncate(eax) : truncate(rax);
+    const Reg64 from = is_float(instruction.source) ? rax : in_register(a, rax);
+    widen(output, from.changeBit(static_cast<int>(8 * item_size(instruction.dtype))), instruction.dtype);
+  }
+
+  void widen(Value output, const Operand& from, DType dtype) {
+    const Reg64 result = whole_result(output);
+    const bool has_sign = info(dtype).kind == DTypeKind::Signed;
+    if (item_size(dtype) == 8) {
+      mov(result, from);
+    } else if (item_size(dtype) == 4) {
+      has_sign ? movsxd(result, from) : mov(result.cvt32(), from);
+    } else {
+      has_sign ? movsx(result, from) : movzx(result, from);
+    }
+    deliver(output, result);
+  }
+
+  void emit_choice(const Instruction& instruction) {
+    const Value output = instruction.output;
+    const Value passed = instruction.inputs[2];
+    const Value failed = instruction.inputs[3];
+    if (is_float(instruction.dtype)) {
+      compare_to_mask(instruction);
+      vblendvps(real_result(output), in_register(failed, 14), real(passed), vector(15));
+      return deliver(output, real_result(output));
+    }
+    const Condition condition = compare_to_flags(instruction);
+    const bool swaps = place(passed) == place(output);
+    const Reg64 result = whole_result(output);
+    const Reg64 other = in_register(swaps ? failed : passed, rdx);
+    fetch(result, swaps ? passed : failed);
+    move_if(swaps ? !condition : condition, result, other);
+    deliver(output, result);
+  }
+
+  void emit_load(const Instruction& instruction) {
+    const DType dtype = instruction.dtype;
+    const Xbyak::RegExp from = address(instruction);
+    if (!is_float(dtype)) return widen(instruction.output, Xbyak::AddressFrame(8 * item_size(dtype))[from], dtype);
+    const Xmm out = real_result(instruction.output);
+    wide_ ? vmovups(out, ptr[from]) : dtype == DType::Float32 ? vmovss(out, ptr[from]) : vmovsd(out, ptr[from]);
+    deliver(instruction.output, out);
+  }
+
+  void emit_store(const Instruction& instruction) {
+    const DType dtype = instruction.dtype;
+    const Value value = instruction.inputs[2];
+    const Xbyak::Address to = ptr[address(instruction)];
+    if (!is_float(dtype)) return mov(to, in_register(value, rdx).changeBit(static_cast<int>(8 * item_size(dtype))));
+    const Xmm from = in_register(value, 15);
+    wide_ ? vmovups(to, from) : dtype == DType::Float32 ? vmovss(to, from) : vmovsd(to, from);
+  }
+
+  // One comparison without sign passes the usual index. A negative one takes a detour.
+  void emit_index(const Instruction& instruction) {
+    const Reg64 position = whole_result(instruction.output, instruction.inputs[1]);
+    fetch(position, instruction.inputs[0]);
+    compare(position, instruction.inputs[1]);
+    negative_indices_.push_back({&instruction, position, jump_if(!Below)});
+    deliver(instruction.output, position);
+  }
+
+  void emit(const NegativeIndex& index) {
+    link(index.resume, getSize());
+    add(index.position, whole(index.instruction->inputs[1]));
+    link(jump_if(Below), index.resume);  // It carries only if it was negative and is no longer.
+    jump_if(Always, index.instruction->target);
+  }
+
+  void save_or_restore(RegisterMask registers, bool saves) {
+    for (; registers != 0; registers &= registers - 1) {
+      const int number = std::countr_zero(registers);
+      if (number < first_real) {
+        saves ? mov(saving_place(number), Reg64(number)) : mov(Reg64(number), saving_place(number));
+      } else {
+        const Xmm held(number - first_real);
+        saves ? vmovsd(saving_place(number), held) : vmovsd(held, saving_place(number));
+      }
+    }
+  }
+  Xbyak::Address saving_place(int number) const { return ptr[rbx - 8 * std::size_t(number + 1)]; }
+
+  void pass_wholes(const Instruction& instruction) {
+    RegisterMask filled = 0;
+    RegisterMask displaced = 0;
+    const auto count =
+        static_cast<std::size_t>(std::ranges::find(instruction.inputs, Value::None) - instruction.inputs.begin());
+    for (std::size_t i = 0; i < count; ++i) {
+      if (const int from = place(instruction.inputs[i]); from >= 0) displaced |= filled & 1U << from;
+      filled |= 1U << arguments[i];
+    }
+    save_or_restore(displaced, true);
+    for (std::size_t i = 0; i < count; ++i) {
+      const int from = place(instruction.inputs[i]);
+      const Reg64 to(arguments[i]);
+      from >= 0 && (displaced >> from & 1U) != 0 ? mov(to, saving_place(from)) : fetch(to, instruction.inputs[i]);
+    }
+  }
+
+  void emit_call(const Instruction& instruction) {
+    const RegisterMask at_risk = allocation_.at_risk[calls_++];
+    save_or_restore(at_risk, true);
+    if (instruction.op == Op::Call) {
+      pass_wholes(instruction);
+    } else if (instruction.inputs[1] == Value::None) {
+      fetch(xmm0, instruction.inputs[0]);
+    } else {
+      fetch(xmm15, instruction.inputs[1]);
+      fetch(xmm0, instruction.inputs[0]);
+      vmovaps(xmm1, xmm15);
+    }
+    if (has_vectors_) vzeroupper();
+    mov(rax, static_cast<Word>(instruction.offset));
+    call(rax);
+    instruction.op == Op::Call ? deliver(instruction.output, rax) : deliver(instruction.output, xmm0);
+    save_or_restore(at_risk, false);
+  }
+
+  const Routine& routine_;
+  const Allocation& allocation_;
+  bool has_vectors_ = false;
+  bool wide_ = false;  // The present instruction works on vectors.
+  std::size_t calls_ = 0;
+  std::vector<std::size_t> starts_;                            // By block.
+  std::vector<std::pair<std::size_t, routine::Label>> jumps_;  // Where each ends.
+  std::vector<NegativeIndex> negative_indices_;
+};
+
+class NativeRoutine final : public Executable {
+ public:
+  explicit NativeRoutine(const Routine& routine) {
+    const Allocation allocation = allocate_registers(routine, machine, saving_bytes);
+    std::size_t capacity = 512 + 8 * routine.constants.size() + 512 * allocation.at_risk.size();
+    for (const Block& block : routine.blocks) capacity += 16 + 96 * block.instructions.size();
+    const auto buffer = std::make_unique_for_overwrite<std::uint8_t[]>(capacity + 64);
+    std::uint8_t* const start = buffer.get() + (-reinterpret_cast<std::uintptr_t>(buffer.get()) & 63U);
+    pages_ = make_executable(X86Assembler(routine, allocation, start, capacity).assemble(entry_));
+    if (pages_ == nullptr) throw std::bad_alloc();
+    register_bytes_ = allocation.spilled_bytes;
+  }
+
+  std::int64_t run(std::byte* frame) const override {
+    return reinterpret_cast<std::int64_t (*)(std::byte*)>(const_cast<std::byte*>(pages_.get() + entry_))(frame);
+  }
+  std::int64_t register_bytes() const override { return register_bytes_; }
+
+ private:
+  std::shared_ptr<const std::byte> pages_;
+  std::size_t entry_ = 0;
+  std::int64_t register_bytes_ = 0;
+};
+
+}  // namespace
+
+bool can_assemble() {
+  return __builtin_cpu_supports("avx2") && __builtin_cpu_supports("bmi2") && native_code_allowed();
+}
+
+std::unique_ptr<Executable> assemble(const Routine& routine) { return std::make_unique<NativeRoutine>(routine); }
+
+}  // namespace rp::cpu::routine
+#else
+namespace rp::cpu::routine {
+
+bool can_assemble() { return false; }
+std::unique_ptr<Executable> assemble(const Routine& routine) { return interpret(routine); }
+
+}  // namespace rp::cpu::routine
+#endif

@@ -40,7 +40,7 @@ add_library(reprise STATIC ${engine_sources})
 add_library(reprise::reprise ALIAS reprise)
 target_compile_features(reprise PUBLIC cxx_std_20)
 target_include_directories(reprise PUBLIC $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include> PRIVATE src)
-target_include_directories(reprise SYSTEM PRIVATE ${HWY_INCLUDE_DIR} ${XBYAK_INCLUDE_DIR} ${JSON_INCLUDE_DIR})
+target_include_directories(reprise SYSTEM PRIVATE ${HWY_INCLUDE_DIR} ${XBYAK_INCLUDE_DIR} ${JSON_INCLUDE_DIR} ${EIGEN_INCLUDE_DIR})
 # Highway's assertions would need its library.
 target_compile_definitions(reprise PRIVATE $<$<NOT:$<CONFIG:Release>>:HWY_IS_DEBUG_BUILD=0>)
 target_link_libraries(reprise PRIVATE Threads::Threads)

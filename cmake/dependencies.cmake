@@ -3,9 +3,10 @@ include(FetchContent)
 
 find_package(Threads REQUIRED)
 
-# Sets `variable` to the folder that holds `header`. A fetched repository has it under `folder`.
+# Sets `variable` to the folder that holds `header`. A fetched repository has it under `folder`, and
+# the system may have it under any further argument.
 function(find_headers variable header repository tag folder)
-  find_path(${variable} ${header})
+  find_path(${variable} ${header} PATH_SUFFIXES ${ARGN})
   if(NOT ${variable})
     message(STATUS "${header} is not installed: fetching ${repository}")
     get_filename_component(name ${repository} NAME_WE)
@@ -20,6 +21,7 @@ endfunction()
 find_headers(HWY_INCLUDE_DIR hwy/highway.h https://github.com/google/highway 1.0.3 .)
 find_headers(XBYAK_INCLUDE_DIR xbyak/xbyak.h https://github.com/herumi/xbyak v6.68 .)
 find_headers(JSON_INCLUDE_DIR nlohmann/json.hpp https://github.com/nlohmann/json v3.11.3 include)
+find_headers(EIGEN_INCLUDE_DIR unsupported/Eigen/FFT https://gitlab.com/libeigen/eigen 3.4.0 . eigen3)
 
 if(REPRISE_TESTS)
   find_package(GTest QUIET)

@@ -71,7 +71,7 @@ install_extra() {
 # configure PYTHON VENV BUILD: prepares the system packages, a virtual environment and a build folder.
 configure() {
   local python=$1 venv=$2 build=$3
-  install_packages g++ cmake ninja-build ccache git libhwy-dev libxbyak-dev nlohmann-json3-dev libgtest-dev graphviz openmpi-bin python3-dev python3-venv
+  install_packages g++ cmake ninja-build ccache git libhwy-dev libxbyak-dev libeigen3-dev nlohmann-json3-dev libgtest-dev graphviz openmpi-bin python3-dev python3-venv
   require "${CXX:-c++}" cmake ninja
   if ! "$venv/bin/python" -c 'import pip' 2>/dev/null; then
     [[ -n $python ]] || python=$(default_python)

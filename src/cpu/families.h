@@ -11,6 +11,11 @@ void run_elementwise(Kernel kernel, std::span<const Array> inputs, const Array& 
 void run_reduction(Kernel kernel, const Array& input, const Array& output);
 void run_matmul(const Array& a, const Array& b, const Array& output);
 void run_indexing(Kernel kernel, std::span<const Array> inputs, const Array& output);
+void run_scan(Kernel kernel, const Array& input, const Array& output);
+void run_sort(Kernel kernel, const Array& input, const Array& output);
+void run_search(Kernel kernel, const Array& sorted, const Array& values, const Array& output);
+void run_fourier(Kernel kernel, const Array& input, const Array& output);
+void run_matrix_routine(Kernel kernel, std::span<const Array> inputs, const Array& output);
 void run_iota(const Array& output);
 void run_nonzero(const Array& input, const Array& output);
 

@@ -106,8 +106,16 @@ void run(Kernel kernel, std::span<const Array> inputs, const Array& output) {
     run_nonzero(inputs[0], output);
   } else if (kernel >= Kernel::Gather && kernel <= Kernel::ScatterAdd) {
     run_indexing(kernel, inputs, output);
+  } else if (kernel <= Kernel::CumMin) {
+    run_scan(kernel, inputs[0], output);
+  } else if (kernel <= Kernel::ArgSort) {
+    run_sort(kernel, inputs[0], output);
+  } else if (kernel <= Kernel::SearchRight) {
+    run_search(kernel, inputs[0], inputs[1], output);
+  } else if (kernel <= Kernel::RealFft) {
+    run_fourier(kernel, inputs[0], output);
   } else {
-    fail<NotImplementedError>("the kernel ", name(kernel), " has no code");
+    run_matrix_routine(kernel, inputs, output);
   }
 }
 

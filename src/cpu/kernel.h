@@ -73,8 +73,8 @@ enum class Kernel : std::uint8_t {
   Qr,              // (m, n) into (k, m + n), where k is m or min(m, n): the transpose of Q, then R.
   Eigh,            // The lower triangle into a row of eigenvalues and, if there is room, n rows more of their vectors.
   Eig,             // The same for any matrix. The output is complex.
-  // (m, n) into a column of singular values or, if there is room, (k, 1 + m + n): those, the transpose of U, and Vh.
-  // k is min(m, n), or max(m, n) for square U and Vh; what is left over is zero.
+  // (m, n) into a column of the k = min(m, n) singular values, greatest first. If there is room, the output is
+  // (k, 1 + m + n): those, the transpose of U, and Vh.
   Svd,
 };
 

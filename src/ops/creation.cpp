@@ -64,6 +64,7 @@ Tensor arange(const Tensor& stop, std::optional<DType> dtype) { return arange(0,
 Tensor arange(const Tensor& start, const Tensor& stop, const Tensor& step, std::optional<DType> dtype) {
   for (const Tensor* bound : {&start, &stop, &step}) {
     if (bound->ndim() != 0) fail<ValueError>("arange: takes numbers, not a tensor of shape ", bound->shape());
+    if (is_complex(bound->dtype())) fail<TypeError>("arange: does not take complex numbers");
   }
   const bool exact = !is_float(start.dtype()) && !is_float(stop.dtype()) && !is_float(step.dtype());
   const DType wide = exact ? DType::Int64 : DType::Float64;

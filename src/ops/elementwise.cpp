@@ -1,5 +1,6 @@
 #include "ops/elementwise.h"
 
+#include <cmath>
 #include <optional>
 
 #include "core/fail.h"
@@ -213,8 +214,15 @@ Tensor where(const Tensor& condition, const Tensor& a, const Tensor& b) {
 }
 
 Tensor clip(const Tensor& x, const Tensor& low, const Tensor& high) {
-  if (!high.defined()) return low.defined() ? maximum(x, low) : copy(x);
-  return minimum(low.defined() ? maximum(x, low) : x, high);
+  // A number beyond all that an integer dtype holds limits nothing.
+  const auto limits = [&](const Tensor& bound, double side) {
+    if (!bound.defined() || !bound.handle().literal || !is_integer(x.dtype()) || !is_integer(bound.dtype()))
+      return bound.defined();
+    const double reach = std::ldexp(1, 8 * info(x.dtype()).size - (is_unsigned(x.dtype()) ? 0 : 1));
+    return side * ops::literal_value(bound) < (side < 0 && is_unsigned(x.dtype()) ? 0 : reach);
+  };
+  if (!limits(high, 1)) return limits(low, -1) ? maximum(x, low) : copy(x);
+  return minimum(limits(low, -1) ? maximum(x, low) : x, high);
 }
 
 }  // namespace rp

@@ -1,5 +1,6 @@
 #include "reprise/random.h"
 
+#include <algorithm>
 #include <bit>
 #include <limits>
 #include <numbers>
@@ -7,10 +8,13 @@
 #include "core/fail.h"
 #include "ops/elementwise.h"
 #include "ops/helpers.h"
+#include "ops/randomness.h"
+#include "ops/rules.h"
 #include "ops/storage.h"
 #include "reprise/arrange.h"
 #include "reprise/creation.h"
 #include "reprise/indexing.h"
+#include "reprise/sorting.h"
 
 namespace rp::random {
 namespace {
@@ -20,10 +24,14 @@ using namespace ops;
 constexpr auto threefry_op = elementwise("threefry", cpu::Kernel::Threefry, Computes::Shifts);
 constexpr std::int64_t largest = std::numeric_limits<std::int64_t>::max();
 
-// Each use of a key draws on counters of its own, so that new keys and samples never repeat one another.
-enum class Stream : std::uint8_t { Samples, Angles, Splits, Folds };
+Tensor integer(std::string_view operation, const Tensor& x) {
+  if (is_inexact(x.dtype())) fail<TypeError>("random.", operation, ": expected an integer, not ", x.dtype());
+  return astype(x, DType::Int64);
+}
 
-Tensor bits(std::string_view operation, const Tensor& key, const Shape& shape, Stream stream = Stream::Samples) {
+}  // namespace
+
+Tensor bits(std::string_view operation, const Tensor& key, const Shape& shape, Stream stream) {
   if (key.dtype() != DType::Int64 || key.ndim() != 0 || key.handle().weak) {
     fail<TypeError>("random.", operation, ": expected one key from `random.key` or `random.split`, not ",
                     key.handle().weak ? "a number" : "a tensor of " + key.label());
@@ -34,17 +42,10 @@ Tensor bits(std::string_view operation, const Tensor& key, const Shape& shape, S
              stream == Stream::Samples ? counters : counters + (static_cast<std::int64_t>(stream) << 60));
 }
 
-// Uniform on [0, 1), with as many bits as the dtype holds.
-Tensor fraction(std::string_view operation, const Tensor& key, const Shape& shape, DType dtype,
-                Stream stream = Stream::Samples) {
+Tensor fraction(std::string_view operation, const Tensor& key, const Shape& shape, DType dtype, Stream stream) {
   if (!is_float(dtype)) fail<TypeError>("random.", operation, ": the dtype must be a float, not ", dtype);
   const std::int64_t steps = std::int64_t{1} << (dtype == DType::Float32 ? 24 : 53);
   return astype(bits(operation, key, shape, stream) & (steps - 1), dtype) * (1 / static_cast<double>(steps));
-}
-
-Tensor integer(std::string_view operation, const Tensor& x) {
-  if (is_float(x.dtype())) fail<TypeError>("random.", operation, ": expected an integer, not ", x.dtype());
-  return astype(x, DType::Int64);
 }
 
 const Tensor& parameter(std::string_view operation, const Tensor& x, const Shape& shape) {
@@ -53,22 +54,6 @@ const Tensor& parameter(std::string_view operation, const Tensor& x, const Shape
   }
   return x;
 }
-
-// A bitonic network, which works under every transform. The length is a power of two.
-Tensor sorted(Tensor values) {
-  const std::int64_t length = values.size();
-  for (std::int64_t run = 1; run < length; run *= 2) {
-    for (std::int64_t gap = run; gap >= 1; gap /= 2) {
-      const Tensors halves = rp::split(reshape(values, {-1, 2 * gap}), 2, 1);
-      const Tensor second = gap == run ? flip(halves[1], 1) : halves[1];
-      const Tensor greater = maximum(halves[0], second);
-      values = concatenate({minimum(halves[0], second), gap == run ? flip(greater, 1) : greater}, 1);
-    }
-  }
-  return reshape(values, {length});
-}
-
-}  // namespace
 
 Tensor key(const Tensor& seed) {
   if (seed.ndim() != 0) fail<TypeError>("random.key: the seed must be one integer, not shape ", seed.shape());
@@ -97,14 +82,15 @@ Tensor normal(const Tensor& key, const Shape& shape, DType dtype) {
 }
 
 Tensor randint(const Tensor& key, const Shape& shape, const Tensor& low, const Tensor& high, DType dtype) {
-  if (info(dtype).kind != DTypeKind::Signed)
-    fail<TypeError>("random.randint: the dtype must be an integer, not ", dtype);
+  if (!is_integer(dtype)) fail<TypeError>("random.randint: the dtype must be an integer, not ", dtype);
   const Tensor start = integer("randint", parameter("randint", low, shape));
   const Tensor stop = integer("randint", parameter("randint", high, shape));
   const Tensor count = stop - start;
-  const std::int64_t top = largest >> (64 - 8 * item_size(dtype));
-  const Tensor valid = all((start < stop) & (count > 0) & (start >= -top - 1) & (stop - 1 <= top));
-  if (!all(bare(valid)).item<bool>()) {
+  const std::int64_t top =
+      largest >> std::max<std::int64_t>(64 - 8 * item_size(dtype) - (is_unsigned(dtype) ? 1 : 0), 0);
+  const Tensor valid =
+      (start < stop) & (count > 0) & (start >= (is_unsigned(dtype) ? 0 : -top - 1)) & (stop - 1 <= top);
+  if (holds_anywhere(~valid)) {
     fail<ValueError>("random.randint: low must be less than high, and the range must fit ", dtype);
   }
   // A draw from the last, incomplete stretch of the range is replaced by a second one.
@@ -134,11 +120,10 @@ Tensor categorical(const Tensor& key, const Tensor& logits, std::int64_t axis, c
 Tensor permutation(const Tensor& key, const Tensor& x, std::int64_t axis) {
   const int along = x.ndim() == 0 ? 0 : checked_axis("random.permutation", axis, x.ndim());
   const std::int64_t length = x.ndim() == 0 ? integer("permutation", x).item<std::int64_t>() : x.shape()[along];
-  // Each position rides in the low bits of a random number. The padding sorts last.
+  // Each position rides in the low bits of a random number.
   const Tensor noise = bits("permutation", key, {length});
   const auto padded = static_cast<std::int64_t>(std::bit_ceil(static_cast<std::uint64_t>(length)));
-  const Tensor tickets = concatenate({(noise & -padded) | iota({length}), full({padded - length}, largest)});
-  const Tensor order = narrow(sorted(tickets), 0, 0, length) & (padded - 1);
+  const Tensor order = sort((noise & -padded) | iota({length})) & (padded - 1);
   return x.ndim() == 0 ? order : take(x, order, along);
 }
 

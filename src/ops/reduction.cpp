@@ -1,10 +1,11 @@
-// Reductions and scans.
+// Reductions.
 #include "reprise/reduction.h"
 
 #include <algorithm>
 
 #include "core/fail.h"
 #include "ops/helpers.h"
+#include "ops/rules.h"
 #include "ops/storage.h"
 #include "reprise/arrange.h"
 #include "reprise/creation.h"
@@ -72,14 +73,8 @@ Tensor spread(const Tensor& g, const Call& call, std::size_t /*operand*/) {
   return broadcast_to(with_axes(g, call), *call.shapes[0]);
 }
 
-constexpr Primitive sum_op{
-    "sum",
-    Kernel::Sum,
-    reduction_shape,
-    evaluate_reduction,
-    batch_reduction,
-    spread,
-    [](const Primitive& self, Operands tangents, const Call& call) { return apply(self, tangents, call.parameters); }};
+constexpr Primitive sum_op{"sum",           Kernel::Sum, reduction_shape, evaluate_reduction,
+                           batch_reduction, spread,      linear_jvp};
 
 // A reduction whose derivative with respect to each element is `Weights`.
 template <Tensor (*Weights)(const Call&)>
@@ -135,10 +130,6 @@ Tensor reduce_axes(const Primitive& primitive, const Tensor& x, const Axes& axes
   return reduce(primitive, x, reduction_axes(primitive.name, x, axes), keepdims);
 }
 
-Tensor widened(const Tensor& x) {
-  return is_inexact(x.dtype()) ? x : cast(x, is_unsigned(x.dtype()) ? DType::UInt64 : DType::Int64);
-}
-
 Tensor find_extreme(const Primitive& primitive, const Tensor& x, const Axes& axes, bool keepdims) {
   if (axes.chosen && axes.chosen->size() != 1) {
     fail<TypeError>(primitive.name, ": takes one axis or none, not ", *axes.chosen);
@@ -152,23 +143,6 @@ Tensor reduce_truth(std::string_view name, bool every, const Tensor& x, const Ax
   const AxisSet set = reduction_axes(name, x, axes);
   if (x.size() == 0) return full(reduced(x.shape(), set, keepdims), every);
   return reduce(every ? min_op : max_op, cast(x, DType::Bool), set, keepdims);
-}
-
-// Brent and Kung's scan: linear work, in a logarithmic number of steps.
-Tensor scan(std::string_view name, BinaryFunction combine, const Tensor& x, std::optional<std::int64_t> along) {
-  Tensor result =
-      astype(along && x.ndim() > 0 ? x : reshape(x, {x.size()}), is_float(x.dtype()) ? x.dtype() : DType::Int64);
-  const int axis = checked_axis(name, along.value_or(0), result.ndim());
-  const std::int64_t length = result.shape()[axis];
-  const auto absorb = [&](std::int64_t first, std::int64_t gap) {
-    if (first >= length) return;
-    const std::int64_t count = (length - first - 1) / (2 * gap) + 1;
-    update(narrow(result, axis, first, count, 2 * gap), combine, narrow(result, axis, first - gap, count, 2 * gap));
-  };
-  std::int64_t gap = 1;
-  for (; gap < length; gap *= 2) absorb(2 * gap - 1, gap);
-  for (; gap >= 1; gap /= 2) absorb(3 * gap - 1, gap);
-  return result;
 }
 
 constexpr Operation<ReductionFunction> table[] = {
@@ -186,6 +160,10 @@ constexpr Operation<ReductionFunction> table[] = {
 };
 
 }  // namespace
+
+Tensor ops::widened(const Tensor& x) {
+  return is_inexact(x.dtype()) ? x : cast(x, is_unsigned(x.dtype()) ? DType::UInt64 : DType::Int64);
+}
 
 Tensor ops::sum_to(const Tensor& x, const Shape& shape) {
   if (x.shape() == shape) return x;
@@ -234,15 +212,12 @@ Tensor var(const Tensor& x, const Axes& axes, bool keepdims, double correction) 
   const AxisSet set = checked_axes("var", axes, x.ndim());
   const Tensor values = inexact(x);
   const double freedom = std::max(static_cast<double>(reduced_count(x.shape(), set)) - correction, 0.0);
-  return reduce(sum_op, square(values - mean(values, axes, true)), set, keepdims) / freedom;
+  return reduce(sum_op, squared_magnitude(values - mean(values, axes, true)), set, keepdims) / freedom;
 }
 
 Tensor stddev(const Tensor& x, const Axes& axes, bool keepdims, double correction) {
   checked_axes("std", axes, x.ndim());
   return sqrt(var(x, axes, keepdims, correction));
 }
-
-Tensor cumsum(const Tensor& x, std::optional<std::int64_t> axis) { return scan("cumsum", add, x, axis); }
-Tensor cumprod(const Tensor& x, std::optional<std::int64_t> axis) { return scan("cumprod", multiply, x, axis); }
 
 }  // namespace rp

@@ -5,6 +5,7 @@
 
 #include "ops/elementwise.h"
 #include "ops/helpers.h"
+#include "ops/rules.h"
 #include "reprise/creation.h"
 
 namespace rp {
@@ -31,9 +32,6 @@ constexpr Elementwise smooth(std::string_view name, Kernel kernel, Needs needs, 
 
 constexpr double degree = std::numbers::pi / 180;
 
-Tensor real_part(const Tensor& x) { return is_complex(x.dtype()) ? real(x) : x; }
-Tensor conjugate(const Tensor& x) { return is_complex(x.dtype()) ? conj(x) : x; }
-
 // `test` of a real tensor, or of both parts of a complex one.
 Tensor test_parts(const Tensor& x, UnaryFunction test, BinaryFunction join) {
   return is_complex(x.dtype()) ? join(test(real(x)), test(imag(x))) : test(x);
@@ -52,7 +50,7 @@ Tensor round_with(const Elementwise& primitive, const Tensor& x) {
 
 constexpr auto negative_op = smooth<SLOPE(-g)>("negative", Kernel::Negative, Nothing, Computes::Numbers);
 constexpr auto positive_op = smooth<SLOPE(g)>("positive", Kernel::Copy, Nothing, Computes::Numbers);
-constexpr auto abs_op      = smooth<SLOPE(g * conjugate(sign(x)))>("abs", Kernel::Abs, First, Computes::Numbers);
+constexpr auto abs_op      = smooth<SLOPE(g * conjugated(sign(x)))>("abs", Kernel::Abs, First, Computes::Numbers);
 constexpr auto sqrt_op     = smooth<SLOPE(g * 0.5 / y)>("sqrt", Kernel::Sqrt, Result);
 constexpr auto cbrt_op     = smooth<SLOPE(g / (3 * y * y))>("cbrt", Kernel::Cbrt, Result);
 constexpr auto exp_op      = smooth<SLOPE(g * y)>("exp", Kernel::Exp, Result);
@@ -140,8 +138,6 @@ constexpr Operation<UnaryFunction> table[] = {
     {"deg2rad", "radians", deg2rad, "Degrees as radians."},
     {"rad2deg", "degrees", rad2deg, "Radians as degrees."},
     {"sinc", "", sinc, "sin(pi * x) / (pi * x), and 1 at zero."},
-    {"real", "", real, "The real part of each element, as a copy."},
-    {"imag", "", imag, "The imaginary part of each element, as a copy."},
     {"conj", "conjugate", conj, "The complex conjugate of each element."},
     {"erf", "", erf, "The error function of each element."},
     {"isnan", "", isnan, "True where an element is NaN."},
@@ -208,7 +204,7 @@ Tensor isfinite(const Tensor& x) { return map(isfinite_op, x); }
 Tensor signbit(const Tensor& x) { return map(signbit_op, x); }
 
 Tensor sign(const Tensor& x) {
-  if (!is_complex(x.dtype()) || !x.requires_grad()) return map(sign_op, x);
+  if (!is_complex(x.dtype()) || !may_be_differentiated(x)) return map(sign_op, x);
   const Tensor size = abs(x);  // A complex sign turns with its operand, so it has a derivative.
   return x / where(size == 0, infinity, size);
 }

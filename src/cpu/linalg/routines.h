@@ -1,0 +1,23 @@
+// The routines behind the matrix kernels. Each works on one matrix, in double precision.
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+
+#include "cpu/kernel.h"
+
+namespace rp::cpu::linalg {
+
+// Column-major, with no gaps.
+struct Dense {
+  std::byte* data;
+  std::int64_t rows;
+  std::int64_t columns;
+  bool is_complex;
+};
+
+// `a` may be overwritten, and `out` is packed as the kernel's output is. For the solvers it starts as the right side.
+void solve(Kernel kernel, const Dense& a, const Dense& out);      // Solve to LogDeterminant.
+void factorise(Kernel kernel, const Dense& a, const Dense& out);  // Qr to Svd.
+
+}  // namespace rp::cpu::linalg

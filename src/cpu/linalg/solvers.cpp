@@ -1,0 +1,97 @@
+// The routines that rest on triangular factors.
+#include <Eigen/Cholesky>
+#include <Eigen/LU>
+#include <algorithm>
+#include <cmath>
+#include <map>
+
+#include "core/fail.h"
+#include "cpu/linalg/matrices.h"
+
+namespace rp::cpu::linalg {
+namespace {
+
+template <class T>
+using View = Eigen::Ref<Matrix<T>>;
+
+template <class T>
+void require_pivots(const View<T>& triangle) {
+  for (Eigen::Index i = 0; i < triangle.rows(); ++i) {
+    if (triangle(i, i) == 0.0) fail<LinAlgError>("Singular matrix");
+  }
+}
+
+template <int triangle, class T>
+void substitute(const View<T>& factor, View<T> sides) {
+  if (sides.cols() == 1) return factor.template triangularView<triangle>().solveInPlace(sides.col(0));
+  factor.template triangularView<triangle>().solveInPlace(sides);
+}
+
+// It lasts until this thread's next call. One is kept for each small size, so that those allocate only once.
+template <class T>
+const Eigen::PartialPivLU<Matrix<T>>& eliminate(const View<T>& a) {
+  constexpr Eigen::Index max_kept_size = 64;
+  thread_local std::map<Eigen::Index, Eigen::PartialPivLU<Matrix<T>>> factors;
+  return factors[std::min(a.rows(), max_kept_size + 1)].compute(a);
+}
+
+template <class T>
+void solve_square(View<T> a, View<T> sides) {
+  const auto& factors = eliminate(a);
+  const auto& order = factors.permutationP().indices();
+  for (Eigen::Index column = 0; column < sides.cols(); ++column) {
+    for (Eigen::Index row = 0; row < a.rows(); ++row) a(order[row], 0) = sides(row, column);
+    sides.col(column) = a.col(0);
+  }
+  a = factors.matrixLU();
+  require_pivots(a);
+  substitute<Eigen::UnitLower>(a, sides);
+  substitute<Eigen::Upper>(a, sides);
+}
+
+template <class T>
+void find_determinant(View<T> a, View<T> out) {
+  T sign = 1;
+  double logarithm = 0;
+  if (a.rows() > 0) {
+    const auto& factors = eliminate(a);
+    const T product = factors.determinant();
+    if (out.cols() == 1 && std::isnormal(std::abs(product))) {
+      out(0, 0) = product;
+      return;
+    }
+    sign = static_cast<double>(factors.permutationP().determinant());
+    for (const T pivot : factors.matrixLU().diagonal()) {
+      sign *= pivot == 0.0 ? 0 : pivot / std::abs(pivot);
+      logarithm += std::log(std::abs(pivot));
+    }
+  }
+  sign += 0.0;  // Never a negative zero.
+  out(0, 0) = out.cols() == 1 ? sign * std::exp(logarithm) : sign;
+  if (out.cols() == 2) out(0, 1) = logarithm;
+}
+
+template <class T>
+void find_cholesky(View<T> a, View<T> out) {
+  out = a;
+  if (Eigen::LLT<View<T>>(out).info() != Eigen::Success) fail<LinAlgError>("Matrix is not positive definite");
+  out.template triangularView<Eigen::StrictlyUpper>().setZero();
+}
+
+template <class T>
+void solve_as(Kernel kernel, View<T> a, View<T> out) {
+  if (kernel == Kernel::Solve) return solve_square(a, out);
+  if (kernel == Kernel::Cholesky) return find_cholesky(a, out);
+  if (kernel != Kernel::SolveLower) return find_determinant(a, out);
+  require_pivots(a);
+  substitute<Eigen::Lower>(a, out);
+}
+
+}  // namespace
+
+void solve(Kernel kernel, const Dense& a, const Dense& out) {
+  if (a.is_complex) return solve_as<Complex>(kernel, mapped<Complex>(a), mapped<Complex>(out));
+  solve_as<double>(kernel, mapped<double>(a), mapped<double>(out));
+}
+
+}  // namespace rp::cpu::linalg

@@ -1,0 +1,143 @@
+// Sorts and searches along the last axis. Each element becomes an unsigned key in the same order, so that one routine
+// serves every real dtype.
+#include <algorithm>
+#include <array>
+#include <bit>
+#include <limits>
+#include <numeric>
+
+#include "core/fail.h"
+#include "cpu/element_types.h"
+#include "cpu/families.h"
+#include "cpu/lines.h"
+#include "cpu/workspace.h"
+
+namespace rp::cpu {
+namespace {
+
+using Key = std::uint64_t;
+
+constexpr Key top_bit = Key{1} << 63;
+constexpr std::int64_t max_compared = 48;  // A longer run is first split by its keys' leading bits.
+constexpr int max_digit_bits = 11;
+
+// The two zeros tie, and NaN comes last.
+template <class T>
+Key key_of(T x) {
+  if constexpr (std::is_floating_point_v<T>) {
+    if (x != x) return std::numeric_limits<Key>::max();
+    const auto bits = std::bit_cast<Key>(static_cast<double>(x) + 0.0);
+    return bits ^ (top_bit | (0 - (bits >> 63)));
+  } else {
+    return std::is_signed_v<T> ? static_cast<Key>(x) ^ top_bit : static_cast<Key>(x);
+  }
+}
+
+struct Entry {
+  Key key;
+  std::int64_t position;
+};
+
+template <class Visit>
+void with_real_type(DType dtype, const Visit& visit) {
+  if (!CommonTypes::with(dtype, visit) && !RareIntegers::with(dtype, visit)) {
+    fail<TypeError>("the sorting kernels do not take ", dtype);
+  }
+}
+
+void insertion_sort(Entry* entries, std::int64_t count) {
+  for (std::int64_t i = 1; i < count; ++i) {
+    const Entry next = entries[i];
+    std::int64_t place = i;
+    for (; place > 0 && entries[place - 1].key > next.key; --place) entries[place] = entries[place - 1];
+    entries[place] = next;
+  }
+}
+
+// Stable. Deals the entries into buckets that divide the range of their keys evenly, then sorts each bucket.
+void sort_entries(Entry* entries, Entry* spare, std::int64_t count) {
+  if (count <= max_compared) return insertion_sort(entries, count);
+  Key low = entries[0].key;
+  Key high = low;
+  for (std::int64_t i = 1; i < count; ++i) {
+    low = std::min(low, entries[i].key);
+    high = std::max(high, entries[i].key);
+  }
+  if (low == high) return;
+  const int digit_bits = std::min<int>(std::bit_width(static_cast<Key>(count)), max_digit_bits);
+  const int shift = std::max(static_cast<int>(std::bit_width(high - low)) - digit_bits, 0);
+  const auto buckets = static_cast<std::int64_t>((high - low) >> shift) + 1;
+  std::array<std::int64_t, (1 << max_digit_bits) + 1> ends;
+  std::fill_n(ends.begin(), buckets + 1, 0);
+  for (std::int64_t i = 0; i < count; ++i) ++ends[((entries[i].key - low) >> shift) + 1];
+  std::partial_sum(ends.begin(), ends.begin() + buckets, ends.begin());
+  for (std::int64_t i = 0; i < count; ++i) spare[ends[(entries[i].key - low) >> shift]++] = entries[i];
+  std::copy_n(spare, count, entries);
+  // Small buckets are left for one pass over each stretch of them.
+  std::int64_t unsorted = 0;
+  for (std::int64_t bucket = 0, begin = 0; bucket < buckets; begin = ends[bucket++]) {
+    if (ends[bucket] - begin <= max_compared / 2) continue;
+    insertion_sort(entries + unsorted, begin - unsorted);
+    sort_entries(entries + begin, spare, ends[bucket] - begin);
+    unsorted = ends[bucket];
+  }
+  insertion_sort(entries + unsorted, count - unsorted);
+}
+
+// The number of elements that go before `value`, or with `ties` also beside it.
+template <class T>
+std::int64_t count_before(const std::byte* sorted, std::int64_t step, std::int64_t length, T value, bool ties) {
+  const Key key = key_of(value);
+  if (ties && key == std::numeric_limits<Key>::max()) return length;
+  const Key bound = key + (ties ? 1 : 0);
+  std::int64_t first = 0;
+  for (; length > 1; length -= length / 2) {
+    first += key_of(*as<T>(sorted + (first + length / 2 - 1) * step)) < bound ? length / 2 : 0;
+  }
+  return first + (length == 1 && key_of(*as<T>(sorted + first * step)) < bound ? 1 : 0);
+}
+
+}  // namespace
+
+void run_sort(Kernel kernel, const Array& input, const Array& output) {
+  if (element_count(output) == 0) return;
+  const std::int64_t length = line_length(input);
+  const std::int64_t in_step = line_step(input);
+  const std::int64_t out_step = line_step(output);
+  thread_local Workspace workspace;
+  Entry* entries = as<Entry>(workspace.reserve(2 * length * size_of<Entry>));
+  const Walk starts = line_starts({&output, &input});
+  for (std::int64_t line = 0, lines = starts.count(); line < lines; ++line) {
+    const Steps offsets = starts.offsets(line);
+    std::byte* out = output.data + offsets[0];
+    const std::byte* in = input.data + offsets[1];
+    with_real_type(input.dtype, [&]<class T>() {
+      for (std::int64_t i = 0; i < length; ++i) entries[i] = {key_of(*as<T>(in + i * in_step)), i};
+      sort_entries(entries, entries + length, length);
+      if (kernel == Kernel::ArgSort) return;
+      for (std::int64_t i = 0; i < length; ++i) *as<T>(out + i * out_step) = *as<T>(in + entries[i].position * in_step);
+    });
+    if (kernel == Kernel::Sort) continue;
+    for (std::int64_t i = 0; i < length; ++i) *as<std::int64_t>(out + i * out_step) = entries[i].position;
+  }
+}
+
+void run_search(Kernel kernel, const Array& sorted, const Array& values, const Array& output) {
+  if (element_count(output) == 0) return;
+  const Walk starts = line_starts({&output, &sorted, &values});
+  const Steps steps{line_step(output), line_step(sorted), line_step(values)};
+  const std::int64_t count = line_length(values);
+  const std::int64_t length = line_length(sorted);
+  for (std::int64_t line = 0, lines = starts.count(); line < lines; ++line) {
+    const Steps offsets = starts.offsets(line);
+    with_real_type(sorted.dtype, [&]<class T>() {
+      for (std::int64_t i = 0; i < count; ++i) {
+        *as<std::int64_t>(output.data + offsets[0] + i * steps[0]) =
+            count_before(sorted.data + offsets[1], steps[1], length, *as<T>(values.data + offsets[2] + i * steps[2]),
+                         kernel == Kernel::SearchRight);
+      }
+    });
+  }
+}
+
+}  // namespace rp::cpu

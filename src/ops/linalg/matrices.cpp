@@ -1,0 +1,47 @@
+#include "ops/linalg/matrices.h"
+
+#include "core/fail.h"
+#include "reprise/linalg.h"
+
+namespace rp::linalg {
+
+using namespace ops;
+
+Tensor checked_matrices(std::string_view operation, const Tensor& x) {
+  if (x.ndim() < 2) fail<LinAlgError>(operation, ": needs at least 2 dimensions, not shape ", x.shape());
+  return inexact(x);
+}
+
+Tensor checked_squares(std::string_view operation, const Tensor& x) {
+  if (x.ndim() >= 2 && row_count(x) != column_count(x)) {
+    fail<LinAlgError>(operation, ": the last 2 dimensions of shape ", x.shape(), " must be square");
+  }
+  return checked_matrices(operation, x);
+}
+
+Shape stack_shape(const Tensor& x, std::int64_t rows, std::int64_t columns) {
+  return joined(slice_of(x.shape(), 0, x.ndim() - 2), {rows, columns});
+}
+
+Tensor some_rows(const Tensor& x, std::int64_t first, std::int64_t count) {
+  return narrow(x, x.ndim() - 2, first, count);
+}
+Tensor some_columns(const Tensor& x, std::int64_t first, std::int64_t count) {
+  return narrow(x, x.ndim() - 1, first, count);
+}
+
+Tensor on_diagonal(std::int64_t size) { return eye(size, size, 0, DType::Bool); }
+
+Tensor hermitian_from_lower(const Tensor& x) {
+  return where(on_diagonal(column_count(x)), real_part(x), tril(x) + triu(adjoint(x)));
+}
+
+Tensor fold_to_lower(const Tensor& g) {
+  return where(on_diagonal(column_count(g)), real_part(g), tril(g + adjoint(g)));
+}
+
+Tensor divide_by_lower(const Tensor& b, const Tensor& a) {
+  return matrix_transpose(solve_triangular(matrix_transpose(a), matrix_transpose(b), true));
+}
+
+}  // namespace rp::linalg

@@ -1,0 +1,42 @@
+// Small operations on stacks of matrices, which the rules of linear algebra are written in.
+#pragma once
+
+#include <cstdint>
+#include <string_view>
+
+#include "ops/helpers.h"
+#include "ops/rules.h"
+#include "reprise/arrange.h"
+#include "reprise/creation.h"
+
+namespace rp::linalg {
+
+// `x` in a dtype that has derivatives. These throw LinAlgError for any other shape.
+Tensor checked_matrices(std::string_view operation, const Tensor& x);
+Tensor checked_squares(std::string_view operation, const Tensor& x);
+
+inline std::int64_t row_count(const Tensor& x) { return x.shape()[x.ndim() - 2]; }
+inline std::int64_t column_count(const Tensor& x) { return x.shape().back(); }
+// The shape of a stack like `x` of matrices of another size.
+Shape stack_shape(const Tensor& x, std::int64_t rows, std::int64_t columns);
+
+Tensor some_rows(const Tensor& x, std::int64_t first, std::int64_t count);
+Tensor some_columns(const Tensor& x, std::int64_t first, std::int64_t count);
+inline Tensor as_row(const Tensor& vectors) { return expand_dims(vectors, -2); }
+inline Tensor as_column(const Tensor& vectors) { return expand_dims(vectors, -1); }
+
+inline Tensor adjoint(const Tensor& x) { return ops::conjugated(matrix_transpose(x)); }
+inline Tensor diagonal_of(const Tensor& x) { return diagonal(x, 0, -2, -1); }
+Tensor on_diagonal(std::int64_t size);  // A mask.
+inline Tensor diagonal_matrix(const Tensor& vectors) {
+  return where(on_diagonal(vectors.shape().back()), as_row(vectors), 0);
+}
+
+// The Hermitian matrix that has the lower triangle of `x`, and the gradient of that operation.
+Tensor hermitian_from_lower(const Tensor& x);
+Tensor fold_to_lower(const Tensor& g);
+
+// `b` times the inverse of the lower triangle of `a`.
+Tensor divide_by_lower(const Tensor& b, const Tensor& a);
+
+}  // namespace rp::linalg

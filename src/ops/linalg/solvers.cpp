@@ -1,0 +1,170 @@
+// The primitives that rest on triangular factors. A gradient is the transpose of a derivative, with no conjugate, so a
+// rule that is simpler with adjoints conjugates what it takes and what it gives.
+#include "core/fail.h"
+#include "ops/linalg/matrices.h"
+#include "reprise/linalg.h"
+
+namespace rp::linalg {
+namespace {
+
+using namespace ops;
+using cpu::Kernel;
+
+Tensor evaluate(const Primitive& self, Operands operands, const Shape& parameters) {
+  return run_kernel(self.kernel, operands, self.shape(self, operands, parameters), operands[0]->dtype());
+}
+
+// Many right sides for one matrix become its columns, so that it is factorised once.
+Tensor solve_stacks(const Primitive& primitive, const Tensor& a, const Tensor& b) {
+  if (a.ndim() == 2 && b.ndim() > 2) {
+    const Tensor sides = moveaxis(b, {-2}, {0});
+    const Shape flat{row_count(b), element_count(slice_of(sides.shape(), 1, b.ndim()))};
+    return copy(moveaxis(reshape(solve_stacks(primitive, a, reshape(sides, flat)), sides.shape()), {0}, {-2}));
+  }
+  const Shape stack = common_stack(primitive.name, a, b, 2);
+  const Tensor matrices = stacked_over(a, stack, 2);
+  const Tensor sides = stacked_over(b, stack, 2);
+  return apply(primitive, {&matrices, &sides});
+}
+
+Shape solution_shape(const Primitive& /*self*/, Operands operands, const Shape& /*parameters*/) {
+  return operands[1]->shape();
+}
+
+Tensor batch_solve(const Primitive& self, const Batched& batch, const Shape& /*parameters*/) {
+  return solve_stacks(self, *batch.operands[0], *batch.operands[1]);
+}
+
+Tensor solve_jvp(const Primitive& self, Operands tangents, const Call& call) {
+  Tensor change = *tangents[1];
+  if (tangents[0]->defined()) {
+    const Tensor shift = matmul(self.kernel == Kernel::Solve ? *tangents[0] : tril(*tangents[0]), call.y);
+    change = change.defined() ? change - shift : -shift;
+  }
+  return solve_stacks(self, call.a(), change);
+}
+
+template <bool lower>
+Tensor solve_vjp(const Tensor& g, const Call& call, std::size_t operand) {
+  Tensor by_sides =
+      lower ? solve_triangular(matrix_transpose(call.a()), g, true) : solve(matrix_transpose(call.a()), g);
+  if (operand == 1) return by_sides;
+  const Tensor by_matrix = matmul(-by_sides, matrix_transpose(call.y));
+  return lower ? tril(by_matrix) : by_matrix;
+}
+
+constexpr Primitive solve_op{"solve",     Kernel::Solve,    solution_shape, evaluate,
+                             batch_solve, solve_vjp<false>, solve_jvp,      {First | Result, First}};
+constexpr Primitive solve_lower_op{"solve_triangular", Kernel::SolveLower, solution_shape, evaluate,
+                                   batch_solve,        solve_vjp<true>,    solve_jvp,      {First | Result, First}};
+
+Tensor solve_with(const Primitive& primitive, const Tensor& a, const Tensor& b) {
+  const Tensor matrices = checked_squares(primitive.name, a);
+  if (b.ndim() == 1) return squeeze(solve_with(primitive, matrices, as_column(b)), -1);
+  if (b.ndim() == 0 || row_count(b) != row_count(a)) {
+    fail<ValueError>(primitive.name, ": a right side of shape ", b.shape(), " does not match shape ", a.shape());
+  }
+  const Tensor sides = inexact(b);
+  const DType dtype = promote_types(matrices.dtype(), sides.dtype());
+  return solve_stacks(primitive, cast(matrices, dtype), cast(sides, dtype));
+}
+
+// The lower triangle, with half of the diagonal.
+Tensor lower_half(const Tensor& x) { return where(on_diagonal(column_count(x)), x / 2, tril(x)); }
+
+Tensor cholesky_jvp(const Primitive& /*self*/, Operands tangents, const Call& call) {
+  const Tensor half_solved = solve_triangular(call.y, hermitian_from_lower(*tangents[0]), false);
+  return matmul(call.y, lower_half(solve_triangular(call.y, adjoint(half_solved), false)));
+}
+
+Tensor cholesky_vjp(const Tensor& g, const Call& call, std::size_t /*operand*/) {
+  const Tensor upper = adjoint(call.y);
+  const Tensor inner = lower_half(matmul(upper, conjugated(tril(g))));
+  return conjugated(fold_to_lower(divide_by_lower(solve_triangular(upper, inner, true), call.y)));
+}
+
+constexpr Primitive cholesky_op{"cholesky",     Kernel::Cholesky, first_shape,  evaluate,
+                                batch_in_front, cholesky_vjp,     cholesky_jvp, {Result}};
+
+Shape determinant_shape(const Primitive& self, Operands operands, const Shape& /*parameters*/) {
+  return stack_shape(*operands[0], 1, self.kernel == Kernel::Determinant ? 1 : 2);
+}
+
+Tensor total(const Tensor& x) { return sum(x, {-2, -1}, true); }
+
+// A singular matrix has no inverse, but its singular vectors give the cofactors too.
+Tensor cofactors(const Call& call) {
+  if (!holds_anywhere(call.y == 0)) return call.y * matrix_transpose(inv(call.a()));
+  const auto [u, s, vh] = svd(call.a());
+  const Tensor others = prod(where(on_diagonal(s.shape().back()), 1, as_row(s)), -1);
+  return expand_dims(det(u) * det(vh), {-2, -1}) * conjugated(matmul(u * as_row(others), vh));
+}
+
+Tensor det_vjp(const Tensor& g, const Call& call, std::size_t /*operand*/) { return g * cofactors(call); }
+Tensor det_jvp(const Primitive& /*self*/, Operands tangents, const Call& call) {
+  return total(*tangents[0] * cofactors(call));
+}
+
+// The relative change of a determinant moves its logarithm by its real part, and turns its sign by the other.
+Tensor slogdet_jvp(const Primitive& /*self*/, Operands tangents, const Call& call) {
+  const Tensor change = total(*tangents[0] * matrix_transpose(inv(call.a())));
+  return concatenate({(change - real_part(change)) * some_columns(call.y, 0, 1), real_part(change)}, -1);
+}
+
+Tensor slogdet_vjp(const Tensor& g, const Call& call, std::size_t /*operand*/) {
+  Tensor weight = some_columns(g, 1, 1);
+  if (is_complex(g.dtype())) weight = make_complex(real(weight), imag(some_columns(g * call.y, 0, 1)));
+  return weight * matrix_transpose(inv(call.a()));
+}
+
+constexpr Primitive det_op{"det",   Kernel::Determinant, determinant_shape, evaluate, batch_in_front, det_vjp,
+                           det_jvp, {First | Result}};
+constexpr Primitive slogdet_op{"slogdet",   Kernel::LogDeterminant, determinant_shape,
+                               evaluate,    batch_in_front,         slogdet_vjp,
+                               slogdet_jvp, {First | Result}};
+
+Tensor apply_to_squares(const Primitive& primitive, const Tensor& a) {
+  const Tensor matrices = checked_squares(primitive.name, a);
+  return apply(primitive, {&matrices});
+}
+
+}  // namespace
+
+Tensor solve(const Tensor& a, const Tensor& b) { return solve_with(solve_op, a, b); }
+
+Tensor solve_triangular(const Tensor& a, const Tensor& b, bool upper) {
+  if (!upper || a.ndim() < 2 || b.ndim() == 0) return solve_with(solve_lower_op, a, b);
+  const std::int64_t down = b.ndim() == 1 ? -1 : -2;  // An upper triangle is a lower one, read from the other end.
+  return copy(flip(solve_with(solve_lower_op, flip(a, {-2, -1}), flip(b, down)), down));
+}
+
+Tensor inv(const Tensor& a) {
+  const Tensor matrices = checked_squares("inv", a);
+  return solve(matrices, eye(row_count(a), {}, 0, matrices.dtype()));
+}
+
+Tensor matrix_power(const Tensor& a, std::int64_t exponent) {
+  checked_squares("matrix_power", a);
+  if (exponent == 0) return full(a.shape(), on_diagonal(row_count(a)), a.dtype());
+  Tensor base = exponent < 0 ? inv(a) : a;
+  Tensor result;
+  for (; exponent != 0; exponent /= 2) {
+    if (exponent % 2 != 0) result = result.defined() ? matmul(result, base) : base;
+    if (exponent / 2 != 0) base = matmul(base, base);
+  }
+  return result.is(a) ? copy(a) : result;
+}
+
+Tensor cholesky(const Tensor& a, bool upper) {
+  if (upper && a.ndim() >= 2) return copy(matrix_transpose(cholesky(matrix_transpose(a))));
+  return apply_to_squares(cholesky_op, a);
+}
+
+Tensor det(const Tensor& a) { return squeeze(apply_to_squares(det_op, a), {-2, -1}); }
+
+SignedLogarithm slogdet(const Tensor& a) {
+  const Tensors parts = unstack(squeeze(apply_to_squares(slogdet_op, a), -2), -1);
+  return {copy(parts[0]), real(parts[1])};
+}
+
+}  // namespace rp::linalg

@@ -1,0 +1,135 @@
+#include "reprise/special.h"
+
+#include <array>
+#include <numbers>
+
+#include "ops/elementwise.h"
+#include "ops/helpers.h"
+#include "reprise/creation.h"
+
+namespace rp {
+namespace {
+
+using namespace ops;
+using cpu::Kernel;
+using std::numbers::inv_sqrtpi;
+using std::numbers::sqrt2;
+
+constexpr double log_root_two_pi = 0.918938533204672741780;
+
+// Away from zero, the distance from 1 is exact. Near it, one step of Newton's method mends what that distance lost.
+Tensor inverse_erf(const Tensor& x) {
+  const Tensor size = abs(x);
+  const Tensor guess = abs(ndtri((1 - size) / 2)) / sqrt2;
+  const Tensor better = guess - (erf(guess) - size) * exp(guess * guess) / (2 * inv_sqrtpi);
+  return copysign(where(size < 0.5, better, guess), x);
+}
+
+// Far to the left, where `ndtr` underflows, by the asymptotic series.
+Tensor log_normal_distribution(const Tensor& given) {
+  const Tensor x = cast(given, DType::Float64);
+  const Tensor tail = ndtr(-abs(x));
+  const Tensor small = 1 / (x * x);
+  Tensor series = 0.0;
+  for (int odd = 13; odd > 0; odd -= 2) series = -odd * small * (1 + series);
+  const Tensor far = -x * x / 2 - log(-x) - log_root_two_pi + log1p(series);
+  return cast(where(x > 0, log1p(-tail), where(x < -30, far, log(tail))), given.dtype());
+}
+
+Tensor log_odds(const Tensor& p) {
+  return where((p > 0.3) & (p < 0.65), log1p(2 * p - 1) - log1p(1 - 2 * p), log(p / (1 - p)));
+}
+
+// clang-format off
+#define SLOPE(expression)                                                      \
+  [](const Tensor& g, const Call& call, std::size_t) {                         \
+    [[maybe_unused]] const Tensor& x = call.a();                               \
+    [[maybe_unused]] const Tensor& y = call.y;                                 \
+    return expression;                                                         \
+  }
+#define VALUE(expression) [](const Tensor& x) { return expression; }
+
+constexpr Computes reals = Computes::Reals;
+
+constexpr auto erfc_op    = elementwise("erfc", Kernel::Erfc, reals, {First}, SLOPE(g * (-2 * inv_sqrtpi) * exp(-(x * x))));
+constexpr auto gamma_op   = elementwise("gamma", Kernel::Gamma, reals, {First | Result}, SLOPE(g * y * digamma(x)));
+constexpr auto gammaln_op = elementwise("gammaln", Kernel::LogGamma, reals, {First}, SLOPE(g * digamma(x)));
+constexpr auto ndtri_op   = elementwise("ndtri", Kernel::NormalQuantile, reals, {Result},
+                                        SLOPE(g * exp(y * y / 2 + log_root_two_pi)));
+constexpr auto erfinv_op  = formula<inverse_erf>("erfinv", reals, {Result}, SLOPE(g * exp(y * y) / (2 * inv_sqrtpi)));
+constexpr auto logit_op   = formula<log_odds>("logit", reals, {First}, SLOPE(g / (x * (1 - x))));
+constexpr auto expit_op   = formula<VALUE(1 / (1 + exp(-x)))>("expit", reals, {First | Result}, SLOPE(g * y * expit(-x)));
+constexpr auto log_expit_op = formula<VALUE(minimum(x, -0.0) - log1p(exp(-abs(x))))>("log_expit", reals, {First},
+                                                                                  SLOPE(g * expit(-x)));
+constexpr auto log_ndtr_op  = formula<log_normal_distribution>("log_ndtr", reals, {First | Result},
+                                                               SLOPE(g * exp(-x * x / 2 - log_root_two_pi - y)));
+
+#undef SLOPE
+#undef VALUE
+// clang-format on
+
+// The order is an integer, so it has no derivative.
+constexpr auto polygamma_op = elementwise("polygamma", Kernel::Polygamma, reals, {Nothing, First | Second},
+                                          [](const Tensor& g, const Call& call, std::size_t operand) -> Tensor {
+                                            return operand == 0 ? zeros_like(g) : g * polygamma(call.a() + 1, call.b());
+                                          });
+
+// Zero where `factor` is, unless `logarithm` is of NaN. The argument is kept safe there, for the derivative's sake.
+Tensor times_logarithm(const Tensor& factor, const Tensor& argument, UnaryFunction logarithm, double edge) {
+  const DType dtype = result_type(std::array<Tensor, 3>{factor, argument, 1.0});
+  const Tensor is_void = (factor == 0) & ((argument <= edge) | isinf(argument));
+  return cast(factor, dtype) * logarithm(where(is_void, edge + 1, cast(argument, dtype)));
+}
+
+constexpr Operation<UnaryFunction> unary_table[] = {
+    {"erfc", "", erfc, "1 - erf(x), accurate for large x."},
+    {"erfinv", "", erfinv, "The inverse of the error function."},
+    {"ndtr", "", ndtr, "The standard normal distribution function."},
+    {"log_ndtr", "", log_ndtr, "log(ndtr(x)), without underflow."},
+    {"ndtri", "", ndtri, "The quantile of the standard normal distribution."},
+    {"gamma", "", gamma, "The gamma function."},
+    {"gammaln", "", gammaln, "The logarithm of the gamma function's magnitude."},
+    {"digamma", "psi", digamma, "The derivative of gammaln."},
+    {"expit", "", expit, "1 / (1 + exp(-x))."},
+    {"log_expit", "", log_expit, "log(expit(x)), without underflow."},
+    {"logit", "", logit, "log(x / (1 - x)), the inverse of expit."},
+};
+
+constexpr Operation<BinaryFunction> binary_table[] = {
+    {"betaln", "", betaln, "The logarithm of the beta function's magnitude."},
+    {"xlogy", "", xlogy, "a * log(b), and 0 where a is."},
+    {"xlog1py", "", xlog1py, "a * log1p(b), and 0 where a is."},
+};
+
+}  // namespace
+
+std::span<const Operation<UnaryFunction>> special_unary_operations() { return unary_table; }
+std::span<const Operation<BinaryFunction>> special_binary_operations() { return binary_table; }
+
+Tensor erfc(const Tensor& x) { return map(erfc_op, inexact(x)); }
+Tensor erfinv(const Tensor& x) { return map(erfinv_op, inexact(x)); }
+Tensor ndtr(const Tensor& x) { return erfc(inexact(x) * (-sqrt2 / 2)) / 2; }
+Tensor log_ndtr(const Tensor& x) { return map(log_ndtr_op, inexact(x)); }
+Tensor ndtri(const Tensor& p) { return map(ndtri_op, inexact(p)); }
+Tensor gamma(const Tensor& x) { return map(gamma_op, inexact(x)); }
+Tensor gammaln(const Tensor& x) { return map(gammaln_op, inexact(x)); }
+Tensor digamma(const Tensor& x) { return polygamma(0, x); }
+Tensor expit(const Tensor& x) { return map(expit_op, inexact(x)); }
+Tensor log_expit(const Tensor& x) { return map(log_expit_op, inexact(x)); }
+Tensor logit(const Tensor& p) { return map(logit_op, inexact(p)); }
+Tensor xlogy(const Tensor& x, const Tensor& y) { return times_logarithm(x, y, log, 0); }
+Tensor xlog1py(const Tensor& x, const Tensor& y) { return times_logarithm(x, y, log1p, -1); }
+
+Tensor polygamma(const Tensor& order, const Tensor& x) {
+  const Tensor values = inexact(x);
+  return map(polygamma_op, promoted(order, values.dtype()), values);
+}
+
+Tensor betaln(const Tensor& a, const Tensor& b) {
+  const DType dtype = result_type(std::array<Tensor, 3>{a, b, 1.0});
+  const Tensor first = cast(a, promote_types(dtype, DType::Float64));  // The terms cancel.
+  const Tensor second = cast(b, first.dtype());
+  return cast(gammaln(first) + gammaln(second) - gammaln(first + second), dtype);
+}
+
+}  // namespace rp

@@ -2,7 +2,7 @@
 
 from math import e, inf, nan, pi
 
-from reprise import _core, decorator, distributed, nn, optim, random, tree
+from reprise import _core, decorator, distributed, fft, linalg, nn, optim, random, tree
 from reprise._capture.report import CaptureError
 from reprise._checking import check_grads
 from reprise._core import *  # noqa: F403
@@ -10,11 +10,16 @@ from reprise._function import Function
 from reprise._graph import Graph, graph
 from reprise._hooks import FunctionHook, PrintHook, TimerHook
 from reprise._jit import explain, jit, opaque, static_code
+from reprise._protocols import from_dlpack
 from reprise._reverse import checkpoint, grad, no_grad, stop_gradient, value_and_grad, vjp
 from reprise._saving import load, save
+from reprise._standard import VERSIONS as _API_VERSIONS
+from reprise._standard import __array_namespace_info__, can_cast, finfo, iinfo, isdtype
 from reprise._transforms import hessian, jacobian, jvp, vmap
 
 __version__ = "0.1.0"
+
+__array_api_version__ = _API_VERSIONS[-1]
 
 newaxis = None
 
@@ -25,19 +30,27 @@ __all__ = [
     "Graph",
     "PrintHook",
     "TimerHook",
+    "__array_namespace_info__",
+    "can_cast",
     "check_grads",
     "checkpoint",
     "decorator",
     "distributed",
     "e",
     "explain",
+    "fft",
+    "finfo",
+    "from_dlpack",
     "grad",
     "graph",
     "hessian",
+    "iinfo",
     "inf",
+    "isdtype",
     "jacobian",
     "jit",
     "jvp",
+    "linalg",
     "load",
     "nan",
     "newaxis",

@@ -4,6 +4,7 @@
 #include "bridge/function.h"
 #include "bridge/ndarray.h"
 #include "core/fail.h"
+#include "python/arguments.h"
 #include "python/bindings.h"
 #include "reprise/arrange.h"
 #include "reprise/elementwise.h"
@@ -49,6 +50,7 @@ constexpr Attribute attributes[] = {
     {"T", "A view with the axes reversed.", [](PyObject* self) { return wrap(transpose(tensor_of(self))); }},
     {"mT", "A view with the last two axes swapped.",
      [](PyObject* self) { return wrap(matrix_transpose(tensor_of(self))); }},
+    {"device", "Where the elements are, which is always 'cpu'.", [](PyObject*) { return text("cpu"); }},
     {"label", "The shape and dtype, as text.", [](PyObject* self) { return text(tensor_of(self).label()); }},
     {"name", "What graphs call this tensor, or None.", get_name, set_name, Nature::Stateful},
     {"creator", "The application that made this tracked tensor, or None.", get_creator, nullptr, Nature::Stateful},
@@ -81,6 +83,12 @@ Ref format(const Arguments& a) {
 Ref round_number(const Arguments& a) {
   const Ref number = to_python_number(tensor_of(a[0]));
   return a.given(1) ? call_method(number, "__round__", a[1]) : call_method(number, "__round__");
+}
+
+Ref to_complex(const Arguments& a) {
+  const Tensor& tensor = tensor_of(a[0]);
+  if (tensor.size() != 1) fail<TypeError>("a tensor of shape ", tensor.shape(), " is not one Python number");
+  return call(as_object(&PyComplex_Type), to_python_number(tensor));
 }
 
 Ref deep_copy(const Arguments& a) {
@@ -117,6 +125,13 @@ constexpr Definition methods[] = {
      backward, Nature::Stateful},
     {"__format__(self, spec)", "Format the tensor as NumPy would.", format, Nature::Foreign},
     {"__round__(self, ndigits=None)", "Round the only element to a Python number.", round_number, Nature::ValueRead},
+    {"__complex__(self)", "Return the only element as a Python complex.", to_complex, Nature::ValueRead},
+    {"to_device(self, device, stream=None)", "Return this tensor: 'cpu' is the only device.",
+     [](const Arguments& a) {
+       require_cpu(a, 1);
+       if (a.given(2)) fail<ValueError>("to_device: the CPU has no streams");
+       return Ref::borrow(a[0]);
+     }},
     {"__copy__(self)", "Return a copy.", [](const Arguments& a) { return wrap(copy(tensor_of(a[0]))); }},
     {"__deepcopy__(self, memo)", "Return a copy. That of a leaf is a new leaf.", deep_copy, Nature::Stateful},
     {"__reduce__(self)", "Pickle the values, the name and whether it is a leaf.", reduce, Nature::Foreign},
@@ -125,66 +140,25 @@ constexpr Definition methods[] = {
      Nature::Foreign},
 };
 
-// Maps each function of NumPy's to the one of ours that has its name.
-PyObject* counterparts = nullptr;
-
-void find_counterparts(PyObject* module) {
-  counterparts = checked(PyDict_New()).release();
-  const Ref numpy = checked(PyImport_ImportModule("numpy"));
-  PyObject* name = nullptr;
-  PyObject* ours = nullptr;
-  for (Py_ssize_t cursor = 0; PyDict_Next(PyModule_GetDict(module), &cursor, &name, &ours) != 0;) {
-    PyObject* theirs = PyDict_GetItem(PyModule_GetDict(numpy), name);
-    if (theirs != nullptr && PyCFunction_Check(ours)) check(PyDict_SetItem(counterparts, theirs, ours));
-  }
-}
-
-Ref with_ndarrays(PyObject* values) {
-  const Ref items = checked(PySequence_List(values));
-  for (Py_ssize_t k = 0; k < PyList_GET_SIZE(items.get()); ++k) {
-    PyObject* item = PyList_GET_ITEM(items.get(), k);
-    if (is_tensor(item)) check(PyList_SetItem(items, k, to_ndarray(item).release()));
-  }
-  return checked(PyList_AsTuple(items));
-}
-
-// `ndarray + tensor` and `numpy.exp(tensor)` arrive here and stay with us. All else is left to NumPy, on ndarrays.
-Ref run_ufunc(PyObject* arguments, PyObject* keywords) {
-  if (PyTuple_GET_SIZE(arguments) < 2) fail<TypeError>("__array_ufunc__ needs a ufunc and the name of its method");
-  PyObject* ufunc = PyTuple_GET_ITEM(arguments, 0);
-  PyObject* method = PyTuple_GET_ITEM(arguments, 1);
-  const Ref inputs = checked(PyTuple_GetSlice(arguments, 2, PY_SSIZE_T_MAX));
-  const bool has_options = keywords != nullptr && PyDict_GET_SIZE(keywords) != 0;
-  if (!has_options && PyUnicode_Check(method) && PyUnicode_CompareWithASCIIString(method, "__call__") == 0) {
-    if (PyObject* ours = PyDict_GetItem(counterparts, ufunc)) return checked(PyObject_Call(ours, inputs, nullptr));
-  }
-  const Ref options = checked(has_options ? PyDict_Copy(keywords) : PyDict_New());
-  if (PyObject* out = PyDict_GetItemString(options, "out")) {
-    check(PyDict_SetItemString(options, "out", with_ndarrays(out)));
-  }
-  if (PyObject* mask = PyDict_GetItemString(options, "where"); mask != nullptr && is_tensor(mask)) {
-    check(PyDict_SetItemString(options, "where", to_ndarray(mask)));
-  }
-  return checked(PyObject_Call(checked(PyObject_GetAttr(ufunc, method)), with_ndarrays(inputs), options));
-}
-
-void define_ufunc_method(PyObject* module) {
-  find_counterparts(module);
-  const PyCFunctionWithKeywords body = [](PyObject* /*self*/, PyObject* arguments, PyObject* keywords) {
-    return guarded([&] { return run_ufunc(arguments, keywords); });
-  };
-  static PyMethodDef method{"__array_ufunc__", reinterpret_cast<PyCFunction>(reinterpret_cast<void (*)()>(body)),
-                            METH_VARARGS | METH_KEYWORDS, "Run one of NumPy's ufuncs."};
-  check(PyDict_SetItemString(tensor_type->tp_dict, method.ml_name, checked(PyDescr_NewMethod(tensor_type, &method))));
+Ref add_method(const Arguments& a) {
+  check(PyDict_SetItem(tensor_type->tp_dict, a[0], a[1]));
   PyType_Modified(tensor_type);
+  return none();
 }
+
+constexpr Definition functions[] = {
+    {"add_tensor_method(name, function)", "Give Tensor a method that is written in Python.", add_method,
+     Nature::Foreign},
+    {"is_transformed(x)", "Whether an open transform follows the tensor.",
+     [](const Arguments& a) { return boolean(to_array(a[0]).is_transformed()); }},
+};
 
 }  // namespace
 
 void bind_tensor(PyObject* module) {
   define_attributes(tensor_type, attributes);
   define_methods(tensor_type, methods);
-  define_ufunc_method(module);
+  define_functions(module, functions);
 }
 
 }  // namespace rp::python

@@ -13,7 +13,12 @@ namespace rp::python {
 void bind_creation(PyObject* module);
 void bind_maths(PyObject* module);
 void bind_arrange(PyObject* module);
-void bind_tensor(PyObject* module);  // Needs the functions of the three above.
+void bind_assembly(PyObject* module);
+void bind_products(PyObject* module);
+void bind_statistics(PyObject* module);
+void bind_tensor(PyObject* module);
+void bind_linalg(PyObject* module);
+void bind_fft(PyObject* module);
 void bind_random(PyObject* module);
 void bind_nn(PyObject* module);
 void bind_training(PyObject* module);

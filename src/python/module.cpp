@@ -8,6 +8,7 @@
 #include "bridge/tensor_type.h"
 #include "bridge/tree.h"
 #include "capture/intrinsics.h"
+#include "python/arguments.h"
 #include "python/bindings.h"
 #include "reprise/threads.h"
 
@@ -44,11 +45,14 @@ void publish(PyObject* module) {
   check(PyModule_AddObjectRef(module, "__all__", names));
 }
 
-// Makes the module `reprise.<name>`, which can be imported once the extension has been.
-void add_submodule(PyObject* module, const std::string& name, void (*bind)(PyObject*)) {
+// Makes the module `reprise.<name>`, which can be imported once the extension has been. It also gets the
+// `shared` functions of the main module.
+void add_submodule(PyObject* module, const std::string& name, void (*bind)(PyObject*),
+                   std::initializer_list<const char*> shared = {}) {
   PyObject* submodule = PyImport_AddModule(("reprise." + name).c_str());
   if (submodule == nullptr) throw PythonError{};
   bind(submodule);
+  for (const char* function : shared) check(PyModule_AddObjectRef(submodule, function, attribute(module, function)));
   publish(submodule);
   check(PyModule_AddObjectRef(module, name.c_str(), submodule));
 }
@@ -62,10 +66,16 @@ void bind_engine(PyObject* module) {
   bind_creation(module);
   bind_maths(module);
   bind_arrange(module);
-  bind_tensor(module);
+  bind_assembly(module);
+  bind_products(module);
+  bind_statistics(module);
   define_functions(module, thread_functions);
   publish(module);
 
+  bind_tensor(module);
+  define_result_types(module);
+  add_submodule(module, "linalg", bind_linalg, {"cross", "matmul", "matrix_transpose", "tensordot", "vecdot"});
+  add_submodule(module, "fft", bind_fft);
   add_submodule(module, "random", bind_random);
   add_submodule(module, "_layers", bind_nn);
   add_submodule(module, "_training", bind_training);

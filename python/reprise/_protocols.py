@@ -1,0 +1,138 @@
+"""The protocols by which NumPy's functions reach Reprise's, and by which other libraries share a tensor's memory."""
+
+import sys
+from collections.abc import Callable, Collection
+from typing import Any
+
+import numpy as np
+
+from reprise import _core, fft, linalg
+from reprise._core import Tensor
+from reprise._standard import require_cpu
+
+_CPU = (1, 0)  # As DLPack names it.
+
+_COUNTERPARTS: dict[Any, Callable[..., Any]] = {
+    vars(theirs)[name]: getattr(ours, name)
+    for theirs, ours in ((np, _core), (np.linalg, linalg), (np.fft, fft))
+    for name in ours.__all__
+    if name in vars(theirs) and callable(getattr(ours, name))
+}
+
+_REDUCTIONS: dict[np.ufunc, Callable[..., Tensor]] = {
+    np.add: _core.sum,
+    np.multiply: _core.prod,
+    np.maximum: _core.max,
+    np.minimum: _core.min,
+    np.logical_and: _core.all,
+    np.logical_or: _core.any,
+}
+_SCANS: dict[np.ufunc, Callable[..., Tensor]] = {
+    np.add: _core.cumsum,
+    np.multiply: _core.cumprod,
+    np.maximum: _core.cummax,
+    np.minimum: _core.cummin,
+}
+
+
+def _tensors_in(value: Any) -> list[Tensor]:
+    if type(value) in (list, tuple):
+        return [tensor for item in value for tensor in _tensors_in(item)]
+    return [value] if isinstance(value, Tensor) else []
+
+
+def _with_ndarrays(value: Any) -> Any:
+    if type(value) in (list, tuple):
+        return type(value)(map(_with_ndarrays, value))
+    return value.__array__() if isinstance(value, Tensor) else value
+
+
+def _leave_to_numpy(function: Callable[..., Any], args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+    return function(*_with_ndarrays(args), **{name: _with_ndarrays(value) for name, value in kwargs.items()})
+
+
+def _is_transformed(args: tuple[Any, ...], kwargs: dict[str, Any]) -> bool:
+    return any(map(_core.is_transformed, _tensors_in([*args, *kwargs.values()])))
+
+
+def _counterpart(ufunc: np.ufunc) -> Callable[..., Any] | None:
+    if ufunc in _COUNTERPARTS:
+        return _COUNTERPARTS[ufunc]
+    is_special = getattr(sys.modules.get("scipy.special"), ufunc.__name__, None) is ufunc
+    return getattr(_core, ufunc.__name__) if is_special and ufunc.__name__ in _core.__all__ else None
+
+
+def _ufunc_method(ufunc: np.ufunc, method: str) -> Callable[..., Any] | None:
+    function = _counterpart(ufunc)
+    if method == "__call__" or function is None:
+        return function
+    if method == "outer" and ufunc.signature is None:
+        return lambda a, b: function(_core.reshape(a, np.shape(a) + (1,) * np.ndim(b)), _core.asarray(b))
+    if method == "at" and ufunc is np.add:
+        return _core.add_at
+    along = {"reduce": _REDUCTIONS, "accumulate": _SCANS}.get(method, {}).get(ufunc)
+    return along and (lambda x, axis=0, **options: along(x, axis, **options))
+
+
+def _run_ufunc(self: Tensor, ufunc: np.ufunc, method: str, /, *args: Any, **kwargs: Any) -> Any:
+    """Run one of NumPy's or SciPy's ufuncs. What Reprise lacks is left to NumPy, on ndarrays."""
+    ours = _ufunc_method(ufunc, method)
+    out = kwargs.get("out", ())
+    if ours is not None and all(isinstance(target, Tensor) for target in out):
+        try:
+            return ours(*args, **(kwargs | {"out": out[0]} if out else kwargs))
+        except TypeError:
+            if _is_transformed(args, kwargs):
+                raise
+    result = _leave_to_numpy(getattr(ufunc, method), args, kwargs)
+    return out[0] if len(out) == 1 else result
+
+
+def _run_function(
+    self: Tensor, function: Callable[..., Any], types: Collection[type], args: tuple[Any, ...], kwargs: dict[str, Any]
+) -> Any:
+    """Run one of NumPy's functions. What Reprise lacks or refuses is left to NumPy, on ndarrays."""
+    if not all(kind is Tensor or issubclass(kind, np.ndarray) for kind in types):
+        return NotImplemented
+    if function in _COUNTERPARTS and set(types) <= {Tensor, np.ndarray}:
+        try:
+            return _COUNTERPARTS[function](*args, **kwargs)
+        except (TypeError, ValueError):
+            if _is_transformed(args, kwargs):
+                raise
+    # NumPy's own code may need no values, as in `np.shape`. Where it does, a transformed tensor refuses them.
+    implementation = getattr(function, "__wrapped__", function)
+    if implementation is not function and _is_transformed(args, kwargs):
+        return implementation(*args, **kwargs)
+    return _leave_to_numpy(implementation, args, kwargs)
+
+
+def _export(
+    self: Tensor,
+    /,
+    *,
+    stream: Any = None,
+    max_version: tuple[int, int] | None = None,
+    dl_device: tuple[int, int] | None = None,
+    copy: bool | None = None,
+) -> Any:
+    """Return a DLPack capsule on the tensor's memory."""
+    options: dict[str, Any] = {"stream": stream, "max_version": max_version, "dl_device": dl_device, "copy": copy}
+    return self.__array__().__dlpack__(**{name: value for name, value in options.items() if value is not None})
+
+
+def _device_of(self: Tensor, /) -> tuple[int, int]:
+    """Return DLPack's name for the CPU."""
+    return _CPU
+
+
+def from_dlpack(x: Any, /, *, device: str | None = None, copy: bool | None = None) -> Tensor:
+    """Return a tensor on the memory of any array that supports DLPack, or with `copy` a copy."""
+    require_cpu(device)
+    return _core.asarray(x if isinstance(x, Tensor) else np.from_dlpack(x), copy=copy)
+
+
+_core.add_tensor_method("__array_ufunc__", _run_ufunc)
+_core.add_tensor_method("__array_function__", _run_function)
+_core.add_tensor_method("__dlpack__", _export)
+_core.add_tensor_method("__dlpack_device__", _device_of)

@@ -15,7 +15,7 @@ _CPU = (1, 0)  # As DLPack names it.
 _COUNTERPARTS: dict[Any, Callable[..., Any]] = {
     vars(theirs)[name]: getattr(ours, name)
     for theirs, ours in ((np, _core), (np.linalg, linalg), (np.fft, fft))
-    for name in ours.__all__
+    for name in vars(ours)["__all__"]
     if name in vars(theirs) and callable(getattr(ours, name))
 }
 

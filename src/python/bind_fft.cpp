@@ -27,7 +27,7 @@ template <auto frequencies>
 Ref list_frequencies(const Arguments& a) {
   require_cpu(a, 3);
   const Tensor values = frequencies(to_integer(a[0]), operand_or(a, 1, 1.0));
-  return wrap(a.given(2) ? astype(values, to_dtype(a[2])) : values);
+  return wrap(a.given(2) ? astype(values, dtype_or(a, 2)) : values);
 }
 
 #define LINE(name) name "(x|a, n=None, axis=-1, norm='backward')"

@@ -96,7 +96,14 @@ def test_a_differentiated_tensor_can_be_looked_at_but_not_handed_to_numpy(capsys
         with pytest.warns(RuntimeWarning, match="no gradient passes"):
             first = float(x[0])
         print(x, first, x[1].item(), f"{x[0]:.2f}", x.tolist())
-        for escape in (np.asarray, np.array, np.median, np.spacing, pickle.dumps, lambda x: np.array([x[0], x[1]])):
+        for escape in (
+            np.asarray,
+            np.array,
+            np.sort_complex,
+            np.spacing,
+            pickle.dumps,
+            lambda x: np.array([x[0], x[1]]),
+        ):
             with pytest.raises(TypeError, match="stop_gradient"):
                 escape(x)
         return (np.asarray(rp.stop_gradient(x)) * np.exp(x * 0 + x - x) * x).sum()
@@ -151,7 +158,7 @@ def test_a_shallow_copy_has_its_own_memory():
 
 
 def test_native_functions_have_signatures_and_pickle():
-    assert str(inspect.signature(rp.max)) == "(x, axis=None, *, keepdims=False, out=None)"
+    assert str(inspect.signature(rp.max)) == "(x, axis=None, *, out=None, keepdims=False)"
     assert all(inspect.signature(f) and f.__doc__ for f in vars(rp).values() if inspect.isbuiltin(f))
     assert pickle.loads(pickle.dumps([rp.exp, rp.random.split])) == [rp.exp, rp.random.split]
 

@@ -12,6 +12,10 @@ WEIGHTS, KEPT, TRIPS, COUNT = [0.5, 2.0, -1.0, 3.0, 1.0], [1.0], 9, 0
 STATE = Base(1.0)
 
 
+def set_free(value):
+    return value
+
+
 def mix(p, q=2.0):
     return p - q if p > q else p + 1
 

@@ -116,6 +116,20 @@ class Region:
     successors: tuple[int, ...]
 
 
+@dataclasses.dataclass(frozen=True)
+class Loop:
+    """A loop whose regions are linked, and the loops around and inside it. The counts are of all calls so far."""
+
+    head: Finding
+    entries: int
+    trips: int
+    native: bool
+
+    def __str__(self) -> str:
+        tier = "native" if self.native else "portable"
+        return f"{self.head.place}: {_count(self.trips, 'trip')} in {_count(self.entries, 'run')} of {tier} code"
+
+
 def _abridge(operations: tuple[str, ...], most: int = 12) -> str:
     return ", ".join(operations[:most]) + (f" and {len(operations) - most} more" if len(operations) > most else "")
 
@@ -156,12 +170,13 @@ class Explanation(Drawing):
     breaks: tuple[Finding, ...] = ()
     rerecordings: tuple[Finding, ...] = ()
     notes: tuple[Finding, ...] = ()
+    loops: tuple[Loop, ...] = ()
 
     @classmethod
     def of(cls, name: str, stats: Any, code: CodeType | None, recorded: Any) -> Explanation:
         if recorded is None:
             return cls(name, stats, notes=(_finding((None, 0), code, "capture is turned off"),))
-        rows, events = recorded
+        rows, loops, events = recorded
         regions = []
         for _, next_positions, start, kind, interruption, runs, guards, effects, steps in rows:
             end = interruption and _interruption(interruption, code)
@@ -180,6 +195,7 @@ class Explanation(Drawing):
             tuple(dict.fromkeys(region.end for region in regions if region.exit == "break" and region.end)),
             tuple(finding for kind, finding in found if kind == "rerecorded"),
             tuple(dict.fromkeys(finding for kind, finding in found if kind != "rerecorded")),
+            tuple(Loop(_finding(at, code, "the loop comes round"), *counts) for at, *counts in loops),
         )
 
     def _lines(self) -> Iterator[str]:
@@ -195,7 +211,13 @@ class Explanation(Drawing):
                 yield f"  {region.exit}s"
             else:
                 yield f"  {'breaks' if region.exit == 'break' else 'ends'} at {region.end.place}: {region.end.reason}"
-        for title, findings in (("Breaks", self.breaks), ("Re-recordings", self.rerecordings), ("Notes", self.notes)):
+        sections = {
+            "Linked loops": self.loops,
+            "Breaks": self.breaks,
+            "Re-recordings": self.rerecordings,
+            "Notes": self.notes,
+        }
+        for title, findings in sections.items():
             if findings:
                 yield f"\n{title}"
                 yield from (f"  {finding}" for finding in findings)

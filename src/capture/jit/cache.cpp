@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "capture/record/closing.h"
+
 namespace rp::capture {
 namespace {
 
@@ -78,11 +80,26 @@ Position* Cache::position_of(const Frames& frames) {
   return positions_in_order_.emplace_back(&position);
 }
 
+const Position* Cache::find(const Frames& frames) const {
+  const auto found = positions_.find(frames.back().site());
+  return found != positions_.end() && found->second.frames == frames ? &found->second : nullptr;
+}
+
+void Cache::retire_ways_into(const Position& head) {
+  for (Position* position : positions_in_order_) {
+    if (std::ranges::count(loops_around(position->frames), head.frames.back().site()) > 0) continue;
+    position->favourite = nullptr;
+    for (Variant& variant : position->variants)
+      variant.retired = variant.retired || variant.region->frames == head.frames;
+  }
+}
+
 void Cache::note(Event::Kind kind, Location location, std::string description) {
   if (events.size() < max_events) events.push_back({kind, std::move(location), std::move(description)});
 }
 
 void Cache::learn(Position& position, std::span<PyObject* const> entry) {
+  Variant* nearest = nullptr;
   const Region* closest = nullptr;
   Miss miss;
   for (std::size_t i = 0; i < position.variants.size(); ++i) {  // NOLINT(modernize-loop-convert): as above.
@@ -90,6 +107,7 @@ void Cache::learn(Position& position, std::span<PyObject* const> entry) {
     const Region& region = *position.variants[i].region;
     Miss found = region.diagnose(entry);
     if (closest != nullptr && found.progress < miss.progress) continue;
+    nearest = &position.variants[i];
     closest = &region;
     miss = std::move(found);
   }
@@ -97,8 +115,10 @@ void Cache::learn(Position& position, std::span<PyObject* const> entry) {
   if (miss.progress == closest->prelude.size()) return note(Event::Kind::Rerecorded, closest->start, miss.description);
   const Origin& origin = closest->origins[miss.progress];
   note(Event::Kind::Rerecorded, origin.location.code ? origin.location : closest->start, miss.description);
-  if (!origin.pins && closest->prelude[miss.progress].kind == Action::Kind::Equal)
-    return;  // It is a run-time value next.
+  if (!origin.pins && closest->prelude[miss.progress].kind == Action::Kind::Equal) {
+    nearest->superseded = true;  // The number is a run-time value next.
+    return;
+  }
   const int misses = ++position.misses[origin.site];
   if (origin.pins) {
     if (misses >= pin_misses_before_step) experience.boundaries[origin.site] = Reason::ChangingValue;

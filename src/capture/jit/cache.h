@@ -12,6 +12,7 @@
 
 namespace rp::capture {
 
+class LoopHead;
 struct Position;
 
 struct Variant {
@@ -19,6 +20,7 @@ struct Variant {
   std::int64_t runs = 0;
   std::vector<const Position*> successors;
   bool retired = false;
+  bool superseded = false;  // It holds a number constant that has changed since.
 };
 
 // A call stack at which regions start.
@@ -26,6 +28,7 @@ struct Position {
   Frames frames;
   std::deque<Variant> variants;  // Only ever appended to, since a call in progress may be using one.
   Variant* favourite = nullptr;
+  std::shared_ptr<LoopHead> head;  // If a closed loop comes round here.
   int attempts = 0;
   int refusals = 0;
   std::unordered_map<std::uint64_t, int> misses;  // By site.
@@ -46,10 +49,12 @@ class Cache {
  public:
   Experience experience;
   std::vector<Event> events;
+  std::int64_t loop_generation = 0;  // How many regions have been recorded that a loop could be linked from.
 
   // Null if there are too many already.
   Position* entry_for(Py_ssize_t argument_count, PyObject* keywords);
   Position* position_of(const Frames& frames);
+  const Position* find(const Frames& frames) const;
   const std::vector<Position*>& positions() const { return positions_in_order_; }
 
   // Called when no variant applies. Learns from that, and says whether to record another.
@@ -58,6 +63,8 @@ class Cache {
     --position.attempts;
     --attempts_;
   }
+  // Retires the regions that reach the head of a loop from outside it.
+  void retire_ways_into(const Position& head);
   void note(Event::Kind kind, Location location, std::string description);
 
   // Keeps an estimate of the time that capture loses against CPython, and rests from it when that adds up.

@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <array>
 
+#include "capture/jit/loop_head.h"
+
 namespace rp::capture {
 namespace {
 
@@ -62,7 +64,14 @@ Ref describe(const Cache& cache) {
       if (!variant.retired) check(PyList_Append(regions, describe(cache, i, variant)));
     }
   }
-  return tuple(regions, list(std::vector(cache.events), [](const Event& event) {
+  const Ref loops = checked(PyList_New(0));
+  for (const Position* position : cache.positions()) {
+    const LoopHead* head = position->head.get();
+    if (head == nullptr || head->passages == 0) continue;
+    check(PyList_Append(loops, tuple(describe(locate(position->frames)), integer(head->passages), integer(head->trips),
+                                     boolean(head->is_native()))));
+  }
+  return tuple(regions, loops, list(std::vector(cache.events), [](const Event& event) {
                  return tuple(text(kinds.at(static_cast<std::size_t>(event.kind))), text(event.description),
                               describe(event.location));
                }));

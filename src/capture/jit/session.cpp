@@ -3,10 +3,12 @@
 #include <algorithm>
 
 #include "capture/helpers.h"
+#include "capture/jit/loop_head.h"
+#include "capture/jit/record_region.h"
 #include "capture/jit/rehearsal.h"
 #include "capture/jit/report.h"
 #include "capture/machine/interpreter.h"
-#include "capture/model/model.h"
+#include "capture/numpy/shadows.h"
 
 namespace rp::capture {
 namespace {
@@ -62,11 +64,30 @@ void Session::visit(Position* position) {
   Ref result;
   std::vector<Value> slots;
   stack_.hide_handled();
+  if (!std::exchange(left_loop_, false) && run_loop(*position)) return;
   if (Variant* variant = position->replay(entry_, result, slots))
     return follow(*variant, std::move(result), std::move(slots));
   const bool may_record = cache_.should_record(*position, entry_);
   stack_.show_handled();
   return may_record ? record(*position) : run_plainly();
+}
+
+bool Session::run_loop(Position& position) {
+  const Frame& frame = position.frames.back();
+  if (!position.head && frame.instruction().heads_loop && cache_.experience.is_closed(frame.site())) {
+    position.head = std::make_shared<LoopHead>(cache_, position);
+  }
+  std::optional<LinkedLoop::Passage> passage = position.head ? position.head->run(entry_) : std::nullopt;
+  if (!passage) return false;
+  previous_ = nullptr;
+  follows_step_ = false;
+  left_loop_ = !passage->is_out_of_time;
+  stack_.frames = std::move(passage->frames);
+  stack_.slots.swap(passage->slots);
+  stack_.show_handled();
+  passage->slots.clear();
+  if (passage->is_out_of_time) breathe(stack_);
+  return true;
 }
 
 void Session::follow(Variant& variant, Ref result, std::vector<Value> slots) {
@@ -83,67 +104,22 @@ void Session::follow(Variant& variant, Ref result, std::vector<Value> slots) {
   if (region.interruption) pass(*region.interruption);
 }
 
-std::optional<Interruption> Session::interpret(Recorder& recorder) {
-  Model model(stack_, recorder);
-  const auto& boundaries = cache_.experience.boundaries;
-  LoopWatch loops(stack_.frames, cache_.experience, follows_step_);
-  for (bool moved = false, jumped_back = false; !stack_.frames.empty(); moved = true) {
-    const Frame& frame = stack_.frame();
-    if (!start_.code && frame.code->author == Author::User) start_ = locate(stack_.frames);
-    if (!boundaries.empty()) {
-      const auto found = boundaries.find(frame.site());
-      if (found != boundaries.end() && (moved || is_step(found->second))) return Interruption{found->second, {}};
-    }
-    if (recorder.has_abandoned_generator()) return Interruption{Reason::Cleanup, {}};
-
-    if (moved && frame.instruction().op == Op::Call && recorder.is_overfull()) return Interruption{Reason::Size, {}};
-
-    try {
-      if (frame.instruction().heads_loop && loops.closes(stack_, jumped_back, recorder.bulk()) && moved)
-        return Interruption{Reason::Loop, {}};
-      jumped_back = frame.jumps_back();
-      recorder.count_instruction(frame);
-      execute(stack_, &model);
-    } catch (const PythonError&) {  // A signal came while the loop was judged.
-      stack_.unwind();
-    } catch (Interruption& interruption) {
-      if (!moved && !is_step(interruption.reason)) interruption.reason = Reason::OutsideState;
-      return std::move(interruption);
-    }
-  }
-  return std::nullopt;
-}
-
 void Session::record(Position& position) {
   stats_.recordings += std::exchange(recorded_, true) ? 0 : 1;
   interpreted_ = true;
   cache_.restart_judgement();
-  start_ = locate(stack_.frames);
-  std::optional<Interruption> interruption;
-  Recorder::Outcome outcome;
-  {
-    Recorder recorder(stack_.frames, stack_.slots, cache_.experience);
-    stack_.recorder = &recorder;
-    interruption = interpret(recorder);
-    stack_.recorder = nullptr;
-    if (is_forbidden(interruption) && recorder.ledger.in_transform) recorder.spoil({});
-    if (interruption) {
-      outcome = recorder.finish(Region::Exit::Continue, stack_.slots, interruption);
-    } else {
-      outcome = recorder.finish(stack_.raised ? Region::Exit::Raise : Region::Exit::Return, {&stack_.outcome, 1}, {});
-    }
-  }
+  Recorded recorded = record_region(stack_, cache_.experience, {follows_step_, strict_ && !strict_error_});
   previous_ = nullptr;
-  if (outcome.region) {
-    outcome.region->start = start_;
-    previous_ = &position.variants.emplace_back(Variant{std::move(outcome.region), 1});
-  } else if (is_forbidden(interruption)) {  // Every call is to meet it again, so it counts towards no bound.
+  if (recorded.region) {
+    cache_.loop_generation += stays_in_loop(*recorded.region, cache_.experience) ? 1 : 0;
+    previous_ = &position.variants.emplace_back(Variant{std::move(recorded.region), 1});
+  } else if (is_forbidden(recorded.interruption)) {  // Every call is to meet it again, so it counts towards no bound.
     cache_.forget_attempt(position);
   } else {
-    position.refusals += outcome.learnt ? 0 : 1;
-    cache_.note(Event::Kind::Refused, interruption ? locate(stack_.frames) : start_, outcome.refusal);
+    position.refusals += recorded.learnt ? 0 : 1;
+    cache_.note(Event::Kind::Refused, recorded.interruption ? locate(stack_.frames) : recorded.start, recorded.refusal);
   }
-  if (interruption) pass(*interruption);
+  if (recorded.interruption) pass(*recorded.interruption);
 }
 
 void Session::pass(const Interruption& interruption) {

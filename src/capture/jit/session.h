@@ -30,9 +30,10 @@ class Session {
  private:
   Ref run();
   void visit(Position* position);
+  bool run_loop(Position& position);
   void follow(Variant& variant, Ref result, std::vector<Value> slots);
   void record(Position& position);
-  std::optional<Interruption> interpret(Recorder& recorder);
+
   void pass(const Interruption& interruption);
   void run_plainly();
   bool is_forbidden(const std::optional<Interruption>& interruption) const {
@@ -45,10 +46,11 @@ class Session {
   Stack stack_;
   Variant* previous_ = nullptr;
   std::vector<PyObject*> entry_;
-  Location start_;
+
   Ref strict_error_;
   int passes_ = 0;
   bool follows_step_ = false;
+  bool left_loop_ = false;  // A linked loop has just found no way on from here.
   bool recorded_ = false;
   bool interpreted_ = false;
 };

@@ -50,6 +50,8 @@ double size_between(const Bulk& before, const Bulk& after, bool under_tape) {
          (under_tape ? 0 : grown(&Bulk::nanoseconds) / nanoseconds_per_node);
 }
 
+}  // namespace
+
 std::vector<std::uint64_t> loops_around(const Frames& frames) {
   std::vector<std::uint64_t> heads;
   for (const Frame& frame : frames) {
@@ -59,8 +61,6 @@ std::vector<std::uint64_t> loops_around(const Frames& frames) {
   }
   return heads;
 }
-
-}  // namespace
 
 LoopWatch::LoopWatch(const Frames& frames, Experience& experience, bool follows_step) : experience_(experience) {
   if (!follows_step) around_start_ = loops_around(frames);

@@ -39,6 +39,8 @@ class LoopWatch {
   std::unordered_map<std::uint64_t, Progress> entered_;  // By site.
 };
 
+// The sites of the heads of the loops that the frames stand inside.
+std::vector<std::uint64_t> loops_around(const Frames& frames);
 // True if any frame stands inside a closed loop.
 bool is_in_closed_loop(const Frames& frames, const Experience& experience);
 

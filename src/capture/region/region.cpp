@@ -104,8 +104,7 @@ std::size_t RegisterFile::check_guards() const {
 }
 
 bool Region::run(std::span<PyObject* const> entry, Ref& result, std::vector<Value>& slots) const {
-  if (follows != numpy::is_following()) return false;
-  if ((depth > 1 && depth >= recursion_remaining()) || (fragment && !replay)) return false;
+  if (!suits_thread() || (fragment && !replay)) return false;
   Run run(*this, entry);
   if (run.check_guards() < prelude.size() || (replay && !run.run_schedule())) return false;
   if (!epilogue.empty() && perform(epilogue, run.registers) < epilogue.size()) throw PythonError{};

@@ -70,6 +70,10 @@ struct Region {
   std::int64_t plain_cost = 0;  // Estimated nanoseconds that CPython would take.
   std::int64_t loss = 0;        // Those that a replay takes, less these.
 
+  bool suits_thread() const {
+    return follows == numpy::is_following() && (depth <= 1 || depth < recursion_remaining());
+  }
+
   // Fills `result`, or `slots` if it continues. Returns false, having changed nothing, if it does not apply.
   bool run(std::span<PyObject* const> entry, Ref& result, std::vector<Value>& slots) const;
 

@@ -1,0 +1,97 @@
+#include "capture/jit/loop_head.h"
+
+#include <algorithm>
+
+#include "capture/record/closing.h"
+
+namespace rp::capture {
+namespace {
+
+constexpr std::size_t max_loops = 4;
+constexpr int max_failures = 3;  // The first trips often differ in type from the rest.
+
+// Estimated nanoseconds.
+constexpr std::int64_t cost_per_link = 300'000;
+constexpr std::int64_t tolerated_loss = 20'000'000;
+constexpr std::int64_t largest_credit = 100'000'000;
+
+// Those for a number that has changed since are the least likely to apply.
+std::vector<const Region*> linkable_regions(const Position* position, const Experience& experience) {
+  std::vector<const Region*> regions;
+  if (position == nullptr) return regions;
+  for (const bool superseded : {false, true}) {
+    for (const Variant& variant : position->variants) {
+      if (!variant.retired && variant.superseded == superseded && stays_in_loop(*variant.region, experience)) {
+        regions.push_back(variant.region.get());
+      }
+    }
+  }
+  return regions;
+}
+
+}  // namespace
+
+bool stays_in_loop(const Region& region, const Experience& experience) {
+  return region.in_loop && region.interruption && !is_step(region.interruption->reason) &&
+         region.interruption->reason < Reason::Size && is_in_closed_loop(region.frames, experience);
+}
+
+std::optional<LinkedLoop::Passage> LoopHead::run(std::span<PyObject* const> slots) {
+  if (balance_ < -tolerated_loss) return std::nullopt;
+  // A loop with many paths is not linked again for each one.
+  if (generation_ != cache_.loop_generation && (loops_.empty() || ++stale_runs_ > links_ / 4)) {
+    generation_ = cache_.loop_generation;
+    loops_.clear();
+    failures_ = stale_runs_ = 0;
+  }
+  for (std::size_t i = 0; i < loops_.size(); ++i) {  // NOLINT(modernize-loop-convert): a finaliser may come back here.
+    if (auto passage = try_loop(std::shared_ptr(loops_[i]), slots)) return passage;
+  }
+  if (failures_ >= max_failures) return std::nullopt;
+  const std::shared_ptr<const LinkedLoop> loop = link_loop(slots);
+  return loop ? try_loop(loop, slots) : std::nullopt;
+}
+
+std::optional<LinkedLoop::Passage> LoopHead::try_loop(const std::shared_ptr<const LinkedLoop>& loop,
+                                                      std::span<PyObject* const> slots) {
+  std::optional<LinkedLoop::Passage> passage = loop->run(slots);
+  if (!passage) return passage;
+  ++passages;
+  balance_ = std::min(balance_ + passage->saving, largest_credit);
+  trips += passage->trips;
+  cache_.add_loss(-passage->saving);
+  return passage;
+}
+
+std::shared_ptr<const LinkedLoop> LoopHead::link_loop(std::span<PyObject* const> slots) {
+  const RegionsAt regions_at = [&](const Frames& frames) {
+    return linkable_regions(cache_.find(frames), cache_.experience);
+  };
+  if (regions_at(position_.frames).empty()) {
+    failures_ = max_failures;
+    return nullptr;
+  }
+  const CollectorPause pause;
+  balance_ -= cost_per_link;
+  Linked linked = link(position_.frames, slots, regions_at);
+  std::shared_ptr<const LinkedLoop> loop = LinkedLoop::compile(position_.frames, linked);
+  if (!loop) {
+    if (++failures_ == max_failures && !linked.refusals.empty()) give_up(linked.refusals.back());
+    return nullptr;
+  }
+
+  ++links_;
+  if (loops_.size() == max_loops) loops_.pop_back();
+  loops_.insert(loops_.begin(), loop);
+  return loop;
+}
+
+// If it was closed only to be linked, later calls unroll it.
+void LoopHead::give_up(const Linked::Refusal& refusal) {
+  Loop& loop = cache_.experience.loops[position_.frames.back().site()];
+  if (loop != Loop::Long || links_ > 0) return cache_.note(Event::Kind::Unlinked, refusal.location, refusal.reason);
+  loop = Loop::Unrolled;
+  cache_.retire_ways_into(position_);
+}
+
+}  // namespace rp::capture

@@ -1,0 +1,56 @@
+#include "capture/jit/record_region.h"
+
+#include "capture/machine/interpreter.h"
+#include "capture/model/model.h"
+
+namespace rp::capture {
+namespace {
+
+std::optional<Interruption> interpret(Stack& stack, Recorder& recorder, Experience& experience, bool follows_step,
+                                      Location& start) {
+  Model model(stack, recorder);
+  LoopWatch loops(stack.frames, experience, follows_step);
+  const auto& boundaries = experience.boundaries;
+  for (bool moved = false, jumped_back = false; !stack.frames.empty(); moved = true) {
+    const Frame& frame = stack.frame();
+    if (!start.code && frame.code->author == Author::User) start = locate(stack.frames);
+    if (!boundaries.empty()) {
+      const auto found = boundaries.find(frame.site());
+      if (found != boundaries.end() && (moved || is_step(found->second))) return Interruption{found->second, {}};
+    }
+    if (recorder.has_abandoned_generator()) return Interruption{Reason::Cleanup, {}};
+    if (moved && frame.instruction().op == Op::Call && recorder.is_overfull()) return Interruption{Reason::Size, {}};
+    try {
+      const bool is_closed_head = frame.instruction().heads_loop && loops.closes(stack, jumped_back, recorder.bulk());
+      if (is_closed_head && moved) return Interruption{Reason::Loop, {}};
+      jumped_back = frame.jumps_back();
+      recorder.count_instruction(frame);
+      execute(stack, &model);
+    } catch (const PythonError&) {  // A signal came while the loop was judged.
+      stack.unwind();
+    } catch (Interruption& interruption) {
+      if (!moved && !is_step(interruption.reason)) interruption.reason = Reason::OutsideState;
+      return std::move(interruption);
+    }
+  }
+  return std::nullopt;
+}
+
+}  // namespace
+
+Recorded record_region(Stack& stack, Experience& experience, RecordingTerms terms) {
+  Location start = locate(stack.frames);
+  Recorder recorder(stack.frames, stack.slots, experience);
+  stack.recorder = &recorder;
+  const std::optional<Interruption> interruption = interpret(stack, recorder, experience, terms.follows_step, start);
+  stack.recorder = nullptr;
+  if (terms.forbids_breaks && interruption && is_break(interruption->reason) && recorder.ledger.in_transform)
+    recorder.spoil({});
+  const Region::Exit end = stack.raised ? Region::Exit::Raise : Region::Exit::Return;
+  Recorder::Outcome outcome = interruption ? recorder.finish(Region::Exit::Continue, stack.slots, interruption)
+                                           : recorder.finish(end, {&stack.outcome, 1}, {});
+  if (outcome.region) outcome.region->start = start;
+  return {std::move(outcome), interruption, std::move(start)};
+}
+
+}  // namespace rp::capture

@@ -1,0 +1,350 @@
+#include "capture/link/arrays.h"
+
+#include <algorithm>
+#include <cstdlib>
+#include <map>
+
+#include "bridge/port.h"
+#include "capture/link/arithmetic.h"
+#include "capture/link/numbers.h"
+#include "capture/numpy/primitives.h"
+#include "capture/numpy/shadows.h"
+#include "capture/values.h"
+
+namespace rp::capture {
+namespace {
+
+using flow::ArrayId;
+using flow::ScalarId;
+using schedule::Fragment;
+using Subscript = flow::Select::Subscript;
+
+constexpr std::int64_t selection_key = -2;
+constexpr std::int64_t review_key = -3;
+
+void require(bool holds) {
+  if (!holds) throw Unlinkable{};
+}
+
+Term with_variable(Term array, ArrayId id) {
+  array.index = static_cast<std::int32_t>(id);
+  return array;
+}
+
+ArrayId review(Writer& writer, ArrayId source, const graph::View& view) {
+  Writer::Key key{review_key, static_cast<std::int64_t>(source), view.offset};
+  key.insert(key.end(), view.shape.begin(), view.shape.end());
+  key.insert(key.end(), view.strides.begin(), view.strides.end());
+  if (const std::optional<std::int32_t> known = writer.recall(key)) return static_cast<ArrayId>(*known);
+  const ArrayId output = writer.new_array({writer.flow[source].dtype, view.shape, view.strides});
+  writer.add(flow::Review{output, source, view.offset});
+  writer.learn(std::move(key), static_cast<std::int32_t>(output));
+  return output;
+}
+
+class Selection {
+ public:
+  Selection(Writer& writer, Heap& heap, ArrayId source)
+      : writer_(writer), heap_(heap), source_(writer.flow[source]), select_{.source = source}, output_{source_.dtype} {}
+
+  ArrayId write(const std::vector<Term>& parts) {
+    if (!source_.extents.empty()) throw Unlinkable{"it indexes a slice of changing length"};
+    const Term none = writer_.hoister.constant(Py_None);
+    const Term ellipsis = writer_.hoister.constant(Py_Ellipsis);
+    const auto named = std::ssize(parts) - std::ranges::count(parts, none) - std::ranges::count(parts, ellipsis);
+    require(named <= source_.shape.size());
+    for (const Term& part : parts) {
+      if (part == none) {
+        add_axis({Subscript::Kind::NewAxis}, 1, 0, false);
+      } else if (part == ellipsis) {
+        for (auto left = source_.shape.size() - named; left > 0; --left) add_slice({});
+      } else if (writer_.hoister.value(heap_.class_of(part)) == object_of(&PySlice_Type)) {
+        add_slice(subscript_for(part));
+      } else {
+        select_.subscripts.push_back({Subscript::Kind::Index, index_in(writer_, part)});
+        ++axis_;
+      }
+    }
+    while (axis_ < source_.shape.size()) add_slice({});
+    return finish();
+  }
+
+ private:
+  Subscript subscript_for(const Term& slice) {
+    const auto bound = [&](std::size_t offset) {
+      const Term term = heap_.field(slice, static_cast<std::int32_t>(offset));
+      return term == writer_.hoister.constant(Py_None) ? ScalarId::None : index_in(writer_, term);
+    };
+    Subscript subscript{Subscript::Kind::Slice, bound(offsetof(PySliceObject, start)),
+                        bound(offsetof(PySliceObject, stop))};
+    const Term step = heap_.field(slice, offsetof(PySliceObject, step));
+    if (step == writer_.hoister.constant(Py_None)) return subscript;
+    if (!step.is_fixed()) throw Unlinkable{"the step of a slice varies"};
+    const Term constant = writer_.hoister.constant(writer_.hoister.value(step));
+    writer_.hoister.guard({.kind = Action::Kind::Equal, .a = step.index, .b = constant.index});
+    subscript.step = writer_.constant_integer(index_in(writer_, constant)).value_or(0);
+    if (subscript.step == 0 || subscript.step < -max_step || subscript.step > max_step)
+      throw Unlinkable{"the step of a slice is odd"};
+    return subscript;
+  }
+
+  void add_slice(const Subscript& slice) {
+    require(axis_ < source_.shape.size());
+    const bool is_forwards = slice.step > 0;
+    const auto known = [&](ScalarId bound, bool is_low) -> std::optional<std::int64_t> {
+      if (bound != ScalarId::None) return writer_.constant_integer(bound);
+      return is_low ? PY_SSIZE_T_MIN : PY_SSIZE_T_MAX;
+    };
+    const std::optional<std::int64_t> first = known(slice.start, is_forwards);
+    const std::optional<std::int64_t> last = known(slice.stop, !is_forwards);
+    const bool varies = !first || !last;
+    Py_ssize_t start = varies ? *known(ScalarId::None, is_forwards) : *first;
+    Py_ssize_t stop = varies ? *known(ScalarId::None, !is_forwards) : *last;
+    const std::int64_t extent = PySlice_AdjustIndices(source_.shape[axis_], &start, &stop, slice.step);
+    add_axis(slice, extent, source_.strides[axis_] * slice.step, varies);
+    ++axis_;
+  }
+
+  void add_axis(const Subscript& subscript, std::int64_t extent, std::int64_t stride, bool varies) {
+    select_.subscripts.push_back(subscript);
+    output_.shape.push_back(extent);
+    output_.strides.push_back(stride);
+    output_.extents.push_back(varies ? writer_.new_scalar(DType::Int64) : ScalarId::None);
+  }
+
+  ArrayId finish() {
+    Writer::Key key{selection_key, static_cast<std::int64_t>(select_.source)};
+    for (const auto& [kind, start, stop, step] : select_.subscripts) {
+      key.insert(key.end(), {static_cast<std::int64_t>(kind), static_cast<std::int64_t>(start),
+                             static_cast<std::int64_t>(stop), step});
+    }
+    if (const std::optional<std::int32_t> known = writer_.recall(key)) return static_cast<ArrayId>(*known);
+    if (std::ranges::count(output_.extents, ScalarId::None) == std::ssize(output_.extents)) output_.extents.clear();
+    select_.output = writer_.new_array(std::move(output_));
+    writer_.learn(std::move(key), static_cast<std::int32_t>(select_.output));
+    writer_.add(select_);
+    return select_.output;
+  }
+
+  static constexpr std::int64_t max_step = std::int64_t{1} << 24;
+
+  Writer& writer_;
+  Heap& heap_;
+  const flow::Array source_;
+  flow::Select select_;
+  flow::Array output_;
+  int axis_ = 0;
+};
+
+class Binder {
+ public:
+  Binder(Writer& writer, const Region& region) : writer_(writer), region_(region), fragment_(*region.fragment) {}
+
+  std::vector<Term> write(std::vector<Term> arguments, const std::vector<Term>& scalars) {
+    require(fragment_.suits_mode());
+    run_ = {.graph = fragment_.graph, .elastic = region_.elastic, .detached = fragment_.detached};
+    std::vector<std::optional<Term>> inputs(fragment_.inputs.size());
+    for (std::size_t i = 0; i < arguments.size(); ++i) {
+      std::optional<Term>& input = inputs[fragment_.arguments[i]];
+      require(!input || *input == arguments[i]);
+      input = arguments[i];
+    }
+    for (std::size_t i = 0; i < inputs.size(); ++i) {
+      const Fragment::Input& input = fragment_.inputs[i];
+      bind_input(input, inputs[i] ? *inputs[i] : writer_.hoister.constant(bridge::wrap(input.captured)));
+    }
+    for (std::size_t i = 0; i < scalars.size(); ++i) {
+      const Term number = writer_.variable_of(scalars[i]);
+      require(number.kind == Term::Kind::Number);
+      run_.bindings.push_back({fragment_.scalars[i], number.scalar()});
+    }
+    for (std::size_t i = 0; i < fragment_.outputs.size(); ++i) bind_result(i);
+    const auto stretches = [](const flow::Run::Binding& binding) { return !binding.recorded.empty(); };
+    if (!run_.graph.expectations.empty() || std::ranges::any_of(run_.bindings, stretches)) writer_.fork_at_next();
+    if (!run_.graph.nodes.empty() || !run_.graph.expectations.empty() || !results_.empty())
+      writer_.add(std::move(run_));
+    std::vector<Term> outputs;
+    for (std::size_t i = 0; i < fragment_.outputs.size(); ++i) outputs.push_back(output(i));
+    return outputs;
+  }
+
+ private:
+  struct Bound {
+    Term given;
+    Term variable;
+  };
+
+  void bind_input(const Fragment::Input& input, const Term& given) {
+    Term term = writer_.variable_of(given);
+    require(term.is_variable());
+    if (term.tracked && !fragment_.differentiable)
+      throw Unlinkable{"a gradient passes through a function with a rule of its own"};
+    flow::Run::Binding binding{input.view.buffer};
+    if (term.kind == Term::Kind::Number) {
+      require(writer_.flow[term.scalar()].dtype == input.traits.dtype && input.view.shape.empty() &&
+              !input.traits.writable && is_python_number(term.type) == input.traits.weak);
+    } else {
+      require(has_type(term, input));
+      const bool stretches = !writer_.flow[term.array()].extents.empty();
+      if (stretches) writer_.usual_shapes[term.array()] = input.view.shape;
+      if (stretches && run_.elastic) binding.recorded = input.view.shape;
+      if (stretches && !run_.elastic) term = with_shape(writer_, term, input.view.shape);
+    }
+    binding.variable = term.variable();
+    run_.bindings.push_back(std::move(binding));
+    inputs_[input.view.buffer] = {given, term};
+  }
+
+  // Code that was recorded for a tracked array is right for any other too.
+  bool has_type(const Term& term, const Fragment::Input& input) const {
+    const flow::Array& array = writer_.flow[term.array()];
+    const Fragment::Traits& traits = input.traits;
+    if (array.dtype != traits.dtype || term.writable != traits.writable || term.weak != traits.weak) return false;
+    if ((term.tracked && !traits.tracked) || array.shape.size() != input.view.shape.size()) return false;
+    for (int axis = 0; axis < array.shape.size(); ++axis) {
+      const std::int64_t extent = input.view.shape[axis];
+      const bool varies = !array.extents.empty() && array.extents[axis] != ScalarId::None;
+      if (varies ? extent > array.shape[axis] : extent != array.shape[axis]) return false;
+      if (extent > 1 && array.strides[axis] != input.view.strides[axis]) return false;
+    }
+    return true;
+  }
+
+  bool is_number(std::size_t i) const {
+    return region_.output_forms[i] >= Form::Scalar && !fragment_.outputs[i].traits.tracked;
+  }
+
+  void bind_result(std::size_t i) {
+    const graph::View& view = fragment_.outputs[i].view;
+    if (inputs_.contains(view.buffer) || results_.contains(view.buffer)) return;
+    graph::Buffer& buffer = run_.graph.buffers[view.buffer];
+    if (buffer.role != graph::Role::Temporary) throw Unlinkable{"it keeps a number as a tensor"};
+    buffer.role = graph::Role::Result;
+    const auto shares_buffer = [&](const Fragment::Output& other) { return other.view.buffer == view.buffer; };
+    flow::Variable& variable = results_[view.buffer];
+    if (is_number(i) && buffer.size == 1 && std::ranges::count_if(fragment_.outputs, shares_buffer) == 1) {
+      variable = writer_.new_scalar(buffer.dtype);
+    } else if (view.offset == 0 && element_count(view.shape) == buffer.size && is_dense(view)) {
+      variable = writer_.new_array({buffer.dtype, view.shape, view.strides});
+    } else {
+      variable = writer_.new_array({buffer.dtype, {buffer.size}, {1}});
+    }
+    run_.bindings.push_back({view.buffer, variable});
+  }
+
+  static bool is_dense(const graph::View& view) {
+    std::int64_t span = 1;
+    for (int axis = 0; axis < view.shape.size(); ++axis) span += (view.shape[axis] - 1) * view.strides[axis];
+    return span == element_count(view.shape) &&
+           std::ranges::all_of(view.strides, [](std::int64_t stride) { return stride >= 0; });
+  }
+
+  PyTypeObject* type_of_output(std::size_t i) const {
+    const DType dtype = fragment_.outputs[i].traits.dtype;
+    const Form form = region_.output_forms[i];
+    if (form >= Form::Scalar) return form == Form::Scalar ? numpy_number_type(dtype) : python_number_type(dtype);
+    return form == Form::Tensor ? bridge::tensor_type : types().ndarray;
+  }
+
+  Term output(std::size_t i) {
+    const auto& [view, traits, is_input] = fragment_.outputs[i];
+    PyTypeObject* type = type_of_output(i);
+    const auto input = inputs_.find(view.buffer);
+    const bool is_result = input == inputs_.end();
+    if (is_input && input->second.variable.type == type && type == bridge::tensor_type) return input->second.given;
+    flow::Variable source = is_result ? results_.at(view.buffer) : input->second.variable.variable();
+    if (const auto* scalar = std::get_if<ScalarId>(&source)) {
+      return is_number(i) ? Term::number(*scalar, type) : throw Unlinkable{"it views a number as an array"};
+    }
+    ArrayId array = std::get<ArrayId>(source);
+    const flow::Array& whole = writer_.flow[array];
+    if (!whole.extents.empty())
+      array = with_shape(writer_, input->second.variable, writer_.usual_shapes[array]).array();
+    const bool is_whole =
+        view.offset == 0 && view.shape == writer_.flow[array].shape && view.strides == writer_.flow[array].strides;
+    if (!is_whole) array = review(writer_, array, view);
+    const auto earlier = std::span(fragment_.outputs).first(i);
+    const bool is_view = !is_result || region_.output_bases[i] != null_register ||
+                         std::ranges::count(earlier, view, &Fragment::Output::view) > 0;
+    Term term{Term::Kind::Array,
+              traits.writable,
+              traits.weak,
+              traits.tracked,
+              is_view,
+              static_cast<std::int32_t>(array),
+              type};
+    if (region_.output_forms[i] >= Form::Scalar) term.is_view = term.writable = false;
+    if (region_.output_forms[i] >= Form::Scalar) term.weak = region_.output_forms[i] == Form::Number;
+    if (!is_number(i)) return term;
+    term = only_element(writer_, term);
+    term.type = type;
+    return term;
+  }
+
+  Writer& writer_;
+  const Region& region_;
+  const Fragment& fragment_;
+  flow::Run run_;
+  std::map<graph::BufferId, Bound> inputs_;
+  std::map<graph::BufferId, flow::Variable> results_;
+};
+
+}  // namespace
+
+bool is_array(PyObject* object) {
+  return object != nullptr && (bridge::is_tensor(object) || Py_IS_TYPE(object, types().ndarray));
+}
+
+std::optional<Tensor> array_in(PyObject* object) {
+  if (object == nullptr || !(is_array(object) || numpy::is_followed(object))) return std::nullopt;
+  Tensor tensor = numpy::to_tensor(object);
+  return tensor.defined() ? std::optional(std::move(tensor)) : std::nullopt;
+}
+
+Term array_term(const Tensor& tensor, PyTypeObject* type) {
+  return {.kind = Term::Kind::Array,
+          .writable = tensor.writable(),
+          .weak = tensor.handle().weak,
+          .tracked = numpy::is_wrapped(tensor) || tensor.is_tracked(),
+          .type = type};
+}
+
+std::optional<Term> apply_to_array(Writer& writer, Heap& heap, Primitive primitive, const Term& a, const Term& b) {
+  if (primitive == select_view) return select(writer, heap, a, b);
+  if (primitive == has_shadow && !a.is_fixed()) return writer.hoister.constant(boolean(a.kind == Term::Kind::Array));
+  return std::nullopt;
+}
+
+Term select(Writer& writer, Heap& heap, const Term& array, const Term& key) {
+  Term view = writer.variable_of(array);
+  require(view.kind == Term::Kind::Array);
+  const bool is_tuple = writer.hoister.value(heap.class_of(key)) == object_of(&PyTuple_Type);
+  view.is_view = true;
+  return with_variable(
+      view, Selection(writer, heap, view.array()).write(is_tuple ? heap.items_of_tuple(key) : std::vector{key}));
+}
+
+Term only_element(Writer& writer, const Term& array) {
+  const DType dtype = writer.flow[array.array()].dtype;
+  require(element_count(writer.flow[array.array()].shape) == 1 && writer.flow[array.array()].extents.empty());
+  const ScalarId element = writer.new_scalar(dtype);
+  writer.add(flow::Load{element, array.array()});
+  return Term::number(element, numpy_number_type(dtype));
+}
+
+Term with_shape(Writer& writer, const Term& array, const Shape& shape) {
+  const flow::Array varying = writer.flow[array.array()];
+  for (int axis = 0; axis < shape.size(); ++axis) {
+    if (varying.extents[axis] == ScalarId::None) continue;
+    writer.fork(writer.compute(cpu::Kernel::Equal, varying.extents[axis], writer.integer(shape[axis])), true);
+  }
+  return with_variable(array, review(writer, array.array(), {.shape = shape, .strides = varying.strides}));
+}
+
+std::vector<Term> run_graph(Writer& writer, const Region& region, std::vector<Term> inputs,
+                            const std::vector<Term>& scalars) {
+  if (!region.fragment) throw Unlinkable{region.in_loop ? "it runs code that a loop cannot hold" : ""};
+  return Binder(writer, region).write(std::move(inputs), scalars);
+}
+
+}  // namespace rp::capture

@@ -1,0 +1,29 @@
+// Turns what a region does with arrays into instructions: its selections, and its graph.
+#pragma once
+
+#include <optional>
+#include <vector>
+
+#include "capture/link/heap.h"
+
+namespace rp::capture {
+
+// A Tensor or an ndarray.
+bool is_array(PyObject* object);
+// The tensor for an object that a flow holds as an array: a Tensor, an ndarray, or a number that a gradient follows.
+std::optional<Tensor> array_in(PyObject* object);
+// An array term with no variable yet.
+Term array_term(const Tensor& tensor, PyTypeObject* type);
+
+// What a primitive of the prelude gives, if it is one for arrays.
+std::optional<Term> apply_to_array(Writer& writer, Heap& heap, Primitive primitive, const Term& a, const Term& b);
+Term select(Writer& writer, Heap& heap, const Term& array, const Term& key);
+Term only_element(Writer& writer, const Term& array);
+// The same array with extents that do not vary. The flow fails if they differ.
+Term with_shape(Writer& writer, const Term& array, const Shape& shape);
+
+// Writes the Run of a region, and gives its outputs.
+std::vector<Term> run_graph(Writer& writer, const Region& region, std::vector<Term> inputs,
+                            const std::vector<Term>& scalars);
+
+}  // namespace rp::capture

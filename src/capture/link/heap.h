@@ -1,0 +1,57 @@
+// Reads and writes the parts of objects, in a state where some objects exist only as terms.
+#pragma once
+
+#include <vector>
+
+#include "capture/link/writer.h"
+
+namespace rp::capture {
+
+// A read of an outside object is hoisted unless the loop changes that part. A write to one only changes the state, and
+// is carried out when the flow ends. Methods throw Unlinkable for what they cannot follow.
+class Heap {
+ public:
+  Heap(Writer& writer, State& state) : writer_(writer), hoister_(writer.hoister), state_(state) {}
+
+  // A fixed term, which is null for null.
+  Term class_of(const Term& term);
+  bool has_word(const Term& term, std::int32_t offset, std::intptr_t word);
+  Term field(const Term& term, std::int32_t offset);
+  Term item(const Term& dict, const Term& key);
+  std::vector<Term> unpack(const Term& container, std::int32_t count);
+  std::vector<Term> items_of_tuple(const Term& tuple);
+  Term element(const Term& sequence, const Term& index);
+  Term length(const Term& container, const Term& extra);
+  Term instance_dict(const Term& object);
+  Term slot_of_generator(const Term& generator, const Term& index);
+
+  // What an action that makes an object would give, if it is one that is known.
+  std::optional<Term> make(Primitive maker, std::vector<Term> arguments);
+  void set_field(const Term& term, std::int32_t offset, const Term& value);
+  void set_item(const Term& dict, const Term& key, const Term& value);
+  // Returns true if the list is from outside, and so the item must be logged.
+  bool append(const Term& list, const Term& item);
+  void set_generator(const Term& generator, const Action& action, std::vector<Term> slots);
+
+  // The term as an operand of a hoisted action, if it is the same on every iteration.
+  std::optional<Register> try_hoist(const Term& term);
+
+  // Gives the parts of an outside object the values that they have when the flow is entered.
+  void read_at_entry(Object& outside);
+
+ private:
+  Object* made(const Term& term) { return term.kind == Term::Kind::Object ? &state_.objects[term.index] : nullptr; }
+  Object& changed(const Term& term, Object::Kind kind);
+  Register hoisted(const Term& term);
+  Term constant_key(const Term& key);
+  Term* find_item(Object& dict, const Term& key);
+  Term element_of_appended(Object& list, const Term& index);
+  Term element_of_table(const Term& sequence, const Term& index);
+  Term plus(const Term& a, const Term& b);
+
+  Writer& writer_;
+  Hoister& hoister_;
+  State& state_;
+};
+
+}  // namespace rp::capture

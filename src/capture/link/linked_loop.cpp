@@ -1,0 +1,123 @@
+#include "capture/link/linked_loop.h"
+
+#include <algorithm>
+
+#include "capture/link/arrays.h"
+#include "capture/link/numbers.h"
+#include "capture/link/rebuild.h"
+
+namespace rp::capture {
+namespace {
+
+using schedule::FlowValue;
+
+constexpr std::chrono::microseconds time_slice{5000};
+
+// Estimated nanoseconds.
+constexpr std::int64_t cost_per_passage = 1500;
+
+// Adds the value of an import, unless the object is not of the import's kind any more.
+bool add_value(const Import& import, PyObject* object, std::vector<FlowValue>& values) {
+  if (import.variable.kind == Term::Kind::Array) {
+    std::optional<Tensor> tensor = array_in(object);
+    if (!tensor || tensor->handle().weak != import.variable.weak) return false;
+    values.emplace_back(std::move(*tensor));
+  } else {
+    const std::optional<flow::Bits> bits = unbox_untracked(object);
+    if (!bits) return false;
+    values.emplace_back(*bits);
+  }
+  return true;
+}
+
+// Leaving under a tape copies the arrays that were written, so large ones need longer runs for the time to stay linear.
+std::chrono::microseconds time_for(std::span<const FlowValue> entry) {
+  constexpr std::int64_t elements_per_microsecond = 50;
+  constexpr std::chrono::microseconds longest{50'000};
+  std::int64_t elements = 0;
+  for (const FlowValue& value : entry) {
+    const auto* tensor = std::get_if<Tensor>(&value);
+    if (tensor != nullptr && tensor->is_tracked()) elements += tensor->size();
+  }
+  return std::clamp(std::chrono::microseconds(elements / elements_per_microsecond), time_slice, longest);
+}
+
+void make_whole_arrays(const State& state, std::span<const FlowValue> values, ArrayObjects& arrays) {
+  state.for_each_term([&](const Term& term) {
+    if (term.kind == Term::Kind::Array && !term.is_view) arrays.object_for(std::get<Tensor>(values[term.index]), term);
+  });
+}
+
+}  // namespace
+
+std::unique_ptr<LinkedLoop> LinkedLoop::compile(const Frames& frames, Linked& linked) {
+  if (!linked.has_cycle) return nullptr;
+  std::vector<FlowValue> entry;
+  for (std::size_t i = 0; i < linked.imports.size(); ++i) {
+    if (!add_value(linked.imports[i], linked.imported[i], entry)) return nullptr;
+  }
+  linked.imported.clear();
+  auto [replay, refusal] = schedule::FlowReplay::compile(std::exchange(linked.flow, {}), entry);
+  if (!replay) {
+    linked.refusals.push_back({std::move(refusal), locate(frames)});
+    return nullptr;
+  }
+  Linked kept = std::move(linked);
+  linked = {.refusals = std::move(kept.refusals)};
+  return std::make_unique<LinkedLoop>(frames, std::move(kept), std::move(replay));
+}
+
+std::optional<LinkedLoop::Passage> LinkedLoop::run(std::span<PyObject* const> slots) const {
+  const Region& region = linked_.entry;
+  if (!region.suits_thread()) return std::nullopt;
+  RegisterFile file(region, slots);
+  const Registers& registers = file.registers;
+  const CollectorPause pause;  // A finaliser must not see the objects whose changes are still to be made.
+  if (file.check_guards() < region.prelude.size()) return std::nullopt;
+  std::vector<FlowValue> entry;
+  entry.reserve(linked_.imports.size());
+  for (const Import& import : linked_.imports) {
+    if (!add_value(import, registers[import.source.index], entry)) return std::nullopt;
+  }
+  schedule::FlowOutcome outcome;
+  if (!replay_->run(entry, time_for(entry), outcome)) return std::nullopt;
+
+  const auto& [cause, frames, state] = linked_.departures.at(outcome.exit);
+  Passage passage{frames, {}, cause == Departure::Cause::Time, 0, -cost_per_passage - linked_.entry.loss};
+  ArrayObjects arrays;
+  for (std::size_t i = 0; i < entry.size(); ++i) {
+    const auto* tensor = std::get_if<Tensor>(&entry[i]);
+    if (tensor == nullptr) continue;
+    arrays.add(*tensor, registers[linked_.imports[i].source.index]);
+  }
+  const auto values_of = [&](const auto& row) { return std::span<const FlowValue>(outcome.logged).subspan(row.first); };
+  make_whole_arrays(state, outcome.values, arrays);
+  for (const auto& row : outcome.rows) make_whole_arrays(linked_.logs[row.log].item, values_of(row), arrays);
+  for (const auto& row : outcome.rows) {
+    const Appending& log = linked_.logs[row.log];
+    check(PyList_Append(registers[log.list],
+                        Rebuilder(log.item, values_of(row), registers, arrays).object_for(log.item.slots[0])));
+  }
+  Rebuilder rebuilder(state, outcome.values, registers, arrays);
+  passage.slots.reserve(state.slots.size() + 8);
+  for (const Term& slot : state.slots) passage.slots.push_back({rebuilder.object_for(slot)});
+  rebuilder.apply_changes();
+  keep_dead_locals(slots, state, passage);
+  passage.trips = PyLong_AsLongLong(rebuilder.object_for(state.trips));
+  passage.saving += linked_.gain * passage.trips;
+  return passage;
+}
+
+// Nothing reads them, but code that holds only an array's address may count on them to keep it alive.
+void LinkedLoop::keep_dead_locals(std::span<PyObject* const> before, const State& state, Passage& passage) const {
+  const Frames& after = passage.frames;
+  for (std::size_t i = 0; i < std::min(frames_.size(), after.size()); ++i) {
+    if (frames_[i].code != after[i].code || frames_[i].base != after[i].base) return;
+    const int first = after[i].base + Frame::first_local;
+    for (int slot = first; slot < first + after[i].code->local_count; ++slot) {
+      if (state.slots[slot].kind == Term::Kind::Dead) passage.slots[slot] = {Ref::borrow(before[slot])};
+    }
+  }
+}
+
+}  // namespace rp::capture

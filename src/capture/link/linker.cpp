@@ -1,0 +1,300 @@
+// Each position gets a version of its code for each sort of state that reaches it. A pass assumes that nothing varies
+// but what earlier passes saw vary, and the first pass that learns nothing new is right.
+#include "capture/link/linker.h"
+
+#include <algorithm>
+#include <deque>
+#include <set>
+#include <tuple>
+
+#include "capture/decode/control_flow.h"
+#include "capture/link/arithmetic.h"
+#include "capture/link/arrays.h"
+#include "capture/link/heap.h"
+#include "capture/link/numbers.h"
+#include "capture/link/signature.h"
+#include "capture/numpy/shadows.h"
+
+namespace rp::capture {
+namespace {
+
+using flow::BlockId;
+
+constexpr std::size_t max_versions_per_position = 12;
+constexpr std::size_t max_versions = 256;
+constexpr std::size_t max_blocks = 2048;
+constexpr int max_passes = 24;
+
+// What one pass leaves to the next.
+struct Lessons {
+  std::vector<Object> changed;  // The outside objects that the loop writes to.
+  std::set<std::tuple<std::uint64_t, std::uint64_t, std::size_t>> varying;  // By site, sort of state and leaf.
+};
+
+std::vector<Register> origins_of(const std::vector<Object>& objects) {
+  std::vector<Register> origins;
+  for (const Object& object : objects) origins.push_back(object.origin);
+  return origins;
+}
+
+class Pass {
+ public:
+  Pass(Hoister& hoister, Lessons& lessons, const RegionsAt& regions_at)
+      : writer_(hoister), lessons_(lessons), regions_at_(regions_at) {}
+
+  // Nothing if it learnt something, and so has to be made again.
+  std::optional<Linked> run(const Frames& frames, std::size_t slot_count) {
+    State state{.objects = lessons_.changed, .trips = writer_.hoister.constant(integer(0))};
+    for (std::size_t i = 0; i < slot_count; ++i) state.slots.push_back(writer_.hoister.slot(i));
+    for (Object& outside : state.objects) Heap(writer_, state).read_at_entry(outside);
+    const BlockId first = new_block();
+    finish_block(first, frames, std::move(state));
+    if (learnt_) return std::nullopt;
+    return collect();
+  }
+
+ private:
+  struct Version {
+    const Frames* frames;
+    Signature signature;
+    State state;
+    BlockId block;
+
+    bool polls = false;
+  };
+
+  BlockId new_block() {
+    writer_.flow.blocks.emplace_back();
+    return static_cast<BlockId>(writer_.flow.blocks.size() - 1);
+  }
+
+  BlockId depart(BlockId block, Departure departure) {
+    writer_.flow[block].end = flow::Exit{list_variables(departure.state)};
+    linked_.departures[block] = std::move(departure);
+    return block;
+  }
+
+  void refuse(std::string reason, const Location& location) {
+    if (!reason.empty()) linked_.refusals.push_back({std::move(reason), location});
+  }
+
+  void learn_changes(const State& state) {
+    for (const Object& object : state.objects) {
+      if (object.origin == null_register) continue;
+      auto known = std::ranges::find(lessons_.changed, object.origin, &Object::origin);
+      if (known == lessons_.changed.end()) {
+        lessons_.changed.push_back(object);
+        learnt_ = true;
+      } else {
+        learnt_ = known->include_parts_of(object) || learnt_;
+      }
+    }
+  }
+
+  // Objects that may do something when they are freed are kept.
+  void drop_dead_locals(const Frames& frames, State& state) {
+    for (const Frame& frame : frames) {
+      for (int local = 0; local < frame.code->local_count; ++local) {
+        Term& term = state.slots[frame.base + Frame::first_local + local];
+        if (is_live(*frame.code, frame.pc, local)) continue;
+        PyObject* object = term.is_fixed() ? writer_.hoister.value(term) : nullptr;
+        const bool is_plain = object == nullptr || unbox(object) || is_array(object);
+        if (is_plain && !state.reaches(term, [](const Object& part) { return part.kind == Object::Kind::Generator; })) {
+          term = {.kind = Term::Kind::Dead};
+        }
+      }
+    }
+  }
+
+  // Ends the block with the instructions in the draft, and goes on from this state.
+  void finish_block(BlockId block, const Frames& frames, State state) {
+    learn_changes(state);
+    drop_dead_locals(frames, state);
+    state.compact();
+    const bool can_go_on = fix_extents(frames, state);
+    writer_.flow[block].instructions = std::exchange(writer_.draft, {}).instructions;
+    Signature signature = signature_of(writer_, state);
+    std::size_t siblings = 0;
+    for (Version& version : versions_) {
+      if (*version.frames != frames) continue;
+      if (can_go_on && version.signature.words == signature.words) return jump(block, std::move(state), version);
+      ++siblings;
+    }
+    if (!can_go_on || siblings == max_versions_per_position || versions_.size() == max_versions) {
+      refuse(can_go_on ? "its variables keep changing their types" : "a slice of changing length outlives a branch",
+             locate(frames));
+      depart(block, {.frames = frames, .state = std::move(state)});
+      return;
+    }
+    Version& version = versions_.emplace_back(Version{&frames, std::move(signature), state, new_block()});
+    give_variables(version);
+    jump(block, std::move(state), version);
+    build(version);
+  }
+
+  // A jump cannot carry an extent, so such a view must have the shape that it was recorded with.
+  bool fix_extents(const Frames& frames, State& state) {
+    std::vector<Term> stretchy;
+    state.for_each_term([&](const Term& term) {
+      if (term.kind == Term::Kind::Array && !writer_.flow[term.array()].extents.empty()) stretchy.push_back(term);
+    });
+    if (stretchy.empty()) return true;
+    if (!std::ranges::all_of(stretchy, [&](const Term& term) { return writer_.usual_shapes.contains(term.array()); })) {
+      return false;
+    }
+    writer_.fails_to = depart(new_block(), {.frames = frames, .state = state});
+    state.for_each_term([&](Term& term) {
+      if (std::ranges::count(stretchy, term) > 0) term = with_shape(writer_, term, writer_.usual_shapes[term.array()]);
+    });
+    return true;
+  }
+
+  auto leaf_key(const Version& version, std::size_t leaf) const {
+    return std::tuple(version.frames->back().site(), version.signature.sort, leaf);
+  }
+
+  // Two names for one array keep sharing a variable.
+  void give_variables(Version& version) {
+    std::vector<std::pair<Term, Term>> arrays;
+    std::size_t leaf = 0;
+    version.state.for_each_term([&](Term& term) {
+      if (!lessons_.varying.contains(leaf_key(version, leaf++))) return;
+      const Term old = writer_.variable_of(term);
+      if (old.kind == Term::Kind::Number) {
+        term = Term::number(writer_.new_scalar(writer_.flow[old.scalar()].dtype), old.type);
+      } else if (old.kind == Term::Kind::Array) {
+        const auto earlier = std::ranges::find(arrays, old, &std::pair<Term, Term>::first);
+        term = earlier != arrays.end() ? earlier->second : old;
+        if (earlier != arrays.end()) return;
+        term.index = static_cast<std::int32_t>(writer_.new_array(writer_.flow[old.array()]));
+        arrays.emplace_back(old, term);
+      }
+    });
+  }
+
+  void jump(BlockId block, State state, Version& version) {
+    if (std::ranges::count(path_, &version) > 0) {
+      version.polls = linked_.has_cycle = true;
+      const flow::ScalarId trips = writer_.new_scalar(DType::Int64);
+      const std::array inputs{index_in(writer_, state.trips), writer_.integer(1), flow::ScalarId::None};
+      writer_.flow[block].instructions.push_back({flow::Compute{cpu::Kernel::Add, false, trips, inputs}});
+      state.trips = Term::number(trips, &PyLong_Type);
+    }
+    std::vector<Term> targets;
+    version.state.for_each_term([&](const Term& term) { targets.push_back(term); });
+    flow::Jump end{version.block};
+    std::size_t leaf = 0;
+    state.for_each_term([&](const Term& term) {
+      const Term& target = targets[leaf];
+      const auto key = leaf_key(version, leaf++);
+      if (term == target || is_same_constant(writer_.hoister, term, target)) return;
+      if (lessons_.varying.insert(key).second) learnt_ = true;
+      if (learnt_ || std::ranges::count(end.assignments, target.variable(), &flow::Jump::Assignment::target) > 0)
+        return;
+      end.assignments.push_back({target.variable(), writer_.variable_of(term).variable()});
+    });
+    writer_.flow[block].end = std::move(end);
+  }
+
+  void build(Version& version) {
+    path_.push_back(&version);
+    const Frames& frames = *version.frames;
+    const BlockId bail = depart(new_block(), {.frames = frames, .state = version.state});
+    Writer::Knowledge outer = writer_.swap_knowledge({});
+    const BlockId body = dispatch(version.state, regions_at_(frames), bail);
+    writer_.swap_knowledge(std::move(outer));
+    writer_.flow[version.block].end = flow::Jump{body};
+    if (version.polls) {
+      const BlockId pause = depart(new_block(), {Departure::Cause::Time, frames, version.state});
+      writer_.flow[version.block].instructions.push_back({flow::Poll{}, pause});
+    }
+    path_.pop_back();
+  }
+
+  // Writes the first region that can apply. Where one of its branches may go the other way, the later ones get a turn.
+  BlockId dispatch(const State& state, std::span<const Region* const> regions, BlockId bail) {
+    for (std::size_t i = 0; i < regions.size() && writer_.flow.blocks.size() < max_blocks; ++i) {
+      const Region& region = *regions[i];
+      const Writer::Mark mark = writer_.mark();
+      const std::size_t log_count = linked_.logs.size();
+      State next = state;
+      writer_.fails_to = bail;
+      try {
+        translate(region, writer_, next, linked_.logs);
+      } catch (Unlinkable& unlinkable) {
+        writer_.roll_back(mark);
+        linked_.logs.resize(log_count);
+        refuse(std::move(unlinkable.reason), region.start);
+        continue;
+      }
+      linked_.entry.depth = std::max(linked_.entry.depth, region.depth);
+      linked_.gain = std::max(linked_.gain, region.plain_cost);
+      const std::vector<Writer::Fork> forks = writer_.draft.forks;
+      const BlockId block = new_block();
+      follow(block, region, std::move(next));
+      for (auto fork = forks.rbegin(); fork != forks.rend(); ++fork) {
+        writer_.keep_knowledge(fork->knowledge);
+        if (fork->check.condition != flow::ScalarId::None)
+          writer_.assume({fork->check.condition, !fork->check.expected});
+        const BlockId other = dispatch(state, regions.subspan(i + 1), bail);
+        writer_.flow[block].instructions[fork->instruction].fails_to = other;
+      }
+      return block;
+    }
+    return bail;
+  }
+
+  void follow(BlockId block, const Region& region, State state) {
+    if (region.exit == Region::Exit::Continue) return finish_block(block, region.frames, std::move(state));
+    learn_changes(state);
+    state.compact();
+    writer_.flow[block].instructions = std::exchange(writer_.draft, {}).instructions;
+    depart(block, {region.exit == Region::Exit::Return ? Departure::Cause::Return : Departure::Cause::Raise,
+                   {},
+                   std::move(state)});
+  }
+
+  Linked collect() {
+    const std::int32_t depth = linked_.entry.depth;
+    linked_.entry = writer_.hoister.finish(origins_of(lessons_.changed));
+    linked_.entry.depth = depth;
+    linked_.entry.follows = numpy::is_following();
+    linked_.has_effects = !lessons_.changed.empty();
+    linked_.imports = std::move(writer_.imports);
+    linked_.flow = std::move(writer_.flow);
+    linked_.flow.log_count = static_cast<std::int32_t>(linked_.logs.size());
+    for (const Import& import : linked_.imports) {
+      linked_.flow.entry.push_back(import.variable.variable());
+      linked_.imported.push_back(Ref::borrow(writer_.hoister.value(import.source)));
+    }
+    return std::move(linked_);
+  }
+
+  Writer writer_;
+  Lessons& lessons_;
+  const RegionsAt& regions_at_;
+  Linked linked_;
+  std::deque<Version> versions_;
+  std::vector<const Version*> path_;  // Those being built. A jump to one closes a cycle.
+  bool learnt_ = false;
+};
+
+}  // namespace
+
+Linked link(const Frames& frames, std::span<PyObject* const> slots, const RegionsAt& regions_at) {
+  Hoister hoister(slots);
+  Lessons lessons;
+  std::string reason = "it is too intricate";
+  try {
+    for (int pass = 0; pass < max_passes; ++pass) {
+      hoister.keep_only(origins_of(lessons.changed));
+      if (std::optional<Linked> linked = Pass(hoister, lessons, regions_at).run(frames, slots.size()))
+        return std::move(*linked);
+    }
+  } catch (const Unlinkable&) {
+    reason = "it writes to an object that it also reaches in another way";
+  }
+  return {.refusals = {{reason, locate(frames)}}};
+}
+
+}  // namespace rp::capture

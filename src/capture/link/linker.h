@@ -1,0 +1,52 @@
+// Links recorded regions into one flow, in which numbers and arrays go from one to the next unboxed.
+#pragma once
+
+#include <functional>
+#include <map>
+#include <span>
+#include <string>
+#include <vector>
+
+#include "capture/link/translation.h"
+
+namespace rp::capture {
+
+// Where and how a flow hands back to the interpreter.
+struct Departure {
+  enum class Cause : std::uint8_t {
+    NoRegion,  // None of the linked regions applies.
+    Time,
+    Return,
+    Raise,
+  };
+
+  Cause cause = Cause::NoRegion;
+  Frames frames;
+  State state;  // Its variables are numbered as the exit lists them. A result or an exception is its one slot.
+};
+
+struct Linked {
+  struct Refusal {
+    std::string reason;  // A phrase.
+    Location location;
+  };
+
+  Region entry;                 // Only a prelude. It fills the registers of the fixed terms.
+  std::vector<Import> imports;  // One for each variable of the flow's entry.
+  std::vector<Ref> imported;    // What they are now.
+  flow::Flow flow;
+  std::map<flow::BlockId, Departure> departures;
+  std::vector<Appending> logs;
+  bool has_cycle = false;
+  bool has_effects = false;  // It changes a Python object from outside.
+  std::int64_t gain = 0;     // Estimated nanoseconds that CPython takes for a trip.
+  std::vector<Refusal> refusals;
+};
+
+// The regions that start at a position and that may be linked, the likeliest first.
+using RegionsAt = std::function<std::vector<const Region*>(const Frames& frames)>;
+
+// Links all that can be reached from this state of the interpreter. It changes nothing.
+Linked link(const Frames& frames, std::span<PyObject* const> slots, const RegionsAt& regions_at);
+
+}  // namespace rp::capture

@@ -1,0 +1,296 @@
+#include "capture/link/translation.h"
+
+#include <algorithm>
+
+#include "capture/link/arithmetic.h"
+#include "capture/link/arrays.h"
+#include "capture/link/heap.h"
+#include "capture/link/numbers.h"
+#include "capture/model/model.h"
+#include "capture/numpy/shadows.h"
+#include "capture/region/primitives.h"
+#include "capture/values.h"
+
+namespace rp::capture {
+namespace {
+
+using Kind = Action::Kind;
+
+void require(bool holds) {
+  if (!holds) throw Unlinkable{};
+}
+
+bool is_mutable(const Object& object) {
+  return object.kind != Object::Kind::Tuple && object.kind != Object::Kind::Range && object.maker != PySlice_New;
+}
+
+class Translation {
+ public:
+  Translation(const Region& region, Writer& writer, State& state)
+      : region_(region),
+        writer_(writer),
+        hoister_(writer.hoister),
+        state_(state),
+        heap_(writer, state),
+        terms_(state.slots) {
+    terms_.resize(region.register_count);
+  }
+
+  void run(std::vector<Appending>& logs) {
+    require(region_.follows == numpy::is_following());
+    for (position_ = 0; position_ < region_.prelude.size(); ++position_) translate_read(region_.prelude[position_]);
+    if (region_.replay || region_.fragment) {
+      const std::vector<Term> outputs = run_graph(writer_, region_, terms(region_.inputs), terms(region_.scalars));
+      for (std::size_t i = 0; i < outputs.size(); ++i) terms_[region_.outputs[i]] = outputs[i];
+    }
+    for (const Action& action : region_.epilogue) translate_write(action);
+    state_.slots = terms(region_.state);
+    for (const auto& [list, item] : appended_) log(list, item, logs);
+  }
+
+ private:
+  Term term(Register where) { return where >= 0 ? terms_[where] : hoister_.constant(region_.constants[~where]); }
+  std::vector<Term> terms(std::span<const Register> registers) {
+    std::vector<Term> all;
+    all.reserve(registers.size());
+    for (const Register where : registers) all.push_back(term(where));
+    return all;
+  }
+  std::vector<Term> operands(const Action& action) {
+    return terms(std::span(region_.operands).subspan(action.first, action.count));
+  }
+  Term truth_constant(bool value) { return hoister_.constant(boolean(value)); }
+
+  void require_same(const Term& a, const Term& b) {
+    if (a == b) return;
+    if (a.is_fixed() && b.is_fixed()) return hoister_.guard({.kind = Kind::Is, .a = a.index, .b = b.index});
+    require(a.kind == Term::Kind::Number && b.is_constant() && writer_.type_of(b) == a.type);
+    writer_.fork(a.scalar(), hoister_.value(b) == Py_True || PyObject_IsTrue(hoister_.value(b)) == 1);
+  }
+
+  // A pin holds a number that may well differ on the next entry, so the flow checks it.
+  void require_equal(const Term& a, const Term& constant, bool pins) {
+    const Term number = pins && !a.is_constant() ? writer_.variable_of(a) : a;
+    if (number.kind == Term::Kind::Number) return writer_.fork(is_exactly(writer_, number, constant), true);
+    if (a.is_fixed()) return hoister_.guard({.kind = Kind::Equal, .a = a.index, .b = constant.index});
+    require(heap_.class_of(a) == heap_.class_of(constant) && PyRange_Check(hoister_.value(constant)));
+    for (std::int32_t part = 0; part < 3; ++part) {
+      const auto offset = static_cast<std::int32_t>(sizeof(PyObject) + part * sizeof(PyObject*));
+      require_equal(heap_.field(a, offset), heap_.field(constant, offset), pins);
+    }
+  }
+
+  void require_type(const Term& a, const Term& type) {
+    if (!a.is_fixed()) return require_same(heap_.class_of(a), type);
+    hoister_.guard({.kind = Kind::HasType, .a = a.index, .b = type.index});
+  }
+
+  // Outside objects that are written to are told apart from all others when the flow is entered.
+  void require_distinct(const Action& action) {
+    const std::vector<Term> objects = operands(action);
+    for (std::int32_t i = 0; i < action.number; ++i) require(std::ranges::count(objects, objects[i]) == 1);
+  }
+
+  Term same_object(const Term& a, const Term& b) {
+    if (a.is_fixed() && b.is_fixed()) return hoister_.apply(are_same, a, b);
+    if (a.is_view || b.is_view || a.kind == Term::Kind::Number || b.kind == Term::Kind::Number) {
+      throw Unlinkable{"it asks whether two numbers or views are one object"};
+    }
+    return truth_constant(writer_.variable_of(a) == writer_.variable_of(b));
+  }
+
+  std::optional<Term> try_hoist(Action action, std::span<const Term> arguments) {
+    std::vector<Register> registers;
+    for (Register* operand : {&action.a, &action.b, &action.c}) {
+      const std::optional<Register> where = heap_.try_hoist(term(*operand));
+      if (!where) return std::nullopt;
+      *operand = *where;
+    }
+    for (const Term& argument : arguments) {
+      const std::optional<Register> where = heap_.try_hoist(argument);
+      if (!where) return std::nullopt;
+      registers.push_back(*where);
+    }
+    return hoister_.read(action, registers);
+  }
+
+  // The class that the next guard expects of the present action's result.
+  PyTypeObject* recorded_type() const {
+    if (position_ + 1 == region_.prelude.size()) return nullptr;
+    const Action& next = region_.prelude[position_ + 1];
+    if (next.kind > Kind::Equal || next.a != region_.prelude[position_].out || next.b >= null_register) return nullptr;
+    PyObject* expected = region_.constants[~next.b];
+    return next.kind == Kind::HasType ? as<PyTypeObject>(expected) : Py_TYPE(expected);
+  }
+
+  Term call(const Action& action) {
+    const Term callable = term(action.a);
+    if (!callable.is_fixed()) throw Unlinkable{"it calls a method of an object that it made"};
+    PyObject* function = hoister_.value(callable);
+    const std::vector<Term> arguments = operands(action);
+    const bool is_known = callable.is_constant() && action.b == null_register && is_arithmetic(function);
+    if (is_known && std::ranges::all_of(arguments, &Term::is_constant)) {
+      const std::size_t mark = hoister_.mark();
+      const std::optional<Term> result = try_hoist(action, arguments);
+      hoister_.roll_back(mark);
+      if (result) return hoister_.constant(hoister_.value(*result));
+    }
+    std::optional<Term> result;
+    if (!is_known || !belongs_in_flow(function)) result = try_hoist(action, arguments);
+    if (!result && is_known) result = compute_call(writer_, state_, function, arguments, recorded_type());
+    if (!result) result = try_hoist(action, arguments);
+    return result ? *result : throw Unlinkable{"it calls " + name_of_callable(function) + " on values that vary"};
+  }
+
+  Term apply(const Action& action) {
+    const Term a = term(action.a);
+    const Term b = term(action.b);
+    const Primitive primitive = action.primitive;
+    if (primitive == element_at) return heap_.element(a, b);
+    if (primitive == length_plus) return heap_.length(a, b);
+    if (primitive == dict_of) return heap_.instance_dict(a);
+    if (primitive == generator_slot) return heap_.slot_of_generator(a, b);
+    if (primitive == are_same) return same_object(a, b);
+    std::optional<Term> result = apply_to_array(writer_, heap_, primitive, a, b);
+    if (!result && primitive == fetch && b.kind == Term::Kind::Number)
+      result = compute_attribute(writer_, hoister_.value(a), b);
+    if (!result && primitive == PySlice_New) result = heap_.make(primitive, {a, b, term(action.c)});
+    if (!result) result = try_hoist(action, {});
+    if (!result) throw Unlinkable{"it looks into a container or an object that varies"};
+    return *result;
+  }
+
+  Term sequence(const Action& action) {
+    return state_.add(
+        {.kind = action.kind == Kind::Tuple ? Object::Kind::Tuple : Object::Kind::List, .items = operands(action)});
+  }
+
+  void translate_read(const Action& action) {
+    const Term a = term(action.a);
+    switch (action.kind) {
+      case Kind::Is:
+        return require_same(a, term(action.b));
+      case Kind::HasType:
+        return require_type(a, term(action.b));
+      case Kind::Equal:
+        return require_equal(a, term(action.b), region_.origins[position_].pins);
+      case Kind::Present:
+        if (a.is_fixed()) hoister_.guard({.kind = Kind::Present, .a = a.index});
+        return;
+      case Kind::HasWord:
+        return require(heap_.has_word(a, action.number, action.word));
+      case Kind::Distinct:
+        return require_distinct(action);
+      case Kind::Unpack:
+        std::ranges::copy(heap_.unpack(a, action.number), terms_.begin() + action.out);
+        return;
+      default:
+        terms_[action.out] = read(action, a);
+    }
+  }
+
+  Term read(const Action& action, const Term& a) {
+    switch (action.kind) {
+      case Kind::Field:
+        return heap_.field(a, action.number);
+      case Kind::Item:
+        return heap_.item(a, term(action.b));
+      case Kind::Apply:
+        return apply(action);
+      case Kind::Call:
+        return call(action);
+      default:
+        return sequence(action);
+    }
+  }
+
+  Term make(const Action& action) {
+    if (action.kind == Kind::Tuple || action.kind == Kind::List) return sequence(action);
+    if (action.kind == Kind::Call) throw Unlinkable{"it calls " + name_of_callable(hoister_.value(term(action.a)))};
+    if (action.primitive == set_dict) {
+      heap_.set_field(term(action.a), Object::dict_offset, term(action.b));
+      return {};
+    }
+    const std::optional<Term> made = heap_.make(action.primitive, {term(action.a), term(action.b), term(action.c)});
+    return made ? *made : throw Unlinkable{"it keeps an object that only Python can make"};
+  }
+
+  void translate_write(const Action& action) {
+    const Term a = term(action.a);
+    const std::vector<Term> items = operands(action);
+    switch (action.kind) {
+      case Kind::SetField:
+        return heap_.set_field(a, action.number, term(action.b));
+      case Kind::SetItem:
+        return heap_.set_item(a, term(action.b), term(action.c));
+      case Kind::Update:
+        for (std::size_t i = 0; i < items.size(); i += 2) heap_.set_item(a, items[i], items[i + 1]);
+        return;
+      case Kind::Append:
+        for (const Term& item : items) {
+          if (heap_.append(a, item)) appended_.emplace_back(a.index, item);
+        }
+        return;
+      case Kind::SetGenerator:
+        return heap_.set_generator(a, action, items);
+      default:
+        terms_[action.out] = make(action);
+    }
+  }
+
+  // The item is made when the flow ends, so nothing else may be able to change it or to share a part of it.
+  void log(Register list, const Term& item, std::vector<Appending>& logs) {
+    if (state_.reaches(item, is_mutable)) {
+      State all = state_;
+      for (const auto& other : appended_) all.slots.push_back(other.second);
+      State rest = all;
+      rest.slots.erase(std::ranges::find(rest.slots.begin() + std::ssize(state_.slots), rest.slots.end(), item));
+      if (count_mutable(std::move(all)) != count_mutable(std::move(rest)) + count_mutable(alone(item))) {
+        throw Unlinkable{"it appends an object that it may change later"};
+      }
+    }
+    Appending appending{list, alone(item)};
+    writer_.add(flow::Log{static_cast<std::int32_t>(logs.size()), list_variables(appending.item)});
+    logs.push_back(std::move(appending));
+  }
+
+  State alone(const Term& item) const {
+    State state{{item}, state_.objects};
+    for (Object& object : state.objects) object.origin = null_register;
+    state.compact();
+    return state;
+  }
+
+  static std::ptrdiff_t count_mutable(State state) {
+    state.compact();
+    return std::ranges::count_if(state.objects, is_mutable);
+  }
+
+  const Region& region_;
+  Writer& writer_;
+  Hoister& hoister_;
+  State& state_;
+  Heap heap_;
+  std::vector<Term> terms_;  // By the region's registers.
+  std::vector<std::pair<Register, Term>> appended_;
+  std::size_t position_ = 0;  // In the prelude.
+};
+
+}  // namespace
+
+void translate(const Region& region, Writer& writer, State& state, std::vector<Appending>& logs) {
+  Translation(region, writer, state).run(logs);
+}
+
+std::vector<flow::Variable> list_variables(State& state) {
+  std::vector<flow::Variable> variables;
+  state.for_each_term([&](Term& term) {
+    if (!term.is_variable()) return;
+    const auto place = std::ranges::find(variables, term.variable()) - variables.begin();
+    if (place == std::ssize(variables)) variables.push_back(term.variable());
+    term.index = static_cast<std::int32_t>(place);
+  });
+  return variables;
+}
+
+}  // namespace rp::capture

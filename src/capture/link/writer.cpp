@@ -1,0 +1,130 @@
+#include "capture/link/writer.h"
+
+#include <algorithm>
+
+#include "capture/link/arrays.h"
+#include "capture/link/numbers.h"
+
+namespace rp::capture {
+namespace {
+
+using cpu::Kernel;
+using flow::ScalarId;
+
+// The first word of a key is a kernel, or else negative.
+constexpr std::int64_t truth_key = -1;
+
+}  // namespace
+
+ScalarId Writer::new_scalar(DType dtype) {
+  flow.scalars.push_back({dtype});
+  return static_cast<ScalarId>(flow.scalars.size() - 1);
+}
+
+flow::ArrayId Writer::new_array(flow::Array array) {
+  flow.arrays.push_back(std::move(array));
+  return static_cast<flow::ArrayId>(flow.arrays.size() - 1);
+}
+
+ScalarId Writer::constant(DType dtype, const flow::Bits& bits) {
+  const auto [found, is_new] = constants_.try_emplace({dtype, bits}, static_cast<ScalarId>(flow.scalars.size()));
+  if (is_new) flow.scalars.push_back({dtype, true, bits});
+  return found->second;
+}
+
+ScalarId Writer::integer(std::int64_t value) { return constant(DType::Int64, bits_of(value)); }
+
+std::optional<std::int64_t> Writer::constant_integer(ScalarId scalar) const {
+  if (!flow[scalar].is_constant || flow[scalar].dtype != DType::Int64) return std::nullopt;
+  return element_in<std::int64_t>(flow[scalar].value);
+}
+
+Term Writer::variable_of(const Term& term) {
+  if (!term.is_fixed()) return term;
+  const auto known = std::ranges::find(imports, term, &Import::source);
+  if (known != imports.end()) return known->variable;
+  PyObject* object = hoister.value(term);
+  Term variable;
+  if (const std::optional<Tensor> tensor = array_in(object)) {
+    variable = array_term(*tensor, Py_TYPE(object));
+    variable.index = static_cast<std::int32_t>(new_array({tensor->dtype(), tensor->shape(), tensor->strides()}));
+  } else if (const std::optional<flow::Bits> bits = unbox(object)) {
+    const DType dtype = dtype_of_number(Py_TYPE(object)).value_or(DType::Bool);
+    if (term.is_constant()) return Term::number(constant(dtype, *bits), Py_TYPE(object));
+    variable = Term::number(new_scalar(dtype), Py_TYPE(object));
+  } else {
+    return term;
+  }
+  hoister.type(term);
+  return imports.emplace_back(Import{term, variable}).variable;
+}
+
+std::optional<std::int32_t> Writer::recall(const Key& key) const {
+  constexpr std::size_t horizon = 256;  // So that a long region takes linear time.
+  const auto first = knowledge_.end() - static_cast<std::ptrdiff_t>(std::min(horizon, knowledge_.size()));
+  const auto found = std::ranges::find(first, knowledge_.end(), key, &Knowledge::value_type::first);
+  return found != knowledge_.end() ? std::optional(found->second) : std::nullopt;
+}
+
+ScalarId Writer::compute(flow::Compute compute, DType dtype) {
+  Key key{static_cast<std::int64_t>(compute.kernel), compute.checked ? 1 : 0, static_cast<std::int64_t>(dtype)};
+  for (const ScalarId input : compute.inputs) key.push_back(static_cast<std::int64_t>(input));
+  if (const std::optional<std::int32_t> known = recall(key)) return static_cast<ScalarId>(*known);
+  compute.output = new_scalar(dtype);
+  learn(std::move(key), static_cast<std::int32_t>(compute.output));
+  add(compute);
+  return compute.output;
+}
+
+ScalarId Writer::compute(Kernel kernel, ScalarId a, ScalarId b, ScalarId c) {
+  const DType last = flow[kernel == Kernel::Where ? c : a].dtype;
+  return compute({.kernel = kernel, .inputs = {a, b, c}}, cpu::output_type(kernel, last));
+}
+
+ScalarId Writer::compute_checked(Kernel kernel, ScalarId a, ScalarId b) {
+  return compute({kernel, true, ScalarId::None, {a, b, ScalarId::None}}, cpu::output_type(kernel, flow[a].dtype));
+}
+
+ScalarId Writer::convert(ScalarId scalar, DType dtype, bool checked) {
+  constexpr std::int64_t largest_exact = std::int64_t{1} << 53;
+  if (flow[scalar].dtype == dtype) return scalar;
+  const std::optional<std::int64_t> value = constant_integer(scalar);
+  if (value && dtype == DType::Float64 && *value >= -largest_exact && *value <= largest_exact) {
+    return constant(dtype, bits_of(static_cast<double>(*value)));
+  }
+  return compute({Kernel::Copy, checked, ScalarId::None, {scalar, ScalarId::None, ScalarId::None}}, dtype);
+}
+
+void Writer::assume(const flow::Check& check) {
+  learn({truth_key, static_cast<std::int64_t>(check.condition)}, check.expected ? 1 : 0);
+}
+
+bool Writer::is_settled(const flow::Check& check) const {
+  const flow::Scalar& condition = flow[check.condition];
+  const std::optional<std::int32_t> known = condition.is_constant
+                                                ? std::optional<std::int32_t>(element_in<bool>(condition.value))
+                                                : recall({truth_key, static_cast<std::int64_t>(check.condition)});
+  if (known && (*known != 0) != check.expected) throw Unlinkable{};
+  return known.has_value();
+}
+
+void Writer::check(ScalarId condition, bool expected) {
+  if (is_settled({condition, expected})) return;
+  add(flow::Check{condition, expected});
+  assume({condition, expected});
+}
+
+void Writer::fork(ScalarId condition, bool expected) {
+  if (is_settled({condition, expected})) return;
+  fork_at_next({condition, expected});
+  check(condition, expected);
+}
+
+void Writer::roll_back(const Mark& mark) {
+  hoister.roll_back(mark.hoisted);
+  imports.resize(mark.imports);
+  knowledge_.resize(mark.knowledge);
+  draft = {};
+}
+
+}  // namespace rp::capture

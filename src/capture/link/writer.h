@@ -1,0 +1,95 @@
+// Writes the instructions of a flow, a block at a time, and never computes the same thing twice on one path.
+#pragma once
+
+#include <cstdint>
+#include <map>
+#include <optional>
+#include <vector>
+
+#include "capture/link/hoister.h"
+#include "graph/flow.h"
+
+namespace rp::capture {
+
+// A number or an array that the flow is given when it is entered.
+struct Import {
+  Term source;  // Fixed.
+  Term variable;
+};
+
+class Writer {
+ public:
+  // An instruction at which other variants of the region may take the other side.
+  struct Fork {
+    std::size_t instruction;
+    std::size_t knowledge;  // How much was known in front of it.
+    flow::Check check;      // With no condition if it is no Check.
+  };
+  struct Draft {
+    std::vector<flow::Instruction> instructions;
+    std::vector<Fork> forks;
+  };
+  struct Mark {
+    std::size_t hoisted;
+    std::size_t imports;
+    std::size_t knowledge;
+  };
+
+  explicit Writer(Hoister& hoister) : hoister(hoister) {}
+
+  Hoister& hoister;
+  flow::Flow flow;
+  std::vector<Import> imports;
+  Draft draft;
+  flow::BlockId fails_to = flow::BlockId::None;
+  // For the arrays whose extents vary, the shape that they were last recorded with.
+  std::map<flow::ArrayId, Shape> usual_shapes;
+
+  flow::ScalarId new_scalar(DType dtype);
+  flow::ArrayId new_array(flow::Array array);
+  flow::ScalarId constant(DType dtype, const flow::Bits& bits);
+  flow::ScalarId integer(std::int64_t value);
+  std::optional<std::int64_t> constant_integer(flow::ScalarId scalar) const;
+
+  // The same term as a number or an array, if it is one.
+  Term variable_of(const Term& term);
+  // The Python type of a term that is no Object. It is null for null.
+  PyTypeObject* type_of(const Term& term) { return term.is_fixed() ? hoister.type(term) : term.type; }
+
+  template <class Operation>
+  void add(Operation operation) {
+    draft.instructions.push_back({std::move(operation), fails_to});
+  }
+  flow::ScalarId compute(cpu::Kernel kernel, flow::ScalarId a, flow::ScalarId b = flow::ScalarId::None,
+                         flow::ScalarId c = flow::ScalarId::None);
+  // In Python's arithmetic.
+  flow::ScalarId compute_checked(cpu::Kernel kernel, flow::ScalarId a, flow::ScalarId b = flow::ScalarId::None);
+  flow::ScalarId convert(flow::ScalarId scalar, DType dtype, bool checked);
+  // These throw if it is known to fail.
+  void check(flow::ScalarId condition, bool expected = true);
+  void fork(flow::ScalarId condition, bool expected);
+  void fork_at_next(const flow::Check& check = {}) {
+    draft.forks.push_back({draft.instructions.size(), knowledge_.size(), check});
+  }
+
+  // What this path has worked out, by a key that says how.
+  using Key = std::vector<std::int64_t>;
+  std::optional<std::int32_t> recall(const Key& key) const;
+  void learn(Key key, std::int32_t result) { knowledge_.emplace_back(std::move(key), result); }
+  void assume(const flow::Check& check);
+  void keep_knowledge(std::size_t count) { knowledge_.resize(count); }
+  using Knowledge = std::vector<std::pair<Key, std::int32_t>>;
+  Knowledge swap_knowledge(Knowledge other) { return std::exchange(knowledge_, std::move(other)); }
+
+  Mark mark() const { return {hoister.mark(), imports.size(), knowledge_.size()}; }
+  void roll_back(const Mark& mark);
+
+ private:
+  flow::ScalarId compute(flow::Compute compute, DType dtype);
+  bool is_settled(const flow::Check& check) const;
+
+  Knowledge knowledge_;
+  std::map<std::pair<DType, flow::Bits>, flow::ScalarId> constants_;
+};
+
+}  // namespace rp::capture

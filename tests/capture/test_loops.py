@@ -1,0 +1,427 @@
+"""Loops close, are linked into native code, and stay Python."""
+
+import collections
+import math
+import os
+import signal
+import subprocess
+import sys
+import threading
+from pathlib import Path
+
+import numpy as np
+import pytest
+from harness import outcome, same_as_python
+from numpy.testing import assert_allclose, assert_array_equal
+
+import reprise as rp
+
+sys.path.insert(0, str(Path(__file__).parents[2] / "benchmarks"))
+from loops import LOOPS
+
+N = 5000
+RATE = 0.5
+Point = collections.namedtuple("Point", "x y")
+
+
+def trips(function):
+    return sum(loop.trips for loop in rp.explain(function).loops)
+
+
+def linked(scenario, least=N // 2):
+    """Turn a scenario into a test that it matches Python with no break, mostly in linked loops."""
+
+    def test():
+        for function in same_as_python(scenario):
+            assert trips(function) >= least, rp.explain(function)
+
+    return test
+
+
+def thrice(function, *args):
+    return [outcome(function, *args) for _ in range(3)]
+
+
+def ramp(count=N):
+    return np.arange(count) % 7 - 2.0
+
+
+@linked
+def test_python_numbers(jit):
+    def f(n):
+        total, x, bits = 0, 0.5, 1
+        for i in range(n):
+            total += i * i % 7 - i // 3
+            x = math.sin(x) + abs(x - i) / (i + 1) + max(x, 0.25) ** 1.5 % 1
+            bits = (bits << 1 ^ i) & 1023
+        return total, x, bits
+
+    return thrice(jit(f), N)
+
+
+@linked
+def test_while_with_break_and_continue(jit):
+    def f(n):
+        longest = 0
+        for start in range(1, n):
+            if start % 5 == 0:
+                continue
+            value, steps = start, 0
+            while True:
+                value = value // 2 if value % 2 == 0 else 3 * value + 1
+                steps += 1
+                if value == 1:
+                    break
+            longest = max(longest, steps)
+        return longest
+
+    return thrice(jit(f), 400)
+
+
+@linked
+def test_an_int_that_outgrows_64_bits(jit):
+    def f(n):
+        power = 1
+        for i in range(n):
+            power = power * 3 if i > n - 60 else power ^ i
+        return power
+
+    return thrice(jit(f), N)
+
+
+@linked
+def test_a_variable_that_changes_type(jit):
+    def f(x):
+        best, total = None, 0
+        for value in x:
+            total += value
+            if best is None or total > best:
+                best = total
+        return best, total
+
+    return thrice(jit(f), ramp())
+
+
+@linked
+def test_complex_numbers(jit):
+    def f(n):
+        z, size = 0j, 0.0
+        for i in range(n):
+            z = z * z + complex(-0.25, i % 2 / 8)
+            size += z.real * z.imag
+        return z, size
+
+    return thrice(jit(f), N)
+
+
+@linked
+def test_elements_slices_and_computed_indices(jit):
+    def f(a, order):
+        for i in range(1, len(order)):
+            a[order[i]] += a[i - 1] % 3
+            a[i % 9 : 9] -= a[i % 9 + 1 : 10] // 4
+            a[: i % 3] = 1
+        return a[-1]
+
+    a = ramp()
+    return thrice(jit(f), a, np.arange(N) * 7 % N), a
+
+
+@linked
+def test_rows_zip_enumerate_and_reversed(jit):
+    def f(a, b):
+        total = 0.0
+        for i, (row, weight) in enumerate(zip(a, b)):
+            row *= weight
+            total += row[1] * i
+        for i in reversed(range(len(b))):
+            total -= b[i]
+        return total
+
+    a = ramp(3 * N).reshape(N, 3)
+    return thrice(jit(f), a, ramp()), a
+
+
+@linked
+def test_names_share_arrays_afterwards_as_they_would(jit):
+    def f(u, v, n):
+        kept = u
+        for i in range(n):
+            u, v = v, u
+            u += 1
+            fresh = u * 2
+            if i % 4 == 1:
+                kept = fresh
+            tail = kept[1:]
+        return u, v, kept, fresh, tail
+
+    u, v, g = np.zeros(3), np.ones(3), jit(f)
+    results = [g(u, v, N + extra) for extra in range(3)]
+    return results, [tail.base is kept for _, _, kept, _, tail in results], u, v
+
+
+@linked
+def test_arguments_that_overlap(jit):
+    def f(a, b):
+        for i in range(1, len(a)):
+            a[i] = b[i - 1] % 5 + 1
+
+    g, x, y = jit(f), ramp(N + 1), ramp(N + 1)
+    for a, b in ((x[1:], y[1:]), (x[1:], x[:-1]), (y[:-1], y[1:]), (x[1:], y[1:])):
+        g(a, b)
+    return x, y
+
+
+@linked
+def test_appends_keep_order_identity_and_later_writes(jit):
+    def f(log, n):
+        x, states = np.zeros(2), [0.0]
+        for i in range(n):
+            x = x + 1
+            log.append((i, x))
+            log.append({"at": Point(i, len(states))})
+            x[0] = -i
+            states.append(states[-1] + 0.5)
+        return states, x is log[-2][1]
+
+    log = []
+    return thrice(jit(f), log, 1000), log[::97], len(log)
+
+
+@linked
+def test_attributes_globals_and_cells(jit):
+    class Body:
+        __slots__ = ("__dict__", "count")
+
+        def push(self, force):
+            self.speed = self.speed + force * RATE
+            self.count += 1
+
+    body, total = Body(), 0
+
+    def f(n):
+        nonlocal total
+        for i in range(n):
+            body.push(i % 3)
+            total += body.count % 2
+
+    body.speed, body.count, g = np.zeros(2), 0, jit(f)
+    thrice(g, N)
+    Body.push = lambda self, force: None
+    return thrice(g, N), body, total
+
+
+@linked
+def test_generators(jit):
+    def levels(x):
+        level = 0.0
+        for i in range(len(x)):
+            level += x[i]
+            yield level
+
+    def f(x):
+        return sum(level % 4 for level in levels(x))
+
+    return thrice(jit(f), ramp())
+
+
+@linked
+def test_a_list_of_numbers(jit):
+    def f(values):
+        mean = 0.0
+        for count, value in enumerate(values, 1):
+            mean += (value - mean) / count
+        return mean
+
+    values, g = ramp().tolist(), jit(f)
+    first = thrice(g, values)
+    values[3000] = 7
+    return first, g(values)
+
+
+@linked
+def test_tensors(jit):
+    def f(x, n):
+        history = rp.zeros((n, 2))
+        for t in range(n):
+            x = x / 2 if x.sum() > 4 else x + 1
+            history[t] = x
+        return history[::100]
+
+    return thrice(jit(f), rp.ones(2), N)
+
+
+@linked
+def test_grad_inside_a_loop(jit):
+    slope = rp.grad(lambda w: (w * w).sum())
+
+    def f(w, n):
+        for _ in range(n):
+            w = w - 0.0001 * slope(w)
+        return w
+
+    return thrice(jit(f), rp.ones(2), N)
+
+
+@pytest.mark.parametrize("fault", ["a[i] = a[i + 1000]", "a[0] = 1 / (i - 9000)", "a[0] = math.sqrt(8999 - i)"])
+def test_an_error_leaves_the_writes_and_the_traceback_of_python(fault):
+    def scenario(jit):
+        scope = {"math": math}
+        exec(f"def f(a, b):\n for i in range(len(a)):\n  b[i] = i\n  {fault}\n  b[i] = -i", scope)
+        g = jit(scope["f"])
+        return [(outcome(g, a, b), a, b) for a, b in ((ramp(10_000), np.zeros(10_000)) for _ in range(3))]
+
+    linked(scenario, 3 * 8990)()
+
+
+def test_a_rare_break_leaves_the_rest_linked():
+    def scenario(jit):
+        def f(x):
+            total = 0.0
+            for i in range(len(x)):
+                total += x[i]
+                if i % 1000 == 0:
+                    print(i, total)
+            return total
+
+        return thrice(jit(f), ramp())
+
+    (function,) = same_as_python(scenario, strict=False)
+    assert function.stats.breaks == 15 and trips(function) > 2 * N
+
+
+def test_another_trip_count_is_not_another_recording():
+    f = rp.jit(lambda x, n: sum(x * i for i in range(n)))
+    for n in (3, 4, 900, 17, 5, 2000):
+        assert_array_equal(f(np.ones(2), n), n * (n - 1) / 2)
+    assert f.stats.recordings == 2
+
+
+def test_another_number_of_rows_is_not_another_recording():
+    @rp.jit
+    def f(rows):
+        total = np.zeros(2)
+        for row in rows:
+            total += row
+        return total
+
+    for n in range(3000, 3050):
+        assert_array_equal(f(np.ones((n, 2))), n)
+    assert f.stats.recordings <= 2
+
+
+def test_a_loop_that_cannot_be_linked_is_unrolled_or_says_why():
+    def f(x, names, n):
+        for i in range(n):
+            x = x + len(names[f"k{i % 3}"])
+        return x
+
+    names, g = {"k0": "a", "k1": "bb", "k2": "ccc"}, rp.jit(f)
+    for n in (30, 33, 36):
+        assert_array_equal(g(np.zeros(2), names, n), 2 * n)
+    assert any("one region at a time" in note.reason for note in rp.explain(g).notes)
+
+
+@pytest.mark.parametrize("name", LOOPS)
+def test_the_benchmark_programs(name):
+    f, args = LOOPS[name](None)
+    jitted = rp.jit(f, strict=True)
+    wanted = rp.tree.leaves(f(*args))
+    for _ in range(3):
+        for got, want in zip(rp.tree.leaves(jitted(*args)), wanted, strict=True):
+            assert type(got) is type(want)
+            assert_allclose(got, want, rtol=1e-7, atol=1e-12)
+    assert jitted.stats.replays >= 1 and trips(jitted) > 100, rp.explain(jitted)
+
+
+def spin(flag):
+    x = 0.0
+    while not flag["stop"]:
+        x = x * 0.5 + 1
+    return x
+
+
+def test_other_threads_run_and_their_writes_are_seen():
+    flag, f = {"stop": False}, rp.jit(spin)
+    threading.Timer(0.1, flag.update, kwargs={"stop": True}).start()
+    assert f(flag) == 2.0 and trips(f) > N
+
+
+def test_a_signal_stops_a_loop_and_leaves_its_writes_whole():
+    def f(counts):
+        while True:
+            counts[0] += 1
+            counts[1] -= 1
+
+    def interrupt(*_):
+        raise KeyboardInterrupt
+
+    counts, jitted, before = np.zeros(2), rp.jit(f), signal.signal(signal.SIGALRM, interrupt)
+    try:
+        signal.setitimer(signal.ITIMER_REAL, 0.2)
+        with pytest.raises(KeyboardInterrupt):
+            jitted(counts)
+    finally:
+        signal.signal(signal.SIGALRM, before)
+    assert counts[0] == -counts[1] > N and trips(jitted) > N
+
+
+def rates(y, p):
+    change = np.zeros(2)
+    change[0] = p[0] * y[0] - p[1] * y[0] * y[1]
+    change[1] = p[2] * y[0] * y[1] - p[3] * y[1]
+    return change
+
+
+def simulate(p, steps):
+    y, h, path = np.array([1.0, 0.5]), 2.0 / steps, np.empty((steps, 2))
+    for t in range(steps):
+        k1 = rates(y, p)
+        k2 = rates(y + h / 2 * k1, p)
+        y = y + h * k2
+        path[t] = y
+    return np.mean(path**2)
+
+
+def settle(p, tolerance):
+    x, total = np.ones(4), 0.0
+    while np.abs(x * x - p).max() > tolerance:
+        x = x + 0.002 * (p - x * x)
+        total += x[0] if x[1] > 0.9 else -x[2]
+    return total * 1e-3 + x.sum()
+
+
+def collect(p, steps):
+    x, seen = p, []
+    for t in range(steps):
+        x = 0.99 * x + np.sin(x[::-1] + t) / 50
+        seen.append(x[t % 4] * p)
+    return np.sum(np.array(seen) ** 2)
+
+
+@pytest.mark.parametrize(("f", "setting"), [(simulate, 2000), (settle, 1e-2), (collect, 3000)])
+def test_gradients_through_long_loops(f, setting):
+    p, jitted = np.array([1.1, 0.4, 0.3, 0.7]), rp.jit(rp.value_and_grad(f), strict=True)
+    slopes = [(f(p + step, setting) - f(p - step, setting)) / 2e-7 for step in 1e-7 * np.eye(4)]
+    for _ in range(4):
+        value, gradient = jitted(p, setting)
+        assert_allclose(value, f(p, setting), rtol=1e-9)
+        assert_allclose(gradient, slopes, rtol=1e-4)
+    assert jitted.stats.replays >= 1 and trips(jitted) > 2000, rp.explain(jitted)
+
+
+def test_the_portable_tier_gives_the_same_bits():
+    script = (
+        "import hashlib, numpy as np, reprise as rp; from loops import LOOPS\n"
+        "for job in LOOPS.values():\n"
+        " f, args = job(None); g = rp.jit(f); g(*args); leaves = rp.tree.leaves(g(*args))\n"
+        " print(hashlib.sha1(b''.join(np.asarray(x).tobytes() for x in leaves)).hexdigest())\n"
+        "print(any(loop.native for loop in rp.explain(g).loops))"
+    )
+
+    def run(native):
+        environment = os.environ | {"REPRISE_NATIVE": native, "PYTHONPATH": os.pathsep.join(sys.path)}
+        return subprocess.check_output([sys.executable, "-c", script], env=environment, text=True).split()
+
+    portable, native = run("0"), run("1")
+    assert portable[:-1] == native[:-1] and portable[-1] == "False"

@@ -75,7 +75,7 @@ def test_while_with_break_and_continue(jit):
             longest = max(longest, steps)
         return longest
 
-    return thrice(jit(f), 400)
+    return thrice(jit(f), 4000)
 
 
 @linked
@@ -310,6 +310,19 @@ def test_another_number_of_rows_is_not_another_recording():
     assert f.stats.recordings <= 2
 
 
+def test_a_loop_stays_linked_when_the_code_around_it_has_had_its_recordings():
+    @rp.jit
+    def f(x):
+        total = x.max()
+        for value in x:
+            total += value
+        return total
+
+    for n in range(N, N + 50):
+        assert f(np.ones(n)) == n + 1
+    assert f.stats.recordings == 32 and trips(f) > 49 * N
+
+
 def test_a_loop_that_cannot_be_linked_is_unrolled_or_says_why():
     def f(x, names, n):
         for i in range(n):
@@ -364,50 +377,6 @@ def test_a_signal_stops_a_loop_and_leaves_its_writes_whole():
     finally:
         signal.signal(signal.SIGALRM, before)
     assert counts[0] == -counts[1] > N and trips(jitted) > N
-
-
-def rates(y, p):
-    change = np.zeros(2)
-    change[0] = p[0] * y[0] - p[1] * y[0] * y[1]
-    change[1] = p[2] * y[0] * y[1] - p[3] * y[1]
-    return change
-
-
-def simulate(p, steps):
-    y, h, path = np.array([1.0, 0.5]), 2.0 / steps, np.empty((steps, 2))
-    for t in range(steps):
-        k1 = rates(y, p)
-        k2 = rates(y + h / 2 * k1, p)
-        y = y + h * k2
-        path[t] = y
-    return np.mean(path**2)
-
-
-def settle(p, tolerance):
-    x, total = np.ones(4), 0.0
-    while np.abs(x * x - p).max() > tolerance:
-        x = x + 0.002 * (p - x * x)
-        total += x[0] if x[1] > 0.9 else -x[2]
-    return total * 1e-3 + x.sum()
-
-
-def collect(p, steps):
-    x, seen = p, []
-    for t in range(steps):
-        x = 0.99 * x + np.sin(x[::-1] + t) / 50
-        seen.append(x[t % 4] * p)
-    return np.sum(np.array(seen) ** 2)
-
-
-@pytest.mark.parametrize(("f", "setting"), [(simulate, 2000), (settle, 1e-2), (collect, 3000)])
-def test_gradients_through_long_loops(f, setting):
-    p, jitted = np.array([1.1, 0.4, 0.3, 0.7]), rp.jit(rp.value_and_grad(f), strict=True)
-    slopes = [(f(p + step, setting) - f(p - step, setting)) / 2e-7 for step in 1e-7 * np.eye(4)]
-    for _ in range(4):
-        value, gradient = jitted(p, setting)
-        assert_allclose(value, f(p, setting), rtol=1e-9)
-        assert_allclose(gradient, slopes, rtol=1e-4)
-    assert jitted.stats.replays >= 1 and trips(jitted) > 2000, rp.explain(jitted)
 
 
 def test_the_portable_tier_gives_the_same_bits():

@@ -49,6 +49,7 @@ class Cache {
  public:
   Experience experience;
   std::vector<Event> events;
+  bool has_linked_loop = false;
   std::int64_t loop_generation = 0;  // How many regions have been recorded that a loop could be linked from.
 
   // Null if there are too many already.

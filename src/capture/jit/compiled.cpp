@@ -44,7 +44,9 @@ Ref call_captured(Compiled& self, PyObject* target, std::span<PyObject* const> a
   std::vector<Value> state;
   Variant* variant = entry->replay(slots, result, state);
   if (variant == nullptr) {
-    if (cache->should_record(*entry, slots)) return Session(*cache, self.stats, self.strict).record_from(*entry, slots);
+    const bool may_record = cache->should_record(*entry, slots);
+    if (may_record || cache->has_linked_loop)
+      return Session(*cache, self.stats, self.strict).start_from(*entry, slots, may_record);
     cache->add_loss(loss_per_miss * static_cast<std::int64_t>(1 + entry->variants.size()));
     return {};
   }

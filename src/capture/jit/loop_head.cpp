@@ -81,6 +81,7 @@ std::shared_ptr<const LinkedLoop> LoopHead::link_loop(std::span<PyObject* const>
   }
 
   ++links_;
+  cache_.has_linked_loop = true;
   if (loops_.size() == max_loops) loops_.pop_back();
   loops_.insert(loops_.begin(), loop);
   return loop;

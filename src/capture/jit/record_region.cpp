@@ -6,10 +6,9 @@
 namespace rp::capture {
 namespace {
 
-std::optional<Interruption> interpret(Stack& stack, Recorder& recorder, Experience& experience, bool follows_step,
-                                      Location& start) {
+std::optional<Interruption> interpret(Stack& stack, Recorder& recorder, Experience& experience, Location& start) {
   Model model(stack, recorder);
-  LoopWatch loops(stack.frames, experience, follows_step);
+  LoopWatch loops(experience);
   const auto& boundaries = experience.boundaries;
   for (bool moved = false, jumped_back = false; !stack.frames.empty(); moved = true) {
     const Frame& frame = stack.frame();
@@ -39,10 +38,14 @@ std::optional<Interruption> interpret(Stack& stack, Recorder& recorder, Experien
 }  // namespace
 
 Recorded record_region(Stack& stack, Experience& experience, RecordingTerms terms) {
+  // Regions end inside these loops anyway. But one with a break in each trip gains nothing by closing.
+  if (!terms.follows_step) {
+    for (const std::uint64_t head : loops_around(stack.frames)) experience.loops.emplace(head, Loop::Closed);
+  }
   Location start = locate(stack.frames);
   Recorder recorder(stack.frames, stack.slots, experience);
   stack.recorder = &recorder;
-  const std::optional<Interruption> interruption = interpret(stack, recorder, experience, terms.follows_step, start);
+  const std::optional<Interruption> interruption = interpret(stack, recorder, experience, start);
   stack.recorder = nullptr;
   if (terms.forbids_breaks && interruption && is_break(interruption->reason) && recorder.ledger.in_transform)
     recorder.spoil({});

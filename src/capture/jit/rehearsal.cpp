@@ -16,7 +16,7 @@ struct Progress {
 };
 
 // It stops where a signal may be taken, once it has run `least` instructions, or else after just one.
-Progress interpret(Stack& stack, std::int64_t least) {
+Progress interpret(Stack& stack, std::int64_t least, const Experience* loops = nullptr) {
   Experience experience;
   Recorder recorder(stack.frames, stack.slots, experience);
   recorder.ledger.is_rehearsal = true;
@@ -29,7 +29,8 @@ Progress interpret(Stack& stack, std::int64_t least) {
       execute(stack, &model);
       ++progress.count;
     } while (least > 1 && !stack.frames.empty() && !recorder.has_abandoned_generator() &&
-             (progress.count < least || !stack.frame().is_interruptible()));
+             (progress.count < least || !stack.frame().is_interruptible()) &&
+             (loops == nullptr || !loops->closes_at(stack.frame())));
   } catch (Interruption& interruption) {
     if (progress.count == 0 && !is_step(interruption.reason)) interruption.reason = Reason::OutsideState;
     progress.interruption = std::move(interruption);
@@ -100,9 +101,9 @@ void run_in_quarantine(Stack& stack, const Interruption& interruption) {
 
 }  // namespace
 
-std::int64_t rehearse(Stack& stack) {
+std::int64_t rehearse(Stack& stack, const Experience* loops) {
   constexpr std::int64_t moment = 4096;
-  const Progress progress = interpret(stack, moment);
+  const Progress progress = interpret(stack, moment, loops);
   if (progress.interruption && is_step(progress.interruption->reason)) run_in_quarantine(stack, *progress.interruption);
   if (!progress.interruption || !is_step(progress.interruption->reason)) breathe(stack);
   return progress.count + 1;

@@ -5,11 +5,13 @@
 #include <span>
 
 #include "capture/machine/stack.h"
+#include "capture/record/experience.h"
 
 namespace rp::capture {
 
 // Runs instructions through a model that keeps nothing, for a moment or until no frame is left. Returns how many.
-std::int64_t rehearse(Stack& stack);
+// If it is given `loops`, it also stops at the head of a closed one.
+std::int64_t rehearse(Stack& stack, const Experience* loops = nullptr);
 
 // Runs the one instruction in front of which a region ended.
 void step_following(Stack& stack);

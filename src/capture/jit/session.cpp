@@ -16,13 +16,14 @@ namespace {
 // Estimated nanoseconds lost against CPython.
 constexpr std::int64_t loss_per_stand_in = 90;
 constexpr std::int64_t loss_per_instruction = 15;
+constexpr std::int64_t loss_per_rehearsed_instruction = 300;
 
 }  // namespace
 
-Ref Session::record_from(Position& entry, std::span<PyObject* const> slots) {
+Ref Session::start_from(Position& entry, std::span<PyObject* const> slots, bool may_record) {
   stack_.frames = entry.frames;
   for (PyObject* slot : slots) stack_.push(Ref::borrow(slot));
-  record(entry);
+  may_record ? record(entry) : run_plainly();
   return run();
 }
 
@@ -73,8 +74,7 @@ void Session::visit(Position* position) {
 }
 
 bool Session::run_loop(Position& position) {
-  const Frame& frame = position.frames.back();
-  if (!position.head && frame.instruction().heads_loop && cache_.experience.is_closed(frame.site())) {
+  if (!position.head && cache_.experience.closes_at(position.frames.back())) {
     position.head = std::make_shared<LoopHead>(cache_, position);
   }
   std::optional<LinkedLoop::Passage> passage = position.head ? position.head->run(entry_) : std::nullopt;
@@ -147,6 +147,14 @@ void Session::pass(const Interruption& interruption) {
 
 void Session::run_plainly() {
   interpreted_ = true;
+  // The way to a linked loop is worth interpreting, since the loop itself needs no new recording.
+  const Experience& experience = cache_.experience;
+  if (cache_.has_linked_loop && !is_in_closed_loop(stack_.frames, experience)) {
+    do {
+      cache_.add_loss(loss_per_rehearsed_instruction * rehearse(stack_, &experience));
+    } while (!stack_.frames.empty() && !experience.closes_at(stack_.frame()));
+    return;
+  }
   while (!stack_.frames.empty()) {
     if (numpy::is_following()) {
       rehearse(stack_);

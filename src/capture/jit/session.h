@@ -22,8 +22,8 @@ class Session {
  public:
   Session(Cache& cache, Stats& stats, bool strict) : cache_(cache), stats_(stats), strict_(strict) {}
 
-  // Starts by recording at the entry.
-  Ref record_from(Position& entry, std::span<PyObject* const> slots);
+  // Starts at the entry, where no variant applies.
+  Ref start_from(Position& entry, std::span<PyObject* const> slots, bool may_record);
   // Starts after a replay that continued.
   Ref continue_after(Variant& variant, std::vector<Value> slots);
 

@@ -42,6 +42,16 @@ ArrayId review(Writer& writer, ArrayId source, const graph::View& view) {
   return output;
 }
 
+Term extent_of(Writer& writer, const Term& array, const Term& axis) {
+  if (array.is_fixed()) return writer.hoister.apply(extent_along, array, axis);
+  const flow::Array& layout = writer.flow[array.array()];
+  const int index = static_cast<int>(PyLong_AsLong(writer.hoister.value(axis)));
+  if (index >= layout.shape.size()) return {};
+  const bool varies = !layout.extents.empty() && layout.extents[index] != ScalarId::None;
+  return varies ? Term::number(layout.extents[index], &PyLong_Type)
+                : writer.hoister.constant(integer(layout.shape[index]));
+}
+
 class Selection {
  public:
   Selection(Writer& writer, Heap& heap, ArrayId source)
@@ -311,6 +321,7 @@ Term array_term(const Tensor& tensor, PyTypeObject* type) {
 
 std::optional<Term> apply_to_array(Writer& writer, Heap& heap, Primitive primitive, const Term& a, const Term& b) {
   if (primitive == select_view) return select(writer, heap, a, b);
+  if (primitive == extent_along) return extent_of(writer, a, b);
   if (primitive == has_shadow && !a.is_fixed()) return writer.hoister.constant(boolean(a.kind == Term::Kind::Array));
   return std::nullopt;
 }

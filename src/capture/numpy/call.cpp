@@ -3,6 +3,7 @@
 
 #include "bridge/port.h"
 #include "capture/model/indexing.h"
+#include "capture/numpy/primitives.h"
 #include "capture/numpy/results.h"
 #include "capture/values.h"
 
@@ -141,6 +142,28 @@ void select_in_prelude(Model& model, Call& call) {
   }
 }
 
+// The prelude reads the extents of an outside array, so that a loop over its rows can serve for any number of them.
+Ref try_measure(Model& model, Call& call, Measure measure) {
+  static PyObject* const subject = intern("an array's length");
+  PyObject* array = model.argument(call, 0);
+  const Known* known = is_array(array) && call.has(1) ? model.ledger.find(array) : nullptr;
+  if (known == nullptr || model.tensors.has_input(array)) return {};
+  const auto extent = [&](Py_ssize_t axis) {
+    const Action action{.kind = Action::Kind::Apply,
+                        .a = known->where,
+                        .b = model.ledger.constant(integer(axis)),
+                        .primitive = extent_along};
+    return Ref::borrow(
+        model.ledger.read(action, {.path = mix(known->path, ~axis), .subject = subject, .is_extent = true}));
+  };
+  if (measure == Measure::Length) return extent(0);
+  const Py_ssize_t rank = std::ssize(shape_of(array));
+  extent(rank);  // There is no further axis.
+  Ref shape = checked(PyTuple_New(rank));
+  for (Py_ssize_t axis = 0; axis < rank; ++axis) items_of(shape)[axis] = extent(axis).release();
+  return measure == Measure::Shape ? shape : integer(rank);
+}
+
 }  // namespace
 
 bool call_entry(Model& model, Call& call, const Entry& entry) {
@@ -148,6 +171,8 @@ bool call_entry(Model& model, Call& call, const Entry& entry) {
     return is_atom(model.argument(call, 0)) && call_entry(model, call, *entry.binary);
   }
   if (!applies(model, call, entry)) return false;
+  if (const Ref extents = entry.measure != Measure::None ? try_measure(model, call, entry.measure) : Ref())
+    return model.finish(call, extents);
   if (entry.roles.size() > 1 && entry.roles[1] == 'k' && call.positional() > 1 && is_array(model.argument(call, 0))) {
     PyObject* array = model.argument(call, 0);
     select_in_prelude(model, call);

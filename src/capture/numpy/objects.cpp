@@ -107,6 +107,10 @@ std::optional<ArrayType> type_of_array(PyObject* array) {
 
 std::byte* address_of_array(PyObject* array) { return static_cast<std::byte*>(PyArray_DATA(as<PyArrayObject>(array))); }
 
+std::span<const Py_ssize_t> shape_of(PyObject* array) {
+  return {PyArray_DIMS(as<PyArrayObject>(array)), static_cast<std::size_t>(PyArray_NDIM(as<PyArrayObject>(array)))};
+}
+
 std::byte* address_if(PyObject* array, const ArrayType& type) {
   auto* fields = as<PyArrayObject>(array);
   const int rank = type.shape.size();

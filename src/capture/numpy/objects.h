@@ -3,6 +3,7 @@
 
 #include <cstddef>
 #include <optional>
+#include <span>
 
 #include "capture/cpython.h"
 #include "reprise/dtype.h"
@@ -29,6 +30,7 @@ struct ArrayType {
 // Nothing if no tensor can stand on its memory: it has another dtype, or is unaligned or byte-swapped.
 std::optional<ArrayType> type_of_array(PyObject* array);
 std::byte* address_of_array(PyObject* array);
+std::span<const Py_ssize_t> shape_of(PyObject* array);
 // The array's address if it has this type, and otherwise null.
 std::byte* address_if(PyObject* array, const ArrayType& type);
 

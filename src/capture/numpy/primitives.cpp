@@ -16,6 +16,12 @@ PyObject* select_view(PyObject* array, PyObject* key, PyObject* /*unused*/) {
   return PyObject_GetItem(array, whole);
 }
 
+PyObject* extent_along(PyObject* array, PyObject* axis, PyObject* /*unused*/) {
+  const std::span<const Py_ssize_t> shape = numpy::shape_of(array);
+  const std::size_t index = PyLong_AsSize_t(axis);
+  return index < shape.size() ? PyLong_FromSsize_t(shape[index]) : nullptr;
+}
+
 PyObject* has_shadow(PyObject* scalar, PyObject* /*unused*/, PyObject* /*unused*/) {
   return boolean(numpy::is_followed(scalar)).release();
 }

@@ -8,6 +8,9 @@ namespace rp::capture {
 // What a basic index selects of an ndarray or a Tensor, as a view even if that is one element.
 PyObject* select_view(PyObject* array, PyObject* key, PyObject* /*unused*/);
 
+// The extent of an ndarray along an axis, or null if it has no such axis.
+PyObject* extent_along(PyObject* array, PyObject* axis, PyObject* /*unused*/);
+
 // Each of these gives a bool.
 // Whether a transform follows a scalar or float. It is asked only while one of NumPy code is open.
 PyObject* has_shadow(PyObject* scalar, PyObject* /*unused*/, PyObject* /*unused*/);

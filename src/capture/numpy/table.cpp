@@ -1,6 +1,7 @@
 #include "capture/numpy/table.h"
 
 #include <algorithm>
+#include <array>
 #include <unordered_map>
 
 #include "capture/helpers.h"
@@ -41,6 +42,11 @@ void set_trait(Entry& entry, std::string_view trait) {
   for (const auto& [name, trigger] : triggers) {
     if (name != trait) continue;
     (entry.trigger == Trigger::Operator ? entry.on_numbers : entry.trigger) = trigger;
+    return;
+  }
+  static constexpr std::array<std::string_view, 4> measures{"", "length", "shape", "rank"};
+  if (const auto* measure = std::ranges::find(measures, trait); measure != measures.end()) {
+    entry.measure = static_cast<Measure>(measure - measures.begin());
     return;
   }
   for (const auto& [name, flag] : flags) {

@@ -24,6 +24,9 @@ enum class Trigger : std::uint8_t {
   Never,
 };
 
+// What an entry tells of an array, if the prelude can tell it too.
+enum class Measure : std::uint8_t { None, Length, Shape, Rank };
+
 struct Entry {
   // While recording, NumPy makes the call too. It decides what is raised, which results are views, and the type, dtype,
   // shape and memory order of the others.
@@ -41,8 +44,10 @@ struct Entry {
   std::string roles;
   Trigger trigger = Trigger::Always;
   Trigger on_numbers = Trigger::Never;
-  bool compares = false;          // A branch is likely to follow.
-  bool describes = false;         // It looks only at shapes and dtypes.
+  Measure measure = Measure::None;
+  bool compares = false;   // A branch is likely to follow.
+  bool describes = false;  // It looks only at shapes and dtypes.
+
   bool elastic = false;           // Its nodes do not depend on the lengths of its operands.
   bool fills = false;             // Its body is better than a constant even if no argument changes.
   bool raises = false;            // Python raises for some numbers where the body gives an infinity or a NaN.

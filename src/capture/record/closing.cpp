@@ -62,10 +62,6 @@ std::vector<std::uint64_t> loops_around(const Frames& frames) {
   return heads;
 }
 
-LoopWatch::LoopWatch(const Frames& frames, Experience& experience, bool follows_step) : experience_(experience) {
-  if (!follows_step) around_start_ = loops_around(frames);
-}
-
 bool LoopWatch::closes(Stack& stack, bool comes_round, const Bulk& bulk) {
   const std::uint64_t site = stack.frame().site();
   if (comes_round && stack.recorder->is_full()) experience_.loops[site] = Loop::Closed;
@@ -76,8 +72,6 @@ bool LoopWatch::closes(Stack& stack, bool comes_round, const Bulk& bulk) {
     entered_[site] = {0, bulk};
     return false;
   }
-  if (!entered_.contains(site) && std::ranges::count(around_start_, site) > 0)
-    return close(Loop::Closed);  // Regions end inside it anyway.
   Progress& progress = entered_.try_emplace(site, Progress{0, bulk}).first->second;
   const Bulk before = std::exchange(progress.at_last_trip, bulk);
   const int trips = ++progress.trips;

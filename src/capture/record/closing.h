@@ -22,8 +22,7 @@ struct Bulk {
 // Regions end at the head of a closed loop, so each iteration is replayed or linked, and none is recorded again.
 class LoopWatch {
  public:
-  // `follows_step` is true if the region starts after an instruction that runs for real.
-  LoopWatch(const Frames& frames, Experience& experience, bool follows_step);
+  explicit LoopWatch(Experience& experience) : experience_(experience) {}
 
   // Call it in front of an instruction that heads a loop. Returns true if that loop is closed.
   bool closes(Stack& stack, bool comes_round, const Bulk& bulk);
@@ -35,7 +34,6 @@ class LoopWatch {
   };
 
   Experience& experience_;
-  std::vector<std::uint64_t> around_start_;  // The loops that it starts inside, if it does not follow a step.
   std::unordered_map<std::uint64_t, Progress> entered_;  // By site.
 };
 

@@ -5,7 +5,7 @@
 #include <unordered_map>
 
 #include "capture/cpython.h"
-#include "capture/reason.h"
+#include "capture/machine/frame.h"
 
 namespace rp::capture {
 
@@ -34,6 +34,7 @@ struct Experience {
     const auto found = loops.find(head);
     return found != loops.end() && found->second != Loop::Unrolled;
   }
+  bool closes_at(const Frame& frame) const { return frame.instruction().heads_loop && is_closed(frame.site()); }
 };
 
 }  // namespace rp::capture

@@ -107,7 +107,7 @@ Ref Ledger::admit_atom(Register where, PyObject* atom) {
     Experience::Sighting& sighting = experience_.atoms[entry.path];
     if (!sighting.atom) sighting.atom = Ref::borrow(atom);
     sighting.changes = sighting.changes || !same_atom(sighting.atom, atom);
-    changes = sighting.changes;
+    changes = sighting.changes && !(entry.is_extent && experience_.loops.empty());
   }
   Ref copy = changes ? unshared_copy(atom) : Ref();
   if (!copy) {
@@ -229,6 +229,7 @@ void Ledger::set_route(Register where, const Route& route) {
   entry.path = route.path;
   entry.subject = Ref::borrow(route.subject);
   entry.computed = route.computed;
+  entry.is_extent = route.is_extent;
 }
 
 PyObject* Ledger::value_in(Register where) const {

@@ -36,6 +36,7 @@ struct Route {
   std::uint64_t path = 0;
   PyObject* subject = nullptr;
   bool computed = false;
+  bool is_extent = false;  // Of an array. It may become a run-time value only if there is a loop to gain by that.
 };
 
 class Ledger {
@@ -109,6 +110,7 @@ class Ledger {
     Ref subject;
     Ref seen;
     bool computed = false;
+    bool is_extent = false;
     bool is_steady = false;  // It was read by its name or key.
     bool admitted = false;
     bool present = false;

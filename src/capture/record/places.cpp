@@ -110,7 +110,7 @@ PyObject* Places::field(PyObject* object, std::ptrdiff_t offset, PyObject* subje
     const Known& known = *holder->known;
     const Action action{.kind = Kind::Field, .a = known.where, .number = static_cast<std::int32_t>(offset)};
     if (subject == nullptr) subject = ledger_.subject_of(known.where);
-    place->second.value = Ref::borrow(ledger_.read(action, {mix(known.path, offset), subject}));
+    place->second.value = Ref::borrow(ledger_.read(action, {mix(known.path, offset), subject, known.is_changing()}));
   }
   return place->second.value;
 }

@@ -55,6 +55,7 @@ class TensorTrack final : private bridge::ScalarSource {
   void fix_lengths() { region_.elastic = false; }
   void fix_lengths_if_elastic(PyObject* object) { region_.elastic = region_.elastic && !is_elastic(object); }
 
+  bool has_input(PyObject* array) const { return shadowed_.contains(array) && !elastic_views_.contains(array); }
   std::size_t node_count() const { return recording_ ? recording_->node_count() : 0; }
   // Notes a call that made `nodes` over arrays of up to `elements`.
   void count_cost(std::size_t nodes, std::int64_t elements);

@@ -84,7 +84,9 @@ def _install_making() -> None:
 def _install_views() -> None:
     functions("shape ndim size result_type iscomplexobj isrealobj isscalar", None, traits="describes")
     functions("broadcast_shapes promote_types can_cast issubdtype", None, roles=".", traits="describes")
-    methods("shape ndim size dtype itemsize nbytes __len__", None, traits="describes")
+    for name, measure in (("__len__", "length"), ("shape", "shape"), ("ndim", "rank")):
+        methods(name, None, traits=f"describes {measure}")
+    methods("size dtype itemsize nbytes", None, traits="describes")
     methods("T mT swapaxes diagonal view", None)
     methods("transpose", None)
     methods("squeeze", rp.squeeze, "a axis")

@@ -19,7 +19,7 @@ test-all:
 	@scripts/test-python.sh 3.11 3.12 3.13 3.14 3.15
 
 bench: build
-	@scripts/bench.sh
+	@scripts/bench.sh $(ARGS)
 
 lint:
 	@scripts/lint.sh

@@ -23,6 +23,10 @@ def no_gradients(f: Function) -> Function:
     raise NotImplementedError("this system has no gradients")
 
 
+def no_convolutions(x: Any, kernel: Any, stride: int) -> Any:
+    raise NotImplementedError("this system has no convolutions")
+
+
 @dataclass(frozen=True)
 class System:
     xp: Any
@@ -32,12 +36,17 @@ class System:
     jit: Function
     loop: Function = python_loop
     wait: Function = identity  # blocks until an asynchronous result is computed
+    convolve: Function = no_convolutions  # channels last, padded by one
 
 
 def reprise() -> System:
     import reprise as rp
+    from reprise import _layers
 
-    return System(rp, rp.asarray, rp.max, rp.value_and_grad, rp.jit)
+    def convolve(x: Any, kernel: Any, stride: int) -> Any:
+        return _layers.convolve(x, kernel, None, stride, 1, 1, 1)  # What `nn.Conv` calls.
+
+    return System(rp, rp.asarray, rp.max, rp.value_and_grad, rp.jit, convolve=convolve)
 
 
 def reprise_eager() -> System:
@@ -64,7 +73,11 @@ def jax() -> System:
         first = result[0] if isinstance(result, tuple) else result
         (next(iter(first.values())) if isinstance(first, dict) else first).block_until_ready()
 
-    return System(jnp, jnp.asarray, jnp.max, jax.value_and_grad, jax.jit, wait=wait)
+    def convolve(x: Any, kernel: Any, stride: int) -> Any:
+        axes = ("NHWC", "HWIO", "NHWC")
+        return jax.lax.conv_general_dilated(x, kernel, (stride, stride), ((1, 1), (1, 1)), dimension_numbers=axes)
+
+    return System(jnp, jnp.asarray, jnp.max, jax.value_and_grad, jax.jit, wait=wait, convolve=convolve)
 
 
 def jax_scan() -> System:
@@ -81,7 +94,7 @@ def torch_compile() -> System:
         both = torch.func.grad_and_value(f)
         return lambda *args: both(*args)[::-1]
 
-    return System(torch, torch.from_numpy, torch.amax, value_and_grad, lambda f: torch.compile(f, fullgraph=True))
+    return replace(torch_eager(), value_and_grad=value_and_grad, jit=lambda f: torch.compile(f, fullgraph=True))
 
 
 def torch_eager() -> System:
@@ -98,7 +111,10 @@ def torch_eager() -> System:
 
         return both
 
-    return System(torch, torch.from_numpy, torch.amax, value_and_grad, identity)
+    def convolve(x: Any, kernel: Any, stride: int) -> Any:
+        return torch.conv2d(x.permute(0, 3, 1, 2), kernel.permute(3, 2, 0, 1), None, stride, 1).permute(0, 2, 3, 1)
+
+    return System(torch, torch.from_numpy, torch.amax, value_and_grad, identity, convolve=convolve)
 
 
 def autograd() -> System:

@@ -7,6 +7,7 @@ import timeit
 from typing import Any
 
 import numpy as np
+from markdown import ratio
 
 import reprise as rp
 
@@ -30,7 +31,7 @@ def main() -> None:
             x, y = rp.asarray(a), rp.asarray(b)
             np.testing.assert_allclose(np.asarray(x @ y), a @ b, atol=1e-3)
             ours, theirs = speed(x, y), speed(a, b)
-            print(f"| {size:,} | {dtype} | {ours:.1f} | {theirs:.1f} | {ours / theirs:.2f}x |")
+            print(f"| {size:,} | {dtype} | {ours:.1f} | {theirs:.1f} | {ratio(ours / theirs)} |")
 
 
 if __name__ == "__main__":

@@ -38,11 +38,11 @@ def run_part(part: str, runner: comparisons.Runner, only: list[str] | None) -> t
     if part != "workloads":
         return {"sweep": comparisons.sweep, "loops": comparisons.loops}[part](runner, names), {}
     results = comparisons.run_workloads(runner, names)
-    others = {
-        ROOT / "README.md": comparisons.headline(results),
+    picture = "![Reprise's speed-up over the best peer on each workload]"
+    return f"{picture}(speed.svg)\n\n{comparisons.describe_workloads(results)}", {
+        ROOT / "README.md": f"{comparisons.headline(results)}\n\n{picture}(docs/speed.svg)",
         ROOT / "docs/speed.svg": comparisons.draw_chart(results),
     }
-    return comparisons.describe_workloads(results), others
 
 
 def parse_options() -> argparse.Namespace:

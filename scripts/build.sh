@@ -4,3 +4,5 @@ source "$(dirname "$0")/common.sh"
 
 configure_default
 cmake --build build/default -j "$(job_count)" --target "$1"
+# As pip does. Where PYTHONDONTWRITEBYTECODE is set, every import would otherwise compile the package again.
+.venv/bin/python -m compileall -q python

@@ -10,6 +10,7 @@ namespace rp::pool::detail {
 namespace {
 
 constexpr std::size_t alignment = 64;
+constexpr std::size_t huge_page = std::size_t{2} << 20;
 #ifdef __SANITIZE_ADDRESS__
 constexpr std::int64_t budget = 0;
 #else
@@ -27,14 +28,14 @@ void free_all() {
   }
 }
 
-// Large blocks then take far fewer page faults. The system is free to refuse.
-void ask_for_huge_pages([[maybe_unused]] void* block, [[maybe_unused]] std::size_t bytes) {
+// Huge pages take far fewer page faults. The system is free to refuse them.
+void* allocate_on_huge_pages(std::size_t size, [[maybe_unused]] std::size_t used) {
+  void* block = nullptr;
+  if (posix_memalign(&block, huge_page, size) != 0) return nullptr;
 #ifdef MADV_HUGEPAGE
-  constexpr std::size_t huge_page = std::size_t{2} << 20;
-  if (bytes < 2 * huge_page) return;
-  const std::size_t skipped = -reinterpret_cast<std::uintptr_t>(block) % huge_page;
-  madvise(static_cast<std::byte*>(block) + skipped, (bytes - skipped) / huge_page * huge_page, MADV_HUGEPAGE);
+  madvise(block, used / huge_page * huge_page, MADV_HUGEPAGE);
 #endif
+  return block;
 }
 
 // Gives the cache its room for as long as the thread lives.
@@ -54,10 +55,10 @@ void* allocate_fresh(std::size_t bytes) {
     thread_local const Keeper keeper;
   }
   const std::size_t size = bytes > large_limit ? bytes : static_cast<std::size_t>(size_class(bytes).bytes);
-  void* block =
-      bytes < small_limit ? std::malloc(size) : std::aligned_alloc(alignment, (size + alignment - 1) & -alignment);
+  void* block = bytes < small_limit ? std::malloc(size)
+                : bytes < huge_page ? std::aligned_alloc(alignment, (size + alignment - 1) & -alignment)
+                                    : allocate_on_huge_pages(size, bytes);
   if (block == nullptr) throw std::bad_alloc();
-  ask_for_huge_pages(block, bytes);
   return block;
 }
 

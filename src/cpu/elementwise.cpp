@@ -3,6 +3,7 @@
 #include <array>
 
 #include "core/thread_pool.h"
+#include "cpu/block_copy.h"
 #include "cpu/families.h"
 #include "cpu/loops.h"
 #include "cpu/walk.h"
@@ -88,7 +89,7 @@ class StridedRun {
     if (find_loop(kernel, from, arrays_[0]->dtype, repeats) == nullptr) repeats = 0;
     loop_ = find_loop(kernel, from, arrays_[0]->dtype, repeats);
     staged_ &= ~(repeats << 1U);
-    if (staged_ != 0 && kernel == Kernel::Copy && from == arrays_[0]->dtype) move_ = find_move(from);
+    only_moves_ = staged_ != 0 && kernel == Kernel::Copy && from == arrays_[0]->dtype;
   }
 
   void run_block(const Steps& offsets, std::int64_t row, std::int64_t column) const {
@@ -97,11 +98,11 @@ class StridedRun {
       at[array] = arrays_[array]->data + offsets[array] + row * rows_.steps[array] + column * columns_.steps[array];
     }
     const std::int64_t columns = std::min(block_columns_, columns_.extent - column);
-    for (std::int64_t rows = std::min(block_rows_, rows_.extent - row); rows > 0; --rows) {
+    std::int64_t rows = std::min(block_rows_, rows_.extent - row);
+    if (only_moves_) return copy_block(arrays_[0]->dtype, at[0], at[1], {rows, rows_.steps}, {columns, columns_.steps});
+    for (; rows > 0; --rows) {
       if (staged_ == 0) {
         loop_(at[0], at[1], at[2], at[3], columns);
-      } else if (move_ != nullptr) {
-        move_(at[0], columns_.steps[0], at[1], columns_.steps[1], columns);
       } else {
         for (std::int64_t done = 0; done < columns; done += staged_elements) {
           run_staged(at, done, std::min(staged_elements, columns - done));
@@ -135,7 +136,7 @@ class StridedRun {
   std::int64_t block_columns_ = 0;
   unsigned staged_ = 0;  // A bit per array.
   Loop loop_ = nullptr;
-  Move move_ = nullptr;  // Set for a plain copy, which needs no staging.
+  bool only_moves_ = false;  // A plain copy needs no staging.
 };
 
 }  // namespace

@@ -25,12 +25,17 @@ template <class Visit>
   const Axis columns = rows.take();
   std::int64_t row = first / columns.extent;
   std::int64_t column = first % columns.extent;
+  const std::int64_t step = columns.steps[0];
   for (std::int64_t done = 0; done < count; ++row, column = 0) {
     const std::int64_t start = rows.offsets(row)[0];
     const std::int64_t end = std::min(count, done + columns.extent - column);
-    for (std::int64_t offset = start + column * columns.steps[0]; done < end; offset += columns.steps[0])
-      visit(done++, offset);
+#pragma GCC unroll 4
+    for (std::int64_t offset = start + column * step; done < end; offset += step) visit(done++, offset);
   }
+}
+
+[[noreturn, gnu::noinline]] void refuse(std::int64_t index, std::size_t axis, std::int64_t extent) {
+  fail<IndexError>("index ", index, " is out of bounds for axis ", axis, " with size ", extent);
 }
 
 // Moves blocks of shape R between an `indexed` array (n1, ..., nk, R...) and a `listed` one (I..., R...).
@@ -52,11 +57,10 @@ class Indexing {
   void check_bounds() const {
     for (std::size_t axis = 0; positions_ > 0 && axis < indices_.size(); ++axis) {
       const std::int64_t extent = indexed_.shape[axis];
-      visit_positions(indices_[axis], index_rank_, 0, positions_, [&](std::int64_t, std::int64_t offset) {
-        const std::int64_t index = *as<std::int64_t>(indices_[axis].data + offset);
-        if (index < -extent || index >= extent) {
-          fail<IndexError>("index ", index, " is out of bounds for axis ", axis, " with size ", extent);
-        }
+      const std::byte* indices = indices_[axis].data;
+      visit_positions(indices_[axis], index_rank_, 0, positions_, [=](std::int64_t, std::int64_t offset) {
+        const std::int64_t index = *as<std::int64_t>(indices + offset);
+        if (index < -extent || index >= extent) refuse(index, axis, extent);
       });
     }
   }

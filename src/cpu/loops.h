@@ -29,6 +29,12 @@ inline constexpr std::int64_t max_unshared_row = 8192;
 using Move = void (*)(std::byte* out, std::int64_t out_step, const std::byte* in, std::int64_t in_step,
                       std::int64_t count);
 
+// out[row][column] = in[column][row]. Steps are the bytes between lines, whose elements are adjacent. The two do not
+// overlap, and neither extent is less than `min_transposed_extent`.
+using Transpose = void (*)(std::byte* out, std::int64_t out_step, const std::byte* in, std::int64_t in_step,
+                           std::int64_t rows, std::int64_t columns);
+inline constexpr std::int64_t min_transposed_extent = 8;
+
 struct LoopTable {
   template <class Entry>
   using PerDType = std::array<Entry, dtype_table.size()>;
@@ -48,6 +54,7 @@ struct LoopTable {
   PerDType<PerDType<Variants>> copies;
   std::array<PerDType<Fold>, 6> folds;
   PerDType<Move> moves;
+  PerDType<Transpose> transposes;  // Null where there is no vector code.
 };
 
 // Plain C++ for every entry; then vector code replaces the entries that matter most.
@@ -59,6 +66,7 @@ void add_plain_folds(LoopTable& table);
 void add_vector_loops(LoopTable& table);
 void add_vector_functions(LoopTable& table);
 void add_vector_folds(LoopTable& table);
+void add_vector_bits(LoopTable& table);
 
 inline LoopTable& loop_table() {
   static LoopTable table = [] {
@@ -71,6 +79,7 @@ inline LoopTable& loop_table() {
     add_vector_loops(filled);
     add_vector_functions(filled);
     add_vector_folds(filled);
+    add_vector_bits(filled);
     return filled;
   }();
   return table;

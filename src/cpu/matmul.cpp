@@ -43,9 +43,21 @@ std::int64_t estimate_nanoseconds(const Product& product, std::int64_t item) {
   return 10 + std::max<std::int64_t>(shorter, 4) * longer * product.k * item / 160;
 }
 
-Matrix corner(const Matrix& matrix, std::int64_t row, std::int64_t column, std::int64_t item) {
-  return {matrix.data + (row * matrix.row_stride + column * matrix.column_stride) * item, matrix.row_stride,
+template <class T>
+Matrix corner(const Matrix& matrix, std::int64_t row, std::int64_t column) {
+  return {matrix.data + (row * matrix.row_stride + column * matrix.column_stride) * size_of<T>, matrix.row_stride,
           matrix.column_stride};
+}
+
+// What gives one rectangle of c.
+template <class T>
+Product piece(const Product& product, std::int64_t row, std::int64_t rows, std::int64_t column, std::int64_t columns) {
+  return {rows,
+          columns,
+          product.k,
+          corner<T>(product.a, row, 0),
+          corner<T>(product.b, 0, column),
+          corner<T>(product.c, row, column)};
 }
 
 // The size of equal pieces that are no larger than `most`.
@@ -59,11 +71,9 @@ const VectorProducts& routines() {
 
 // Tasks are small, so that a slow thread holds up no other. Each starts on its own blocks of b, if there are enough.
 template <class T>
-void multiply_by_blocks(const Product& product) {
+void multiply_by_blocks(const Product& product, bool shared) {
   constexpr std::int64_t item = size_of<T>;
   constexpr std::int64_t unit = 64 / item;  // Whole panels, on every target.
-  const std::int64_t nanoseconds = estimate_nanoseconds(product, item);
-  const bool shared = is_worth_sharing(nanoseconds) && num_threads() > 1;
   const std::int64_t units = divide_up(product.n, unit);
   if (!shared && product.k <= max_block_depth && units * unit * item * product.k <= max_block_bytes) {
     return routines<T>().block(product, {false, product.m, 0});
@@ -77,20 +87,45 @@ void multiply_by_blocks(const Product& product) {
     blocks = std::max(blocks, std::min(wanted, units / 2));
   }
   for (std::int64_t inner = 0; inner < product.k; inner += depth) {
+    const Product pass{product.m,
+                       product.n,
+                       std::min(depth, product.k - inner),
+                       corner<T>(product.a, 0, inner),
+                       corner<T>(product.b, inner, 0),
+                       product.c};
     const std::uint64_t first_name = shared ? next_block_name.fetch_add(blocks, std::memory_order_relaxed) : 0;
-    parallel_for(blocks * bands, shared ? nanoseconds : 0, [&](std::int64_t task) {
+    parallel_for(blocks * bands, shared ? min_shared_nanoseconds : 0, [&](std::int64_t task) {
       const std::int64_t block = task / bands;
       const std::int64_t row = task % bands * height;
       const std::int64_t column = units * block / blocks * unit;
-      const Product part{(task + 1) % bands == 0 ? product.m - row : height,
-                         std::min(units * (block + 1) / blocks * unit, product.n) - column,
-                         std::min(depth, product.k - inner),
-                         corner(product.a, row, inner, item),
-                         corner(product.b, inner, column, item),
-                         corner(product.c, row, column, item)};
+      const std::int64_t end = std::min(units * (block + 1) / blocks * unit, product.n);
+      const Product part =
+          piece<T>(pass, row, (task + 1) % bands == 0 ? product.m - row : height, column, end - column);
       routines<T>().block(part, {inner > 0, product.m, shared ? first_name + block : 0});
     });
   }
+}
+
+template <class T>
+void multiply_in_general(const Product& product) {
+  const std::int64_t nanoseconds = estimate_nanoseconds(product, size_of<T>);
+  const bool shared = is_worth_sharing(nanoseconds) && num_threads() > 1;
+  const std::int64_t passes = divide_up(product.k, max_block_depth);
+  if (!shared || passes == 1 || nanoseconds / passes >= 4 * min_shared_nanoseconds) {
+    return multiply_by_blocks<T>(product, shared);
+  }
+  // Threads would spend too long meeting after each short pass along k, so each takes one piece all the way.
+  const bool by_rows = 2 * product.m >= product.n;
+  const std::int64_t extent = by_rows ? product.m : product.n;
+  const std::int64_t unit = by_rows ? 4 : 16;
+  const std::int64_t units = divide_up(extent, unit);
+  const std::int64_t parts = std::min<std::int64_t>(units, num_threads());
+  parallel_for(parts, nanoseconds, [&](std::int64_t part) {
+    const std::int64_t first = units * part / parts * unit;
+    const std::int64_t count = std::min(units * (part + 1) / parts * unit, extent) - first;
+    multiply_by_blocks<T>(
+        by_rows ? piece<T>(product, first, count, 0, product.n) : piece<T>(product, 0, product.m, first, count), false);
+  });
 }
 
 // Shares the columns of a product that has one row.
@@ -104,8 +139,7 @@ void multiply_row(const Product& product) {
   parallel_for(parts, nanoseconds, [&](std::int64_t part) {
     const std::int64_t column = units * part / parts * unit;
     const std::int64_t end = part + 1 == parts ? product.n : units * (part + 1) / parts * unit;
-    (routines<T>().*routine)({1, end - column, product.k, product.a, corner(product.b, 0, column, size_of<T>),
-                              corner(product.c, 0, column, size_of<T>)});
+    (routines<T>().*routine)(piece<T>(product, 0, 1, column, end - column));
   });
 }
 
@@ -113,10 +147,8 @@ template <class T>
 void multiply_rows_plainly(const Product& product) {
   const std::int64_t nanoseconds = product.m * product.n * product.k;
   if (!is_worth_sharing(nanoseconds)) return multiply_plainly<T>(product);
-  parallel_for(product.m, nanoseconds, [&](std::int64_t row) {
-    multiply_plainly<T>({1, product.n, product.k, corner(product.a, row, 0, size_of<T>), product.b,
-                         corner(product.c, row, 0, size_of<T>)});
-  });
+  parallel_for(product.m, nanoseconds,
+               [&](std::int64_t row) { multiply_plainly<T>(piece<T>(product, row, 1, 0, product.n)); });
 }
 
 template <class T>
@@ -135,7 +167,7 @@ Multiply choose_float_routine(const Product& product) {
     if (product.b.column_stride == 1 && product.n >= 8) return multiply_row<T, &VectorProducts::row_by_rows>;
     if (product.n < 4 || shallow) return plain;
   }
-  return multiply_by_blocks<T>;
+  return multiply_in_general<T>;
 }
 
 Multiply choose_routine(const Product& product, DType dtype) {
@@ -194,11 +226,11 @@ void run_matmul(const Array& a, const Array& b, const Array& output) {
   parallel_for(divide_up(count, per_task), one_by_one ? 0 : count * each, [&](std::int64_t task) {
     for (std::int64_t batch = task * per_task; batch < std::min(count, (task + 1) * per_task); ++batch) {
       const Steps offsets = batches.offsets(batch);
-      Product piece = product;
-      piece.a.data += offsets[transposed ? 1 : 0];
-      piece.b.data += offsets[transposed ? 0 : 1];
-      piece.c.data += offsets[2];
-      multiply(piece);
+      Product one = product;
+      one.a.data += offsets[transposed ? 1 : 0];
+      one.b.data += offsets[transposed ? 0 : 1];
+      one.c.data += offsets[2];
+      multiply(one);
     }
   });
 }

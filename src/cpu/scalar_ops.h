@@ -168,17 +168,19 @@ To convert(From x) {
   }
 }
 
+inline constexpr std::array<int, 8> threefry_rotations{13, 15, 26, 6, 17, 29, 16, 24};
+inline constexpr std::uint32_t threefry_parity = 0x1BD11BDA;
+
 inline std::int64_t threefry(std::int64_t key, std::int64_t counter) {
-  constexpr std::array<int, 8> rotations{13, 15, 26, 6, 17, 29, 16, 24};
   const auto low = [](std::int64_t word) { return static_cast<std::uint32_t>(word); };
   const auto high = [](std::int64_t word) { return static_cast<std::uint32_t>(wrapping(word) >> 32U); };
-  const std::array<std::uint32_t, 3> keys{low(key), high(key), low(key) ^ high(key) ^ 0x1BD11BDAU};
+  const std::array<std::uint32_t, 3> keys{low(key), high(key), low(key) ^ high(key) ^ threefry_parity};
   std::uint32_t x = low(counter) + keys[0];
   std::uint32_t y = high(counter) + keys[1];
 #pragma GCC unroll 20
   for (std::uint32_t round = 0; round < 20; ++round) {
     x += y;
-    y = std::rotl(y, rotations[round % 8]) ^ x;
+    y = std::rotl(y, threefry_rotations[round % 8]) ^ x;
     if (round % 4 == 3) {
       const std::uint32_t injection = round / 4 + 1;
       x += keys[injection % 3];

@@ -3,9 +3,9 @@
 
 #include <algorithm>
 #include <bit>
-#include <cstdlib>
 
 #include "core/thread_pool.h"
+#include "cpu/block_copy.h"
 #include "cpu/element_types.h"
 #include "cpu/workspace.h"
 
@@ -21,19 +21,6 @@ struct Tile {
   bool first_band;  // Of its task.
   bool first_block;
 };
-
-void move_tile(Move move, const Pointers& at, const InstructionDetail& detail, std::int64_t rows,
-               std::int64_t columns) {
-  // Lines should be long enough to pay for a call, and then follow the memory that is furthest spread.
-  const auto spread = [](const Steps& steps) { return std::max(std::abs(steps[0]), std::abs(steps[1])); };
-  const bool by_rows =
-      std::min(rows, columns) < 16 ? columns >= rows : spread(detail.column_steps) <= spread(detail.row_steps);
-  const Steps& between = by_rows ? detail.row_steps : detail.column_steps;
-  const Steps& within = by_rows ? detail.column_steps : detail.row_steps;
-  for (std::int64_t line = 0; line < (by_rows ? rows : columns); ++line) {
-    move(at[0] + line * between[0], within[0], at[1] + line * between[1], within[1], by_rows ? columns : rows);
-  }
-}
 
 void run_detailed(const Instruction& instruction, const InstructionDetail& detail, const Pointers& at,
                   const Tile& tile) {
@@ -54,7 +41,8 @@ void run_detailed(const Instruction& instruction, const InstructionDetail& detai
     instruction.fold(at[first ? 0 : 2], at[1], 1, 0, tile.rows * tile.columns, across[1]);
     if (!first) detail.combine(at[0], at[0], at[2], nullptr, 1);
   } else {
-    move_tile(instruction.move, at, detail, tile.rows, instruction.form == Form::Move ? tile.columns : 1);
+    copy_block(instruction.moved, at[0], at[1], {tile.rows, down},
+               {instruction.form == Form::Move ? tile.columns : 1, across});
   }
 }
 

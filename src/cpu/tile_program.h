@@ -38,8 +38,8 @@ struct Instruction {
     Native,           // The ChainFunction at offset `detail` in the program's native code.
     NativeRowValues,  // The same, over values that there is one of per row.
     EachRow,          // `loop`, once per row.
-    Move,             // `move`, over the tile.
-    MoveRows,         // `move`, over values that there is one of per row.
+    Move,             // A copy of `moved` elements, over the tile.
+    MoveRows,         // The same, over values that there is one of per row.
     FoldRows,         // `fold`, of each row.
     FoldColumns,      // `fold`, of each column, into the task's totals by way of operand 2.
     FoldAll,          // `fold`, of the tile, into the task's total by way of operand 2.
@@ -49,7 +49,7 @@ struct Instruction {
   std::int32_t detail = 0;  // From EachRow on, a position in `TileProgram::details`.
   union {
     Loop loop = nullptr;
-    Move move;
+    DType moved;
     Fold fold;
   };
   std::array<Operand, 4> operands;  // The output, then the inputs.

@@ -2,8 +2,10 @@
 #include "reprise/reduction.h"
 
 #include <algorithm>
+#include <array>
 
 #include "core/fail.h"
+#include "cpu/loops.h"
 #include "ops/helpers.h"
 #include "ops/rules.h"
 #include "ops/storage.h"
@@ -46,11 +48,31 @@ Shape reduction_shape(const Primitive& self, Operands operands, const Shape& par
   return reduced(shape, axes_of(parameters), parameters[1] != 0);
 }
 
+// A large array of floats is reduced to one number by way of rows, since a schedule can fuse the reduction of each row
+// with what computes it. Returns their length, or 0.
+std::int64_t first_stage_length(Kernel kernel, const Tensor& x) {
+  if (x.size() < 1 << 15 || (kernel != Kernel::Sum && kernel != Kernel::Max && kernel != Kernel::Min)) return 0;
+  if (!is_float(x.dtype()) || !is_row_major(layout_of(x))) return 0;
+  for (std::int64_t length = cpu::max_row_leaf; length >= 32; --length) {
+    if (x.shape().back() % length == 0) return length;
+  }
+  return 0;
+}
+
 Tensor evaluate_reduction(const Primitive& self, Operands operands, const Shape& parameters) {
   const Tensor& x = *operands[0];
   Tensor result =
       empty(reduction_shape(self, operands, parameters), self.kernel >= Kernel::ArgMax ? DType::Int64 : x.dtype());
   const Layout kept = dense_layout(reduced(x.shape(), axes_of(parameters), true));
+  if (const std::int64_t length = result.size() == 1 ? first_stage_length(self.kernel, x) : 0; length > 0) {
+    const Layout rows = dense_layout({x.size() / length, length});
+    const Layout total = dense_layout({1, 1});
+    const Tensor partial = empty({rows.shape[0], 1}, x.dtype());
+    const std::array<Window, 2> inputs{{{x, rows.shape, rows.strides}, partial}};
+    launch(self.kernel, {inputs.data(), 1}, partial);
+    launch(self.kernel, {inputs.data() + 1, 1}, {result, total.shape, total.strides});
+    return result;
+  }
   const Window input = x;
   launch(self.kernel, {&input, 1}, {result, kept.shape, kept.strides});
   return result;

@@ -183,8 +183,7 @@ class GroupCompiler {
     if (is_adjacent(to, per_row) && (is_adjacent(from, per_row) || repeats(from, per_row))) {
       emit_loop(Kernel::Copy, {to, from, -1, -1}, per_row);
     } else {
-      emit(per_row ? Form::MoveRows : Form::Move, Kernel::Copy, {to, from, -1, -1}).move =
-          cpu::find_move(code_.values[to].dtype);
+      emit(per_row ? Form::MoveRows : Form::Move, Kernel::Copy, {to, from, -1, -1}).moved = code_.values[to].dtype;
     }
   }
 

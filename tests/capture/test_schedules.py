@@ -202,3 +202,17 @@ def test_static_code_must_return_none_and_its_exceptions_reach_the_caller(wrap):
         f(vector(9))
     with pytest.raises(TypeError, match="check"):
         f(vector(-1))
+
+
+@pytest.mark.parametrize("shape", [(100_000,), (300, 257), (5, 40_000)], ids=str)
+@pytest.mark.parametrize("name", ["sum", "max"])
+def test_a_large_total_fuses_with_what_feeds_it(name, shape):
+    def total(x):
+        return getattr(rp, name)(x * x)
+
+    values = np.random.default_rng(0).standard_normal(shape).astype(np.float32)
+    x, jitted = rp.asarray(values), rp.jit(total)
+    jitted(x)
+    assert float(jitted(x)) == float(total(x)) == pytest.approx(getattr(np, name)(values * values), rel=1e-6)
+    assert jitted.stats.replays == 1
+    assert rp.explain(jitted).regions[0].steps[0].operations == ("multiply", name)

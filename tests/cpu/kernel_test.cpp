@@ -1,7 +1,9 @@
 // Kernels against plain loops and NumPy's answers, at awkward lengths and strides.
 #include <gtest/gtest.h>
 
+#include <algorithm>
 #include <cmath>
+#include <functional>
 #include <limits>
 
 #include "cpu/arrays.h"
@@ -69,6 +71,36 @@ TEST(Elementwise, ThreefryMatchesItsPublishedVectors) {
   EXPECT_EQ(map<std::int64_t>(Kernel::Threefry, Longs{0, words(0x13198a2e, 0x03707344)},
                               Longs{0, words(0x243f6a88, 0x85a308d3)}),
             (Longs{words(0x6b200159, 0x99ba4efe), words(0xc4923a9c, 0x483df7a0)}));
+}
+
+TEST(Elementwise, ThreefryGivesAnElementTheSameWordWhereverItStands) {
+  std::mt19937_64 engine(1);
+  Longs keys(37);
+  Longs counters(37);
+  for (Longs* words : {&keys, &counters}) std::ranges::generate(*words, std::ref(engine));
+  const Longs together = map<std::int64_t>(Kernel::Threefry, keys, counters);
+  for (std::size_t index = 0; index < keys.size(); ++index) {
+    EXPECT_EQ(map<std::int64_t>(Kernel::Threefry, Longs{keys[index]}, Longs{counters[index]})[0], together[index]);
+  }
+}
+
+template <class T>
+void expect_right_copies() {
+  for (const Shape& shape : matrices) {
+    for (int choice = 0; choice < 9; ++choice) {
+      auto from = OwnedArray<T>::random(shape, layouts[choice % 3], 1);
+      OwnedArray<T> to(shape, layouts[choice / 3]);
+      run(Kernel::Copy, {from.view()}, to.view());
+      for (std::int64_t index = 0; index < shape[0] * shape[1]; ++index) {
+        ASSERT_EQ(to.at(index / shape[1], index % shape[1]), from.at(index / shape[1], index % shape[1]));
+      }
+    }
+  }
+}
+
+TEST(Elementwise, CopiesBetweenAnyLayouts) {
+  expect_right_copies<float>();
+  expect_right_copies<std::int64_t>();
 }
 
 TEST(Reduction, FollowsAnyStridesAndAxes) {
@@ -180,8 +212,14 @@ TEST(Matmul, SmallOnesAreRightInEveryLayout) {
 }
 
 TEST(Matmul, LargeOnesAreRightInEveryLayout) {
-  for (const Shape& sizes :
-       {Shape{101, 401, 203}, {7, 900, 130}, {210, 30, 530}, {1, 700, 300}, {300, 700, 1}, {40, 1024, 90}}) {
+  for (const Shape& sizes : {Shape{101, 401, 203},
+                             {7, 900, 130},
+                             {210, 30, 530},
+                             {1, 700, 300},
+                             {300, 700, 1},
+                             {40, 1024, 90},
+                             {27, 3000, 16},
+                             {3, 5000, 40}}) {
     for (const int choice : {0, 1, 3, 4, 9, 26}) {
       expect_right_product<float>(sizes, choice);
       expect_right_product<double>(sizes, choice);

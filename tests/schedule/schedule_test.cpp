@@ -6,9 +6,11 @@
 #include <algorithm>
 #include <atomic>
 #include <cmath>
+#include <span>
 #include <string>
 #include <thread>
 
+#include "cpu/workspace.h"
 #include "reprise/threads.h"
 #include "schedule/graph_builder.h"
 
@@ -206,6 +208,26 @@ TEST_F(Schedules, GiveTheSameBitsOnAnyNumberOfThreads) {
     EXPECT_TRUE(results.back() == results.front()) << count;
   }
   set_num_threads(threads);
+}
+
+TEST_F(Schedules, StayWithinAWorkspaceOfTheCallers) {
+  const View x = map(Sin, {input({400, 300})});
+  keep(matmul(transpose(x), x));
+  const schedule::Schedule compiled(graph());
+  Memory memory = memory_before();
+  std::vector<std::byte*> addresses;
+  for (Bytes& bytes : memory) {
+    if (!bytes.empty()) addresses.push_back(bytes.data());
+  }
+  const std::int64_t size = compiled.workspace_bytes();
+  cpu::Workspace room;
+  const std::span workspace(room.reserve(2 * size), 2 * size);
+  std::ranges::fill(workspace, std::byte{0xA5});
+  const auto is_untouched = [](std::byte value) { return value == std::byte{0xA5}; };
+  ASSERT_TRUE(compiled.run(addresses, workspace.data()));
+  EXPECT_TRUE(matches_nodes(memory));
+  EXPECT_FALSE(std::ranges::all_of(workspace.first(size).subspan(compiled.arena_bytes()), is_untouched));
+  EXPECT_TRUE(std::ranges::all_of(workspace.subspan(size), is_untouched));
 }
 
 TEST_F(Schedules, TakeFiftyThousandNodes) {

@@ -11,6 +11,7 @@ from reprise._core import Tensor
 from reprise._standard import require_cpu
 
 _CPU = (1, 0)  # As DLPack names it.
+_LEFT_OUT = getattr(np, "_NoValue", object())  # NumPy passes it on for an argument that was not given.
 
 _COUNTERPARTS: dict[Any, Callable[..., Any]] = {
     vars(theirs)[name]: getattr(ours, name)
@@ -96,7 +97,9 @@ def _run_function(
         return NotImplemented
     if function in _COUNTERPARTS and set(types) <= {Tensor, np.ndarray}:
         try:
-            return _COUNTERPARTS[function](*args, **kwargs)
+            return _COUNTERPARTS[function](
+                *args, **{name: value for name, value in kwargs.items() if value is not _LEFT_OUT}
+            )
         except (TypeError, ValueError):
             if _is_transformed(args, kwargs):
                 raise

@@ -3,6 +3,7 @@
 #include <limits>
 #include <numbers>
 
+#include "core/fail.h"
 #include "ops/elementwise.h"
 #include "ops/helpers.h"
 #include "ops/storage.h"
@@ -202,7 +203,10 @@ Tensor logaddexp2(const Tensor& a, const Tensor& b) { return map(logaddexp2_op, 
 Tensor heaviside(const Tensor& a, const Tensor& b) { return map(heaviside_op, a, b); }
 Tensor nextafter(const Tensor& a, const Tensor& b) { return map(nextafter_op, a, b); }
 Tensor fmod(const Tensor& a, const Tensor& b) { return map(fmod_op, a, b); }
-Tensor gcd(const Tensor& a, const Tensor& b) { return map(gcd_op, a, b); }
+Tensor gcd(const Tensor& a, const Tensor& b) {
+  if (a.dtype() == DType::Bool && b.dtype() == DType::Bool) fail<TypeError>("gcd: takes integers, not bool");
+  return map(gcd_op, a, b);
+}
 Tensor lcm(const Tensor& a, const Tensor& b) {
   return abs(floor_divide(a, gcd(a, b))) * abs(cast(b, result_type(std::array{a, b})));
 }

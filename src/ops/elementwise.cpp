@@ -166,6 +166,9 @@ Tensor map(const Elementwise& primitive, const Tensor& a, const Tensor& b) {
     dtype = promote_types(a.dtype(), b.dtype());
     if (is_float(dtype)) return compare_across_signs(primitive, a, b);
   }
+  const bool takes_any_float = primitive.computes == Computes::Floats || primitive.computes == Computes::Reals;
+  if (takes_any_float && !a.handle().weak && !b.handle().weak)
+    dtype = promote_types(float_type(a.dtype()), float_type(b.dtype()));
   const Tensor first = promoted(a, dtype);
   const Tensor second = promoted(b, dtype);
   return apply(primitive, {&first, &second});

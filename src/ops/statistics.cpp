@@ -54,7 +54,7 @@ class Ranking {
       if (!contains(set, axis) || keepdims) shape_.push_back(contains(set, axis) ? 1 : x.shape()[axis]);
     }
     const Tensor rows = reshape(transpose(x, joined(kept, reduced)), {element_count(shape_), length});
-    sorted_ = length == 0 ? full({rows.shape()[0], 1}, nan, float_type(x.dtype())) : sort(rows);
+    sorted_ = length == 0 ? full({rows.shape()[0], 1}, nan, inexact(x).dtype()) : sort(rows);
     last_ = sorted_.shape()[1] - 1;
     if (!is_inexact(sorted_.dtype())) return;
     if (skips_nan) {

@@ -170,7 +170,7 @@ Tensor isneginf(const Tensor& x) { return isinf(x) & signbit(x); }
 Tensor fabs(const Tensor& x) { return copysign(cast(x, float_type(x.dtype())), 1); }
 Tensor real(const Tensor& x) { return astype(x, real_type(x.dtype())); }
 Tensor imag(const Tensor& x) { return is_complex(x.dtype()) ? map(imag_op, x) : zeros_like(x); }
-Tensor angle(const Tensor& x) { return atan2(imag(x), real_part(x)); }
+Tensor angle(const Tensor& x) { return is_complex(x.dtype()) ? atan2(imag(x), real(x)) : atan2(0, x); }
 Tensor conj(const Tensor& x) {
   return is_complex(x.dtype()) ? map(conj_op, x) : astype(x, x.dtype() == DType::Bool ? DType::Int8 : x.dtype());
 }
@@ -233,6 +233,7 @@ Tensor nan_to_num(const Tensor& x, const Tensor& nan, const Tensor& posinf, cons
 
 Tensor round(const Tensor& x, int decimals) {
   if (is_complex(x.dtype())) return make_complex(round(real(x), decimals), round(imag(x), decimals));
+  if (decimals == 0 && x.dtype() == DType::Bool) return rint(x);
   if (decimals == 0 || (decimals > 0 && !is_inexact(x.dtype()))) return round_with(rint_op, x);
   const double scale = std::pow(10.0, std::abs(static_cast<double>(decimals)));
   return decimals > 0 ? rint(x * scale) / scale : cast(rint(x / scale) * scale, x.dtype());

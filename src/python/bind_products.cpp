@@ -90,7 +90,7 @@ constexpr Definition functions[] = {
     {"kron(a, b)", "Return blocks of b, each scaled by an element of a.", on_arrays<kron>},
     {"vecdot(x1, x2, *, axis=-1)", "Sum products along one axis, conjugating x1.",
      [](const Arguments& a) { return wrap(vecdot(to_array(a[0]), to_array(a[1]), to_integer(a[2], -1))); }},
-    {"cross(a, b, *, axis=-1)", "Return the cross products of vectors of three elements.",
+    {"cross(x1|a, x2|b, *, axis=-1)", "Return the cross products of vectors of three elements.",
      [](const Arguments& a) { return wrap(cross(to_array(a[0]), to_array(a[1]), axis_or(a, 2, -1).value_or(-1))); }},
     {"tensordot(x1|a, x2|b, axes=2)", "Sum products over pairs of axes, or over the last of x1 and the first of x2.",
      run_tensordot},

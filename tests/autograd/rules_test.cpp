@@ -1,4 +1,6 @@
 // Holds every primitive's vjp, jvp and batching rule to finite differences and to a loop, eagerly and under jit.
+#include <complex>
+
 #include "ops/tensors.h"
 
 namespace rp::testing {
@@ -55,6 +57,13 @@ std::vector<Row> all_rows() {
       {"var", {{2, 3}}, OF(stddev(x[0], 1))},
       {"cumsum", {{2, 5}}, OF(cumsum(x[0], 1))},
       {"cumprod", {{2, 3}}, OF(cumprod(x[0]))},
+      {"cummax", {{2, 3}}, OF(cummax(x[0], 1) * sort(x[0], 0))},
+      {"special", {{3}}, OF(gammaln(x[0]) * erfc(x[0]) + expit(x[0]))},
+      {"complex", {{3}, {3}}, OF(imag(exp(make_complex(x[0], x[1])) * std::complex(1.0, 2.0)))},
+      {"fft", {{2, 4}}, OF(fft::irfft(square(fft::rfft(x[0]))))},
+      {"convolve", {{4}, {2}}, OF(convolve(x[0], x[1]))},
+      {"einsum", {{2, 3}, {3}}, OF(einsum("ij,j,kj->ki", {x[0], x[1], x[0]}))},
+      {"solve", {{2, 2}, {2}}, OF(linalg::solve(linalg::cholesky(x[0] + 2 * eye(2)), x[1]))},
       {"views", {{2, 3, 2}}, OF(flip(index(transpose(x[0]), {Slice{}, Slice{0, 3, 2}, NewAxis{}}), 1))},
       {"reshape", {{2, 3}}, OF(reshape(transpose(x[0] * x[0]), {2, 3}) * reshape(x[0], {2, 3}))},
       {"broadcast", {{3, 1}}, OF(index(broadcast_to(x[0], {2, 3, 4}), {Ellipsis{}, Slice{1}}))},

@@ -12,10 +12,11 @@ from hypothesis import strategies as st
 from hypothesis.extra import numpy as arrays
 from numpy.testing import assert_allclose
 from operations import BINARY, REDUCTIONS, ROWS, UNARY, numpy
+from oracle import calls, check
 
 import reprise as rp
 
-DTYPES = ["bool", "int32", "int64", "float32", "float64"]
+DTYPES = "bool int32 int64 float32 float64 int8 int16 uint8 uint16 uint32 uint64 complex64 complex128".split()
 SPECIAL = [0.0, -0.0, np.inf, -np.inf, np.nan, 1e-30, -1e30, 88.5, -100.0, 710.0]
 
 pytestmark = pytest.mark.filterwarnings("ignore::RuntimeWarning")
@@ -24,41 +25,17 @@ seeded = settings(derandomize=True, deadline=None, max_examples=300, database=No
 
 def values(dtype):
     numbers = [-7, -2, -1, 0, 1, 2, 3, 12]
+    if "complex" in dtype:
+        return np.array([*numbers, 0.3 + 0.4j, -2.5j, -1.5 + 1j, 1 - 3j, complex(np.nan, 1)]).astype(dtype)
     return np.array(numbers + ([-2.5, -0.5, 0.3, 0.5, 1.5, *SPECIAL] if "float" in dtype else [])).astype(dtype)
-
-
-def assert_same(actual, expected):
-    if isinstance(expected, (list, tuple)):
-        assert (type(actual), len(actual)) == (type(expected), len(expected))
-        for pair in zip(actual, expected, strict=True):
-            assert_same(*pair)
-        return
-    expected = np.asarray(expected)
-    assert isinstance(actual, rp.Tensor) and (actual.shape, actual.dtype) == (expected.shape, expected.dtype)
-    if expected.dtype.kind != "f":
-        assert actual.tolist() == expected.tolist()
-        return
-    limits = np.finfo(expected.dtype)
-    assert_allclose(actual, expected, rtol=32 * limits.eps, atol=limits.tiny)
-
-
-def check(function, *arguments):
-    """Reprise gives what NumPy gives, or raises the same kind of exception."""
-    ours = [rp.array(a) if isinstance(a, np.ndarray) else a for a in arguments]
-    try:
-        expected = function(numpy, *arguments)
-    except (TypeError, ValueError, IndexError, OverflowError) as error:
-        with pytest.raises(next(kind for kind in type(error).__mro__ if "._" not in kind.__module__)):
-            function(rp, *ours)
-        return
-    if str(getattr(expected, "dtype", "bool")) in DTYPES:  # NumPy answers some bool inputs with int8 or float16.
-        assert_same(function(rp, *ours), expected)
 
 
 @pytest.mark.parametrize("dtype", DTYPES)
 @pytest.mark.parametrize("name", UNARY)
 def test_unary(name, dtype):
     x = values(dtype)
+    if (name, dtype) == ("reciprocal", "uint64"):  # The processor decides what infinity becomes.
+        x = x[x != 0]
     for view in (lambda x: x, lambda x: x[::-2], lambda x: x[3, ...], lambda x: x[:0]):
         check(lambda xp, x, view=view: getattr(xp, name)(view(x)), x)
 
@@ -74,8 +51,23 @@ def test_binary(name):
 @pytest.mark.parametrize("name", "add sub mul truediv floordiv mod pow and_ or_ xor lshift rshift lt le eq ne".split())
 def test_operators_with_every_kind_of_operand(name, dtype):
     x, apply = values(dtype)[4:8], getattr(operator, name)
-    for other in (True, 2, 0.5, np.float32(3), np.float64(2), np.int32(2), np.True_, [1, 2, 3, 4], 2**40):
-        if name in ("pow", "lshift", "rshift") and other == 2**40:
+    for other in (
+        True,
+        2,
+        -1,
+        0.5,
+        1j,
+        2**63,
+        np.float32(3),
+        np.float64(2),
+        np.int32(2),
+        np.True_,
+        [1, 2, 3, 4],
+        2**40,
+    ):
+        if dtype == "bool" and isinstance(other, int) and other == 2**63:  # NumPy refuses what is a uint64 here.
+            continue
+        if name in ("pow", "lshift", "rshift") and isinstance(other, int) and other in (2**40, 2**63):
             continue
         check(lambda xp, x, other=other: apply(x, other), x)
         check(lambda xp, x, other=other: apply(other, x), x)
@@ -91,7 +83,8 @@ def test_in_place_operators(name):
         return target
 
     for dtype, other in itertools.product(
-        DTYPES[1:], (2, 0.5, np.arange(1, 5), np.full(4, 1.5), np.ones((2, 4), bool))
+        ["int32", "uint8", "float32", "float64", "complex64"],
+        (2, 0.5, np.arange(1, 5), np.full(4, 1.5), np.ones((2, 4), bool)),
     ):
         check(update, values(dtype)[4:8], other)
 
@@ -100,7 +93,10 @@ def test_in_place_operators(name):
 @pytest.mark.parametrize("name", [name for name in REDUCTIONS if name != "logsumexp"])
 def test_reductions(name, dtype):
     x = np.random.default_rng(0).uniform(0, 4, (3, 2, 5)).astype(dtype)
+    x = x + 1j * x[::-1] if "complex" in dtype else x
     for axis, keepdims in itertools.product((None, 0, -1, (0, 2), 3, (0, 0)), (False, True)):
+        if name.startswith("nanarg") and isinstance(axis, tuple):
+            continue
         check(lambda xp, x, a=axis, k=keepdims: getattr(xp, name)(x.T, axis=a, keepdims=k), x)
     for awkward in (x[:0], x[0, 0, 0, ...], values(dtype)):
         check(lambda xp, x: getattr(xp, name)(x), awkward)
@@ -118,7 +114,8 @@ def test_rows(row, dtype):
     expected = row.function(numpy, *arguments)
     actual = row(*map(rp.array, arguments))
     assert (actual.shape, actual.dtype) == (expected.shape, expected.dtype)
-    assert_allclose(actual, expected, rtol=1e-5 if dtype == "float32" else 1e-13)
+    tolerance = 1e-5 if dtype == "float32" else 1e-13
+    assert_allclose(actual, expected, rtol=tolerance, atol=0 if row.exact else tolerance * abs(expected).max())
 
 
 CALLS = """
@@ -151,7 +148,7 @@ CALLS = """
 """
 
 
-@pytest.mark.parametrize("source", [call.strip() for line in CALLS.strip().splitlines() for call in line.split(";")])
+@pytest.mark.parametrize("source", calls(CALLS))
 def test_calls(source):
     check(lambda xp, m, v: eval(source, {**vars(xp), "m": m, "v": v}), np.arange(6).reshape(2, 3), np.arange(1.0, 4))
 

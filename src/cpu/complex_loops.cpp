@@ -44,8 +44,10 @@ std::complex<T> power(std::complex<T> base, std::complex<T> exponent) {
   if (base == T{0}) return exponent.real() > 0 ? std::complex<T>{} : std::complex<T>{nan, nan};
   const T whole = std::fabs(exponent.real());
   if (exponent.imag() != 0 || whole >= 100 || whole != std::trunc(whole)) return std::pow(base, exponent);
-  std::complex<T> result = exponent.real() > 0 ? base : scalar::multiply<T>(1, base);  // NaN if it is infinite.
-  for (int rest = static_cast<int>(whole) - 1; rest > 0; rest /= 2, base = scalar::multiply(base, base)) {
+  const bool is_small = exponent.real() > 0 && whole <= 3;  // Otherwise a factor of 1 makes NaN of an infinity.
+  std::complex<T> result = is_small ? base : 1;
+  for (int rest = static_cast<int>(whole) - (is_small ? 1 : 0); rest > 0;
+       rest /= 2, base = scalar::multiply(base, base)) {
     if (rest % 2 == 1) result = scalar::multiply(result, base);
   }
   return exponent.real() < 0 ? scalar::divide<T>(1, result) : result;

@@ -67,7 +67,13 @@ Tensor slide_over(const Tensor& signal, const Tensor& filter, Overlap overlap) {
   const std::int64_t reach = overlap == Overlap::Valid ? 0 : filter.size() - 1;
   const std::int64_t after = overlap == Overlap::Same ? reach / 2 : reach;
   const std::int64_t before = overlap == Overlap::Same ? reach - after : reach;
-  return slide(zero_padded(cast(signal, dtype), 0, before, after), astype(filter, dtype));
+  const Tensor padded = zero_padded(cast(signal, dtype), 0, before, after);
+  if (reach == 0 || !is_inexact(filter.dtype()) || !holds_anywhere(~isfinite(filter)))
+    return slide(padded, astype(filter, dtype));
+  // A zero of the margin times an infinity would be NaN, so those terms are left out.
+  const Tensor positions = iota({padded.size() - reach, 1}) + iota(filter.shape());
+  return sum(where((positions >= before) & (positions < before + signal.size()), take(padded, positions) * filter, 0),
+             1);
 }
 
 Tensor as_signal(std::string_view operation, const Tensor& x) {
@@ -156,8 +162,11 @@ Tensor interp(const Tensor& x, const Tensor& knots, const Tensor& values, const 
     const Tensor slope = take(diff(ys) / where(widths == 0, 1, widths), segment);
     const Tensor run = clip(at, element(xs, 0) - 1, element(xs, last) + 1) - take(xs, segment);
     const Tensor start = take(ys, segment);
-    // An infinite value must not spoil its neighbours' own points, nor a stretch between two like it.
-    const Tensor is_flat = ~isfinite(slope) & ((run == 0) | (start == take(ys, segment + 1)));
+    // A slope that is not finite must not spoil a point's own value, nor the stretch that follows an infinite one.
+    const Tensor begins = narrow(ys, 0, 0, last);
+    const Tensor ends = narrow(ys, 0, 1, last);
+    const Tensor stays_infinite = isinf(begins) & ((begins == ends) | isfinite(ends));
+    const Tensor is_flat = ~isfinite(slope) & ((run == 0) | ((run > 0) & take(stays_infinite, segment)));
     result = where(at == element(xs, last), result, where(is_flat, start, slope * run + start));
   }
   result = where(at > element(xs, last), right.defined() ? cast(right, ys.dtype()) : element(ys, last), result);

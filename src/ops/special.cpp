@@ -129,7 +129,15 @@ Tensor betaln(const Tensor& a, const Tensor& b) {
   const DType dtype = result_type(std::array<Tensor, 3>{a, b, 1.0});
   const Tensor first = cast(a, promote_types(dtype, DType::Float64));  // The terms cancel.
   const Tensor second = cast(b, first.dtype());
-  return cast(gammaln(first) + gammaln(second) - gammaln(first + second), dtype);
+  const Tensor swaps = abs(first) > abs(second);
+  const Tensor small = where(swaps, second, first);
+  const Tensor large = where(swaps, first, second);
+  // Where they would cancel altogether, the difference of the two large terms has an asymptotic series.
+  const Tensor is_lopsided = large > 1e6 * maximum(abs(small), 1);
+  const Tensor far = where(is_lopsided, large, 1);
+  const Tensor ratio = small * (1 - small) / far;
+  const Tensor series = ratio / 2 + ratio * (1 - 2 * small - ratio) / (12 * far) - small * log(far);
+  return cast(gammaln(small) + where(is_lopsided, series, gammaln(large) - gammaln(first + second)), dtype);
 }
 
 }  // namespace rp

@@ -23,7 +23,7 @@ using Fold = void (*)(std::byte* out, const std::byte* in, std::int64_t outputs,
 // A longer row is reduced in two parts, the first a multiple of this.
 inline constexpr std::int64_t max_row_leaf = 1024;
 // Up to this length, `run` reduces a row of adjacent elements to the same bits as one Fold.
-inline constexpr std::int64_t max_unshared_row = 8192;
+inline constexpr std::int64_t max_unshared_row = 1 << 16;
 
 // Copies `count` elements between strided places; steps are in bytes.
 using Move = void (*)(std::byte* out, std::int64_t out_step, const std::byte* in, std::int64_t in_step,

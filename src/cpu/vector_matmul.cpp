@@ -228,8 +228,9 @@ struct Products {
     const Strided c = typed(product.c);
     const std::int64_t depth = product.k;
     const std::int64_t columns = product.n;
-    // Packing pays only if the panels are used often and b is not already compact.
-    const bool in_place = b.column_stride == 1 && (use.all_rows <= band_rows || depth * b.row_stride <= 4096);
+    // Packing pays if the panels are used often and b is not already compact, or if each row of b has its own pages.
+    const bool is_thin = use.all_rows <= band_rows && b.row_stride * item <= cache_way;
+    const bool in_place = b.column_stride == 1 && (is_thin || depth * b.row_stride <= 4096);
     const std::int64_t whole = columns - columns % panel_columns;
     const std::int64_t unpacked = !in_place ? 0 : columns % lanes == 0 ? columns : whole;
     T* packed = unpacked < columns ? as<T>(scratch().b.data()) : nullptr;

@@ -69,13 +69,9 @@ def measure_peaks() -> dict[bool, list[float]]:
 
 
 def seconds_to_make_results() -> dict[str, float]:
-    """What it takes CPython to call a function that makes only the results, as small buffers."""
-    buffer = bytearray(32)
-    keys, buffers = [f"p{i}" for i in range(100)], [buffer] * 100
-    makers = {
-        "call": lambda: buffer.copy(),
-        "tree_call": lambda: dict(zip(keys, map(bytearray.copy, buffers), strict=True)),
-    }
+    """What it takes CPython to call a function that only makes as many empty objects."""
+    keys = [f"p{i}" for i in range(100)]
+    makers = {"call": lambda: object(), "tree_call": lambda: {key: object() for key in keys}}
     return {name: min(timeit.repeat(make, number=1000, repeat=20)) / 1000 for name, make in makers.items()}
 
 

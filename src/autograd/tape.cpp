@@ -22,6 +22,15 @@ bool can_recompute(const Edge& edge, const Tensor& value, std::uint64_t checkpoi
   return edge.node != nullptr && edge.node->checkpoint == checkpoint && !memory.written && !memory.is_exposed();
 }
 
+// True if the rules of the kernels that a primitive has run give its own. They may not where a formula has cases.
+bool follows_kernels(const ops::Primitive& primitive, std::span<const graph::Node> nodes) {
+  using enum cpu::Kernel;
+  if (nodes.size() == 1 && nodes[0].kernel == primitive.kernel) return true;
+  constexpr std::array smooth{Copy, Negative, Add, Subtract, Multiply, Divide, Sqrt, Power, Exp};
+  return std::ranges::all_of(nodes,
+                             [&](const graph::Node& node) { return std::ranges::count(smooth, node.kernel) > 0; });
+}
+
 }  // namespace
 
 Edge TapeLevel::edge_of(const Tensor& x) const {
@@ -53,8 +62,13 @@ NodePtr TapeLevel::connect(Node::Kind node_kind, ops::Operands operands, std::si
 
 Tensor TapeLevel::apply(const ops::Primitive& primitive, ops::Operands operands, ops::Operands inner,
                         const Shape& parameters) {
+  ops::Recorder* const recorder = ops::this_thread.recorder;
+  const std::size_t first_node = recorder != nullptr ? recorder->graph.nodes.size() : 0;
   Tensor result = ops::apply(primitive, inner, parameters);
   if (!is_inexact(result.dtype())) return result;
+  if (recorder != nullptr && !follows_kernels(primitive, std::span(recorder->graph.nodes).subspan(first_node))) {
+    recorder->differentiable = false;
+  }
   NodePtr node = connect(Node::Kind::Primitive, operands, 1, 1);
   node->name = primitive.name;
   node->primitive = &primitive;
@@ -103,6 +117,7 @@ void TapeLevel::write(const ops::Write& write, ops::Operands operands, ops::Oper
 
 Tensors TapeLevel::record_call(Node::Kind node_kind, std::shared_ptr<const Function> function, ops::Operands operands,
                                Tensors results, std::span<const Tensor> saved) {
+  ops::note_own_derivative();
   const NodePtr node = connect(node_kind, operands, results.size(), saved.size());
   node->function = std::move(function);
   for (std::size_t i = 0; i < saved.size(); ++i) node->saved[i].keep(saved[i]);
@@ -111,6 +126,22 @@ Tensors TapeLevel::record_call(Node::Kind node_kind, std::shared_ptr<const Funct
     if (is_inexact(results[slot].dtype())) results[slot] = track(results[slot], node, slot);
   }
   return results;
+}
+
+void TapeLevel::record_in_place(std::shared_ptr<const Function> function, ops::Operands operands,
+                                std::span<const Tensor> results, std::span<const Tensor> saved) {
+  const NodePtr node = connect(Node::Kind::Replay, operands, results.size(), saved.size());
+  node->function = std::move(function);
+  for (std::size_t i = 0; i < saved.size(); ++i) node->saved[i].keep(saved[i]);
+  for (std::uint32_t slot = 0; slot < results.size(); ++slot) {
+    auto* trace = static_cast<TapeTrace*>(ops::trace_at(results[slot], *this));
+    if (trace == nullptr) {
+      trace = static_cast<TapeTrace*>(&ops::promote(results[slot], *this, std::make_unique<TapeTrace>(node, slot)));
+    }
+    node->outputs[slot] = {trace->base, results[slot].dtype()};
+    trace->node = node;
+    trace->slot = slot;
+  }
 }
 
 TapeLevel& leaves_level() {

@@ -27,6 +27,10 @@ class TapeLevel final : public ops::Transform {
   // Tracks `results` as the outputs of one node of a Function or a replay. Neither they nor `saved` have this level.
   Tensors record_call(Node::Kind kind, std::shared_ptr<const Function> function, ops::Operands operands,
                       Tensors results, std::span<const Tensor> saved);
+  // The same for a replay that has changed storages in place: each of `results` stands for all of one, and is tracked
+  // from now on with every view of it.
+  void record_in_place(std::shared_ptr<const Function> function, ops::Operands operands,
+                       std::span<const Tensor> results, std::span<const Tensor> saved);
   // `inner` as the given output of a node.
   Tensor track(const Tensor& inner, NodePtr node, std::uint32_t slot);
   Edge edge_of(const Tensor& x) const;

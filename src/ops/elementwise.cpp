@@ -1,6 +1,7 @@
 #include "ops/elementwise.h"
 
 #include <cmath>
+#include <limits>
 #include <optional>
 
 #include "core/fail.h"
@@ -110,7 +111,11 @@ Tensor promoted(const Tensor& x, DType dtype) {
   return result;
 }
 
-Tensor constant_copy(const Tensor& x) { return convert_with(stop_gradient_op, x, x.dtype()); }
+Tensor constant_copy(const Tensor& x) {
+  // A recording takes its node to be under `no_grad`.
+  const Override hidden(this_thread.hidden_below, std::numeric_limits<std::uint64_t>::max());
+  return convert_with(stop_gradient_op, x, x.dtype());
+}
 
 Shape broadcast_shape(const Primitive& self, Operands operands, const Shape& /*parameters*/) {
   Shape shape = operands[0]->shape();

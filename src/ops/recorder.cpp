@@ -104,6 +104,7 @@ void Recorder::add_node(cpu::Kernel kernel, std::span<const Window> operands, co
   node.inputs.reserve(operands.size());
   for (const Window& operand : operands) node.inputs.push_back(view_of(operand));
   note_write(node.output.buffer);
+  if (this_thread.hidden_below > hidden_at_first_) detached.push_back(static_cast<std::uint32_t>(graph.nodes.size()));
   graph.nodes.push_back(std::move(node));
 }
 

@@ -69,6 +69,8 @@ class Recorder {
   std::vector<Input> inputs;
   std::vector<StaticCall> static_calls;
   std::string refusal;
+  std::vector<std::uint32_t> detached;  // The nodes that no gradient from outside passes through, in order.
+  bool differentiable = true;           // For such a gradient, the derivative is that of the other nodes.
 
  private:
   graph::BufferId add_buffer(graph::Role role, DType dtype, std::int64_t size);
@@ -76,6 +78,7 @@ class Recorder {
   graph::BufferId buffer_of(const Tensor& x);
   void note_write(graph::BufferId buffer);
 
+  const std::uint64_t hidden_at_first_ = this_thread.hidden_below;
   std::vector<int> input_positions_;
   std::unordered_map<const detail::Handle*, graph::BufferId> input_buffers_;
   std::unordered_map<std::uint64_t, graph::BufferId> numbers_[dtype_table.size()];
@@ -88,6 +91,11 @@ inline std::uint32_t recording_id() { return this_thread.recorder != nullptr ? t
 // Makes the recording that is on, if any, unfit to replay. `reason` is a phrase about the recorded code.
 inline void spoil_recording(std::string_view reason) {
   if (this_thread.recorder != nullptr) this_thread.recorder->spoil(reason);
+}
+
+// Says that the derivative of the recording that is on, if any, is not that of its nodes.
+inline void note_own_derivative() {
+  if (this_thread.recorder != nullptr) this_thread.recorder->differentiable = false;
 }
 
 }  // namespace rp::ops

@@ -73,7 +73,10 @@ void attach(Trace& trace, Transform& level, Storage* adopted, const Layout& base
 
 Tensor plain_view(std::string_view operation, const Tensor& x, Layout&& layout) {
   const Trace* trace = trace_of(x);
-  if (trace != nullptr && is_hidden(*trace->level)) return plain_view(operation, lower(x), std::move(layout));
+  if (trace != nullptr && is_hidden(*trace->level)) {
+    note_own_derivative();  // No node shows that this view is a constant.
+    return plain_view(operation, lower(x), std::move(layout));
+  }
   Tensor result = alias(x, std::move(layout));
   if (trace != nullptr && trace->level->kind == Level::Kind::Leaves) {
     const detail::Notes* source = x.handle().notes;

@@ -152,6 +152,7 @@ std::vector<Variable> FlowBuilder::run(const std::vector<Variable>& inputs, cons
     run.bindings.push_back({buffer, results.back(), x.shape()});
   }
   run.graph = recorder.graph;
+  run.detached = recorder.detached;
   codes_[{present, flow[present].instructions.size()}] = code;
   add(std::move(run));
   return results;

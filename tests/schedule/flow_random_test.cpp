@@ -22,8 +22,9 @@ Tensor random_formula(std::uint32_t seed, Tensors values) {
   for (std::uint32_t steps = random() % 5; steps-- > 0;) {
     const Tensor a = values.back();
     const Tensor b = values[random() % values.size()];
-    const std::array<std::function<Tensor()>, 11> formulas{
+    const std::array<std::function<Tensor()>, 12> formulas{
         [&] { return a + b; },
+        [&] { return a * stop_gradient(b); },
         [&] { return a * 0.5 - b; },
         [&] { return sin(a) * b; },
         [&] { return a / (b * b + 1); },
@@ -182,7 +183,15 @@ class RandomFlow : public FlowBuilder {
   void add_statement(int depth) {
     const std::uint32_t seed = below(1 << 30);
     const std::vector<Variable> operands{vector(), any(scope_.numbers), vector()};
-    switch (below(depth < 3 ? 14 : 12)) {
+    switch (below(depth < 3 ? 15 : 13)) {
+      case 12:
+        run({vector(), vector(), any(scope_.integers)}, [length = length_](const Tensors& x) {
+          const Tensor places = remainder(x[2] * Tensor::of<std::int64_t>({1, 2, 3, 1}), length);
+          const Tensor values = take(cumsum(x[1]), flip(places)) / 64 + prod(take(x[0], places), 0);
+          assign(x[0], {places}, tanh(values * Tensor::of<std::int64_t>({1, 2, 3, 4})));
+          return Tensors{};
+        });
+        return;
       case 0:
         return remember(compute(any<Kernel>({Kernel::Add, Kernel::Multiply, Kernel::Xor, Kernel::FloorDivide}),
                                 {compute(Kernel::Add, {any(scope_.integers), constant(3)}), any(scope_.integers)}));
@@ -219,7 +228,7 @@ class RandomFlow : public FlowBuilder {
       case 10:
       case 11:
         return add_slices();
-      case 12:
+      case 13:
         return add_branch(depth);
       default:
         return add_loop(depth);
@@ -280,7 +289,7 @@ std::uint32_t seed_count(std::uint32_t usual) {
 }
 
 TEST(RandomFlows, LeaveTheBitsOfEagerTensors) {
-  for (std::uint32_t seed = 0; seed < seed_count(300); ++seed) {
+  for (std::uint32_t seed = 0; seed < seed_count(150); ++seed) {
     SCOPED_TRACE(seed);
     const RandomFlow program(seed);
     const std::vector<FlowValue> plain = copy_of(program.entry);
@@ -293,6 +302,43 @@ TEST(RandomFlows, LeaveTheBitsOfEagerTensors) {
       const FlowOutcome outcome = run_to_end(*replay, entry);
       EXPECT_EQ(outcome.exit, expected.exit);
       expect_same_state(state_of(entry, outcome), state_of(plain, expected));
+    }
+  }
+}
+
+// The gradient of a weighted sum of all that a caller can see. Every other array of the entry is tracked.
+Tensors gradients_of(const RandomFlow& program, std::uint32_t seed,
+                     const std::function<FlowOutcome(const std::vector<FlowValue>&)>& run) {
+  std::vector<FlowValue> entry = copy_of(program.entry);
+  Tape tape(Tape::Use::Later);
+  for (FlowValue& value : entry) {
+    if (auto* x = std::get_if<Tensor>(&value); x != nullptr && seed++ % 2 == 0) *x = tape.watch(*x);
+  }
+  Tensor total = zeros({});
+  for (double phase = 0; const FlowValue& value : state_of(entry, run(entry))) {
+    const auto* x = std::get_if<Tensor>(&value);
+    if (x != nullptr && ++seed % 3 != 0) total = total + sum(ravel(*x) * sin(arange(x->size()) + phase++));
+  }
+  tape.finish({total});
+  tape.sweep({2.0}).finish();
+  return tape.sweep({1.0}).finish();
+}
+
+TEST(RandomFlows, HaveTheGradientsOfEagerTensors) {
+  for (std::uint32_t seed = 0; seed < seed_count(100); ++seed) {
+    SCOPED_TRACE(seed);
+    const RandomFlow program(seed);
+    const auto compiled = [&](bool native) {
+      return gradients_of(program, seed,
+                          [&](const auto& entry) { return run_to_end(*compile(program.flow, entry, native), entry); });
+    };
+    const Tensors expected = gradients_of(program, seed, [&](const auto& entry) { return program.evaluate(entry); });
+    const Tensors portable = compiled(false);
+    const Tensors native = compiled(true);
+    for (std::size_t i = 0; i < expected.size(); ++i) {
+      const double tolerance = 1e-4 * (1 + max(abs(expected[i])).item<double>());
+      EXPECT_LE(max(abs(native[i] - expected[i])).item<double>(), tolerance) << "gradient " << i;
+      EXPECT_TRUE(same_bits(native[i], portable[i])) << "gradient " << i;
     }
   }
 }

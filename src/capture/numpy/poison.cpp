@@ -12,6 +12,7 @@
 #include "capture/values.h"
 #include "core/fail.h"
 #include "ops/primitive.h"
+#include "ops/recorder.h"
 #include "ops/storage.h"
 #include "reprise/elementwise.h"
 
@@ -36,7 +37,10 @@ constexpr ops::Primitive poison_op{
     "unknown call",
     cpu::Kernel::Copy,
     [](const ops::Primitive&, ops::Operands operands, const Shape&) { return operands[0]->shape(); },
-    [](const ops::Primitive&, ops::Operands operands, const Shape&) { return copy(*operands[0]); },
+    [](const ops::Primitive&, ops::Operands operands, const Shape&) {
+      ops::note_own_derivative();
+      return copy(*operands[0]);
+    },
     [](const ops::Primitive&, const ops::Batched&, const Shape& parameters) -> Tensor {
       refuse(calls()[parameters[0]]);
     },

@@ -62,6 +62,7 @@ struct Body {
   std::vector<Step> steps;
   std::vector<ScalarId> extents;
   std::vector<Requirement> requirements;
+  bool undoes_writes = true;  // If it fails.
 
   DType dtype(const View& view) const { return buffers[view.buffer].dtype; }
   bool can_fail(const Step& step) const { return step.is_check() || cpu::may_refuse(step.kernel, dtype(step.output)); }

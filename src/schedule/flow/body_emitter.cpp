@@ -69,7 +69,7 @@ class StepEmitter {
     reads_.resize(body_.buffers.size());
     for (std::size_t i = 0; i < steps.size(); ++i) {
       for (const View& input : steps[i].inputs) ++reads_[input.buffer];
-      if (body_.can_fail(steps[i])) fallible_count = i + 1;
+      if (body_.undoes_writes && body_.can_fail(steps[i])) fallible_count = i + 1;
     }
     for (std::size_t i = 0; i < steps.size(); ++i) {
       const bool writes_input = !steps[i].is_check() && body_.buffers[steps[i].output.buffer].role == Role::Input;

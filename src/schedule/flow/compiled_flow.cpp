@@ -4,6 +4,8 @@
 #include <new>
 #include <utility>
 
+#include "schedule/flow/taping.h"
+
 namespace rp::flow {
 
 CompiledFlow::CompiledFlow(Flow flow, const Options& options)
@@ -13,8 +15,14 @@ CompiledFlow::CompiledFlow(Flow flow, const Options& options)
       layout_(flow_, sources_.slot_count),
       is_native_(cpu::routine::can_assemble()) {
   Emitter emitter(is_native_, !options.has_host, layout_.bytes());
-  slots_ = lower(flow_, control_, sources_, layout_, emitter, nullptr);
+  std::unique_ptr<Taping> taping;
+  if (!options.tracked.empty()) {
+    taping =
+        std::make_unique<Taping>(sources_, layout_, Activity(flow_, control_, sources_, options.tracked), is_native_);
+  }
+  slots_ = lower(flow_, control_, sources_, layout_, emitter, taping.get());
   code_ = emitter.finish();
+  if (taping != nullptr) backward_ = taping->finish();
 }
 
 CompiledFlow::~CompiledFlow() = default;

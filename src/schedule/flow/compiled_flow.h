@@ -11,6 +11,8 @@
 
 namespace rp::flow {
 
+struct Backward;
+
 // Any number of threads may run it at once, each in its own workspace.
 class CompiledFlow {
  public:
@@ -19,6 +21,9 @@ class CompiledFlow {
     // host is then only asked for the time, and without one a Poll never fails.
     bool has_host = false;
     std::vector<Overlap> overlaps;  // No other array of the entry may share memory with one that is written.
+    // The arrays of the entry that a gradient follows. A run with any needs a host that keeps its records, and
+    // compiling may throw Undifferentiable.
+    std::vector<ArrayId> tracked;
   };
 
   CompiledFlow(Flow flow, const Options& options);
@@ -29,6 +34,7 @@ class CompiledFlow {
   const Flow& flow() const { return flow_; }
   const Sources& sources() const { return sources_; }
   const std::vector<Slot>& slots() const { return slots_; }
+  const std::shared_ptr<const Backward>& backward() const { return backward_; }  // Null if nothing is tracked.
   bool is_native() const { return is_native_; }
   // True if a run may write to this array of the entry.
   bool writes(ArrayId array) const { return sources_.written.contains(sources_.defined_by[number_of(array)]); }
@@ -63,6 +69,7 @@ class CompiledFlow {
   const bool is_native_;
   std::vector<Slot> slots_;
   Code code_;
+  std::shared_ptr<const Backward> backward_;
 };
 
 }  // namespace rp::flow

@@ -1,11 +1,13 @@
 #include "schedule/flow/flow_replay.h"
 
+#include <algorithm>
 #include <atomic>
 #include <utility>
 
 #include "cpu/workspace.h"
 #include "ops/saved.h"
-#include "schedule/flow/tensor_host.h"
+#include "schedule/flow/taping_host.h"
+#include "schedule/recording.h"
 #include "schedule/replay_guards.h"
 
 namespace rp::schedule {
@@ -40,6 +42,12 @@ class EntryArrays : public SmallArray<const Tensor*, 16> {
   }
 };
 
+// The tape that sees what is done to `x`, or null. Other transforms count too.
+ops::Transform* level_of(const Tensor& x) {
+  const ops::Trace* trace = ops::trace_of(x);
+  return trace == nullptr || ops::is_hidden(*trace->level) ? nullptr : trace->level;
+}
+
 CompiledFlow::Options options_for(const flow::Flow& flow, const EntryArrays& arrays) {
   CompiledFlow::Options options{.has_host = true};
   std::vector<ArrayId> ids;
@@ -47,6 +55,7 @@ CompiledFlow::Options options_for(const flow::Flow& flow, const EntryArrays& arr
     if (const auto* id = std::get_if<ArrayId>(&variable)) ids.push_back(*id);
   }
   for (std::size_t a = 0; a < ids.size(); ++a) {
+    if (level_of(*arrays[a]) != nullptr) options.tracked.push_back(ids[a]);
     for (std::size_t b = 0; b < a; ++b) {
       if (reach_of(*arrays[a]).meets(reach_of(*arrays[b]))) options.overlaps.emplace_back(ids[a], ids[b]);
     }
@@ -81,33 +90,79 @@ class CompiledReplay final : public FlowReplay {
 
   bool run(std::span<const FlowValue> entry, std::chrono::microseconds time, FlowOutcome& outcome) const override {
     const EntryArrays arrays(entry);
-    if (ops::this_thread.mode != mode_ || !accepts(entry, arrays)) return false;
+    autograd::TapeLevel* level = nullptr;
+    if (ops::this_thread.mode != mode_ || !replay_allowed() || !has_types(entry, arrays)) return false;
+    if (object_to_tracking(arrays, level) != nullptr || object_to_overlaps(arrays) != nullptr) return false;
     for (std::size_t source = 0; source < arrays.size(); ++source) {
-      if (!compiled_.sources().written.contains(source) || !writable_[source]) continue;
+      if (!is_written(source)) continue;
       ops::Saved::before_change(*arrays[source]);
       ops::memory_of(*arrays[source]).written = true;
     }
-    std::unique_ptr<cpu::Workspace> workspace = spare_.take();
-    flow::TensorHost(compiled_, workspace->reserve(compiled_.workspace_bytes()), entry, outcome).run(time);
-    spare_.keep(std::move(workspace));
+    std::unique_ptr<cpu::Workspace> memory = spare_.take();
+    std::byte* const workspace = memory->reserve(compiled_.workspace_bytes());
+    if (compiled_.backward() == nullptr) {
+      flow::TensorHost(compiled_, workspace, entry, outcome).run(time);
+    } else {
+      flow::TapingHost host(compiled_, workspace, entry, outcome, level);
+      host.run(time);
+      host.put_on_tape();
+    }
+    spare_.keep(std::move(memory));
     return true;
   }
 
   bool is_native() const override { return compiled_.is_native(); }
 
- private:
-  bool accepts(std::span<const FlowValue> entry, const EntryArrays& arrays) const {
-    const flow::Sources& sources = compiled_.sources();
-    if (!std::ranges::equal(entry, compiled_.flow().entry, {}, &FlowValue::index, &flow::Variable::index)) return false;
+  // These give a phrase, or null.
+  const char* object_to_tracking(const EntryArrays& arrays, autograd::TapeLevel*& tape) const {
+    for (std::size_t source = 0; source < arrays.size(); ++source) {
+      const Tensor& x = *arrays[source];
+      if (ops::trace_of(x) == nullptr) continue;
+      ops::Transform* level = level_of(x);
+      if (tracking_of(x) == Tracking::Other || (level != nullptr && tape != nullptr && level != tape)) {
+        return "more than one transform follows its arrays";
+      }
+      if (level == nullptr && is_written(source) && is_active(source))
+        return "it writes a gradient's values into a hidden array";
+      if (level == nullptr) continue;
+      if (!is_active(source)) return "a gradient follows another of its arrays";
+      if (tracking_of(x) == Tracking::Leaf && is_written(source)) return "it writes to a leaf that requires a gradient";
+      tape = static_cast<autograd::TapeLevel*>(level);
+    }
+    return nullptr;
+  }
+
+  const char* object_to_overlaps(const EntryArrays& arrays) const {
+    const std::vector<std::size_t>& groups = compiled_.sources().groups;
     for (std::size_t a = 0; a < arrays.size(); ++a) {
-      const Tensor& x = *arrays[a];
-      const flow::Array& array = compiled_.flow()[sources.all[a].array];
-      if (x.dtype() != array.dtype || x.writable() != writable_[a]) return false;
-      if (!flow::has_layout(x, array.shape, array.strides) || tracking_of(x) != Tracking::None) return false;
-      if (!sources.written.contains(a)) continue;
-      const Reach reach = reach_of(x);
+      if (!is_written(a)) continue;
+      const Reach reach = reach_of(*arrays[a]);
       for (std::size_t b = 0; b < arrays.size(); ++b) {
-        if (sources.groups[a] != sources.groups[b] && reach.meets(reach_of(*arrays[b]))) return false;
+        const bool shares_adjoint = !is_active(a) || arrays[a]->handle().storage == arrays[b]->handle().storage;
+        if ((groups[a] != groups[b] || !shares_adjoint) && reach.meets(reach_of(*arrays[b]))) {
+          return "an array that it writes to shares its memory with another";
+        }
+      }
+    }
+    return nullptr;
+  }
+
+ private:
+  bool is_written(std::size_t source) const {
+    return compiled_.sources().written.contains(source) && writable_[source];
+  }
+  bool is_active(std::size_t source) const {
+    return compiled_.backward() != nullptr && compiled_.backward()->activity.active.contains(source);
+  }
+
+  bool has_types(std::span<const FlowValue> entry, const EntryArrays& arrays) const {
+    if (!std::ranges::equal(entry, compiled_.flow().entry, {}, &FlowValue::index, &flow::Variable::index)) return false;
+    for (std::size_t source = 0; source < arrays.size(); ++source) {
+      const Tensor& x = *arrays[source];
+      const flow::Array& array = compiled_.flow()[compiled_.sources().all[source].array];
+      if (x.dtype() != array.dtype || x.writable() != writable_[source] ||
+          !flow::has_layout(x, array.shape, array.strides)) {
+        return false;
       }
     }
     return true;
@@ -123,11 +178,16 @@ class CompiledReplay final : public FlowReplay {
 
 FlowReplay::Result FlowReplay::compile(flow::Flow flow, std::span<const FlowValue> entry) {
   const EntryArrays arrays(entry);
-  for (const Tensor* x : arrays) {
-    if (tracking_of(*x) != Tracking::None) return {nullptr, "a gradient follows one of its arrays"};
-  }
   const CompiledFlow::Options options = options_for(flow, arrays);
-  return {std::make_unique<CompiledReplay>(std::move(flow), options, arrays)};
+  try {
+    auto replay = std::make_unique<CompiledReplay>(std::move(flow), options, arrays);
+    autograd::TapeLevel* level = nullptr;
+    if (const char* phrase = replay->object_to_tracking(arrays, level)) return {nullptr, phrase};
+    if (const char* phrase = replay->object_to_overlaps(arrays)) return {nullptr, phrase};
+    return {std::move(replay)};
+  } catch (flow::Undifferentiable& refusal) {
+    return {nullptr, std::move(refusal.phrase)};
+  }
 }
 
 }  // namespace rp::schedule

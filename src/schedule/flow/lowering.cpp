@@ -7,6 +7,7 @@
 #include "schedule/flow/body_emitter.h"
 #include "schedule/flow/checked.h"
 #include "schedule/flow/selection.h"
+#include "schedule/flow/taping.h"
 #include "schedule/flow/variables.h"
 
 namespace rp::flow {
@@ -232,7 +233,11 @@ class Lowering {
       if (buffer.role == Role::Result) held = place_result(std::get<ArrayId>(*buffer.variable));
       places[id] = held;
     }
-    emit_body(emitter_, std::move(body), places, extents, failure_);
+    if (taping_ != nullptr) {
+      taping_->emit(emitter_, std::move(body), places, extents, failure_);
+    } else {
+      emit_body(emitter_, std::move(body), places, extents, failure_);
+    }
     for (const auto& [scalar, buffer] : scalar_results) variables_[scalar].element = places[buffer].element;
   }
 

@@ -15,7 +15,7 @@ class Taping;
 struct Slot {
   std::size_t source = 0;
   bool is_lent = false;     // The host provides its memory.
-  std::int64_t offset = 0;  // Otherwise, where a result is in the frame.
+  std::int64_t offset = 0;  // Otherwise, where a result is in the frame, or 0 if the slot is never used.
 };
 
 // The code returns the number of the block at which the run ends. If it is self-contained, no slot is lent.

@@ -1,0 +1,52 @@
+"""Gradients pass through linked loops."""
+
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose
+from test_loops import trips
+
+import reprise as rp
+
+
+def rates(y, p):
+    change = np.zeros(2)
+    change[0] = p[0] * y[0] - p[1] * y[0] * y[1]
+    change[1] = p[2] * y[0] * y[1] - p[3] * y[1]
+    return change
+
+
+def simulate(p, steps):
+    y, h, path = np.array([1.0, 0.5]), 2.0 / steps, np.empty((steps, 2))
+    for t in range(steps):
+        k1 = rates(y, p)
+        k2 = rates(y + h / 2 * k1, p)
+        y = y + h * k2
+        path[t] = y
+    return np.mean(path**2)
+
+
+def settle(p, tolerance):
+    x, total = np.ones(4), 0.0
+    while np.abs(x * x - p).max() > tolerance:
+        x = x + 0.002 * (p - x * x)
+        total += x[0] if x[1] > 0.9 else -x[2]
+    return total * 1e-3 + x.sum()
+
+
+def collect(p, steps):
+    x, seen = p, []
+    for t in range(steps):
+        x = 0.99 * x + np.sin(x[::-1] + t) / 50
+        seen.append(x[t % 4] * p)
+    return np.sum(np.array(seen) ** 2)
+
+
+@pytest.mark.parametrize(("f", "setting"), [(simulate, 2000), (settle, 1e-2), (collect, 3000)])
+def test_gradients_through_long_loops(f, setting):
+    p, jitted = np.array([1.1, 0.4, 0.3, 0.7]), rp.jit(rp.value_and_grad(f), strict=True)
+    slopes = [(f(p + step, setting) - f(p - step, setting)) / 2e-7 for step in 1e-7 * np.eye(4)]
+    for _ in range(4):
+        value, gradient = jitted(p, setting)
+        assert_allclose(value, f(p, setting), rtol=1e-9)
+        assert_allclose(gradient, slopes, rtol=1e-4)
+    assert jitted.stats.replays >= 1 and trips(jitted) > 2000, rp.explain(jitted)

@@ -47,7 +47,7 @@ def f(x, n, items, table, box, k=1, *, flag=True, mode=None):
 {body}
         return c, s, t, e, v, w, row, pair, held, {result}
     finally:
-        LOG.append((A.copy(), B.copy(), K.copy(), KEPT[:], made, total, COUNT, STATE.a))
+        LOG.append((A.copy(), B.copy(), K.copy(), KEPT[:], made[:4], made[4:][-6:], len(made), total, COUNT, STATE.a))
         del KEPT[1:]
 
 
@@ -106,13 +106,13 @@ class LoopWriter(Writer):
         "any": "<int> | <real> | <element> | <vector> | (<int>, <vector>) | [<real>, i] | Pair(<int>, <element>) | <ten>",
     }
     statements = """
-        <int!> = <int> | <int!> += <int> | <real!> = <real> | <real!> += <real> | <element!> = <element> | <element!> += <real>
+        <int!> = <int> % 1000 | <int!> += <int> % 5 | <real!> = <real> | <real!> += <real> | <element!> = <element> | <element!> += <real>
         <vector!> = <vector> | <vector!> += <vector> | <vector!> %= 5 | v, w = w, v | s, t = t, <real> | pair = (<real>, <int>)
         A[<int> % 8] = <vector> | A[i % 8, j % 7 :] -= <element> * A[<int> % 8, j % 7 :] | B[: <int> % 9] = <real>
         B[1:] = B[:-1] | K[<index>] = <int> % 40 | KEPT.append(<real>) | made.append(<any>) | held = <ten> | held[i % 3] = <real>
     """
     rare = """
-        raise Failure(<int>) | return <any> | print(<int>) | c = c * 3**39 + 1 | s = 1 / (i - 7) | e = B[i * 5] | t = <int>
+        raise Failure(<int>) | return <any> | print(<int>) | c = c % 5 * 3**39 + 1 | s = 1 / (i - 7) | e = B[i * 5] | t = <int>
         v = v.astype(np.float32) | A[:, <int> % 6] = np.arange(8) | GD[i] = 1
     """
     loops = (

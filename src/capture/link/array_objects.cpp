@@ -9,22 +9,27 @@
 namespace rp::capture {
 
 void ArrayObjects::add(const Tensor& tensor, PyObject* object) {
-  objects_.try_emplace({&tensor.handle(), Py_TYPE(object), false}, Ref::borrow(object));
+  objects_.try_emplace(&tensor.handle(), Ref::borrow(object));
   if (Py_IS_TYPE(object, types().ndarray)) bases_.try_emplace(&ops::memory_of(tensor), object);
 }
 
 Ref ArrayObjects::object_for(const Tensor& tensor, const Term& term) {
-  Ref& object = objects_[{&tensor.handle(), term.type, term.is_view}];
-  if (object) return object;
+  if (term.is_view) return make(tensor, term);
+  Ref& object = objects_[&tensor.handle()];
+  if (!object) object = make(tensor, term);
+  return Py_IS_TYPE(object.get(), term.type) ? object : make(tensor, term);
+}
+
+Ref ArrayObjects::make(const Tensor& tensor, const Term& term) {
   const bool is_own = !term.is_view && tensor.writable() == term.writable && tensor.handle().weak == term.weak;
   const Tensor own = is_own ? tensor : ops::view("jit", tensor, ops::layout_of(tensor));
   own.handle().writable = term.writable;
   own.handle().weak = term.weak;
-  if (term.type == bridge::tensor_type) return object = bridge::wrap(own);
+  if (term.type == bridge::tensor_type) return bridge::wrap(own);
   if (term.type != types().ndarray)
-    return object = numpy::to_object(own, is_python_number(term.type) ? Form::Number : Form::Scalar);
+    return numpy::to_object(own, is_python_number(term.type) ? Form::Number : Form::Scalar);
   PyObject*& base = bases_[&ops::memory_of(tensor)];
-  object = base == nullptr && term.is_view ? numpy::to_shared_array(own) : numpy::to_object(own, Form::Array, base);
+  Ref object = base == nullptr && term.is_view ? numpy::to_shared_array(own) : numpy::to_object(own, Form::Array, base);
   if (base == nullptr && !term.is_view) base = object;
   return object;
 }

@@ -1,8 +1,6 @@
 // The Python objects for the arrays that one run of a flow gives back.
 #pragma once
 
-#include <map>
-#include <tuple>
 #include <unordered_map>
 
 #include "capture/link/state.h"
@@ -15,13 +13,13 @@ class ArrayObjects {
  public:
   // Declares an object that the flow was given.
   void add(const Tensor& tensor, PyObject* object);
-  // Ask for whole arrays first, so that their views can name them as their base.
+  // Ask for whole arrays first, so that their views can name them as their base. Each view is a new object.
   Ref object_for(const Tensor& tensor, const Term& term);
 
  private:
-  using Key = std::tuple<const void*, PyTypeObject*, bool>;
+  Ref make(const Tensor& tensor, const Term& term);
 
-  std::map<Key, Ref> objects_;
+  std::unordered_map<const void*, Ref> objects_;      // By handle.
   std::unordered_map<const void*, PyObject*> bases_;  // By memory.
 };
 

@@ -343,6 +343,13 @@ Term only_element(Writer& writer, const Term& array) {
   return Term::number(element, numpy_number_type(dtype));
 }
 
+Term another_view(Writer& writer, const Term& array) {
+  if (!writer.flow[array.array()].extents.empty()) return array;
+  const ArrayId other = writer.new_array(writer.flow[array.array()]);
+  writer.add(flow::Review{other, array.array()});
+  return with_variable(array, other);
+}
+
 Term with_shape(Writer& writer, const Term& array, const Shape& shape) {
   const flow::Array varying = writer.flow[array.array()];
   for (int axis = 0; axis < shape.size(); ++axis) {

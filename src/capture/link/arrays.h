@@ -19,6 +19,8 @@ Term array_term(const Tensor& tensor, PyTypeObject* type);
 std::optional<Term> apply_to_array(Writer& writer, Heap& heap, Primitive primitive, const Term& a, const Term& b);
 Term select(Writer& writer, Heap& heap, const Term& array, const Term& key);
 Term only_element(Writer& writer, const Term& array);
+// The same elements in another variable, unless their extents vary.
+Term another_view(Writer& writer, const Term& array);
 // The same array with extents that do not vary. The flow fails if they differ.
 Term with_shape(Writer& writer, const Term& array, const Shape& shape);
 

@@ -7,11 +7,9 @@
 #include <set>
 #include <tuple>
 
-#include "capture/decode/control_flow.h"
 #include "capture/link/arithmetic.h"
 #include "capture/link/arrays.h"
 #include "capture/link/heap.h"
-#include "capture/link/numbers.h"
 #include "capture/link/signature.h"
 #include "capture/numpy/shadows.h"
 
@@ -47,6 +45,7 @@ class Pass {
     State state{.objects = lessons_.changed, .trips = writer_.hoister.constant(integer(0))};
     for (std::size_t i = 0; i < slot_count; ++i) state.slots.push_back(writer_.hoister.slot(i));
     for (Object& outside : state.objects) Heap(writer_, state).read_at_entry(outside);
+    drop_dead_locals(writer_.hoister, frames, state);
     const BlockId first = new_block();
     finish_block(first, frames, std::move(state));
     if (learnt_) return std::nullopt;
@@ -91,25 +90,9 @@ class Pass {
     }
   }
 
-  // Objects that may do something when they are freed are kept.
-  void drop_dead_locals(const Frames& frames, State& state) {
-    for (const Frame& frame : frames) {
-      for (int local = 0; local < frame.code->local_count; ++local) {
-        Term& term = state.slots[frame.base + Frame::first_local + local];
-        if (is_live(*frame.code, frame.pc, local)) continue;
-        PyObject* object = term.is_fixed() ? writer_.hoister.value(term) : nullptr;
-        const bool is_plain = object == nullptr || unbox(object) || is_array(object);
-        if (is_plain && !state.reaches(term, [](const Object& part) { return part.kind == Object::Kind::Generator; })) {
-          term = {.kind = Term::Kind::Dead};
-        }
-      }
-    }
-  }
-
   // Ends the block with the instructions in the draft, and goes on from this state.
   void finish_block(BlockId block, const Frames& frames, State state) {
     learn_changes(state);
-    drop_dead_locals(frames, state);
     state.compact();
     const bool can_go_on = fix_extents(frames, state);
     writer_.flow[block].instructions = std::exchange(writer_.draft, {}).instructions;

@@ -14,7 +14,12 @@ Ref Rebuilder::object_for(const Term& term) {
   if (term.kind == Term::Kind::Dead) return {};
   if (term.is_fixed()) return Ref::borrow(entry_[term.index]);
   if (term.kind == Term::Kind::Number) return box(std::get<flow::Bits>(values_[term.index]), term.type);
-  if (term.kind == Term::Kind::Array) return arrays_.object_for(std::get<Tensor>(values_[term.index]), term);
+  if (term.kind == Term::Kind::Array) {
+    Ref& array = made_arrays_[term.index];
+    if (!array || !Py_IS_TYPE(array.get(), term.type))
+      array = arrays_.object_for(std::get<Tensor>(values_[term.index]), term);
+    return array;
+  }
   if (made_[term.index]) return made_[term.index];
   ++depth_;
   made_[term.index] = make(state_.objects[term.index]);

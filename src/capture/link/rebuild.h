@@ -1,6 +1,7 @@
 // Makes the Python objects that a state stands for, from the values that a flow left in its variables.
 #pragma once
 
+#include <map>
 #include <span>
 #include <vector>
 
@@ -32,6 +33,7 @@ class Rebuilder {
   const Registers& entry_;
   ArrayObjects& arrays_;
   std::vector<Ref> made_;
+  std::map<std::int32_t, Ref> made_arrays_;
   std::vector<std::int32_t> unfilled_;
   int depth_ = 0;
 };

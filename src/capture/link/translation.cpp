@@ -1,12 +1,15 @@
 #include "capture/link/translation.h"
 
 #include <algorithm>
+#include <set>
 
+#include "capture/decode/control_flow.h"
 #include "capture/link/arithmetic.h"
 #include "capture/link/arrays.h"
 #include "capture/link/heap.h"
 #include "capture/link/numbers.h"
 #include "capture/model/model.h"
+#include "capture/numpy/primitives.h"
 #include "capture/numpy/shadows.h"
 #include "capture/region/primitives.h"
 #include "capture/values.h"
@@ -43,8 +46,10 @@ class Translation {
       const std::vector<Term> outputs = run_graph(writer_, region_, terms(region_.inputs), terms(region_.scalars));
       for (std::size_t i = 0; i < outputs.size(); ++i) terms_[region_.outputs[i]] = outputs[i];
     }
+    tell_views_apart();
     for (const Action& action : region_.epilogue) translate_write(action);
     state_.slots = terms(region_.state);
+    if (region_.exit == Region::Exit::Continue) drop_dead_locals(hoister_, region_.frames, state_);
     for (const auto& [list, item] : appended_) log(list, item, logs);
   }
 
@@ -60,6 +65,19 @@ class Translation {
     return terms(std::span(region_.operands).subspan(action.first, action.count));
   }
   Term truth_constant(bool value) { return hoister_.constant(boolean(value)); }
+
+  // Equal views share a variable, so that the graph knows them for one. But each is an object of its own.
+  void tell_views_apart() {
+    std::set<flow::ArrayId> taken;
+    std::vector<Register> made = region_.outputs;
+    for (const Action& action : region_.prelude) {
+      if (action.primitive == select_view) made.push_back(action.out);
+    }
+    for (const Register where : made) {
+      Term& view = terms_[where];
+      if (view.is_view && !taken.insert(view.array()).second) view = another_view(writer_, view);
+    }
+  }
 
   void require_same(const Term& a, const Term& b) {
     if (a == b) return;
@@ -240,13 +258,13 @@ class Translation {
 
   // The item is made when the flow ends, so nothing else may be able to change it or to share a part of it.
   void log(Register list, const Term& item, std::vector<Appending>& logs) {
-    if (state_.reaches(item, is_mutable)) {
+    if (const std::size_t own = count_identities(alone(item)); own > 0) {
       State all = state_;
       for (const auto& other : appended_) all.slots.push_back(other.second);
       State rest = all;
       rest.slots.erase(std::ranges::find(rest.slots.begin() + std::ssize(state_.slots), rest.slots.end(), item));
-      if (count_mutable(std::move(all)) != count_mutable(std::move(rest)) + count_mutable(alone(item))) {
-        throw Unlinkable{"it appends an object that it may change later"};
+      if (count_identities(std::move(all)) != count_identities(std::move(rest)) + own) {
+        throw Unlinkable{"it appends an object or a view that it also keeps"};
       }
     }
     Appending appending{list, alone(item)};
@@ -261,9 +279,13 @@ class Translation {
     return state;
   }
 
-  static std::ptrdiff_t count_mutable(State state) {
+  static std::size_t count_identities(State state) {
     state.compact();
-    return std::ranges::count_if(state.objects, is_mutable);
+    std::set<flow::ArrayId> views;
+    state.for_each_term([&](const Term& term) {
+      if (term.is_view) views.insert(term.array());
+    });
+    return views.size() + std::ranges::count_if(state.objects, is_mutable);
   }
 
   const Region& region_;
@@ -280,6 +302,21 @@ class Translation {
 
 void translate(const Region& region, Writer& writer, State& state, std::vector<Appending>& logs) {
   Translation(region, writer, state).run(logs);
+}
+
+// Objects that may do something when they are freed are kept.
+void drop_dead_locals(const Hoister& hoister, const Frames& frames, State& state) {
+  for (const Frame& frame : frames) {
+    for (int local = 0; local < frame.code->local_count; ++local) {
+      Term& term = state.slots[frame.base + Frame::first_local + local];
+      if (is_live(*frame.code, frame.pc, local)) continue;
+      PyObject* object = term.is_fixed() ? hoister.value(term) : nullptr;
+      const bool is_plain = object == nullptr || unbox(object) || is_array(object);
+      if (is_plain && !state.reaches(term, [](const Object& part) { return part.kind == Object::Kind::Generator; })) {
+        term = {.kind = Term::Kind::Dead};
+      }
+    }
+  }
 }
 
 std::vector<flow::Variable> list_variables(State& state) {

@@ -16,6 +16,8 @@ struct Appending {
 // Leaves the state as it is at the region's end, and adds to `logs`. Throws Unlinkable.
 void translate(const Region& region, Writer& writer, State& state, std::vector<Appending>& logs);
 
+void drop_dead_locals(const Hoister& hoister, const Frames& frames, State& state);
+
 // Numbers the state's variables by their place in the list that it returns.
 std::vector<flow::Variable> list_variables(State& state);
 

@@ -107,6 +107,11 @@ Arguments::Pair Arguments::convert_atom(PyObject* atom, char role) {
 }
 
 Arguments::Pair Arguments::convert_sequence(PyObject* sequence, char role, int depth) {
+  // NumPy walks a long list, such as a loop's results, sooner than guards on each item would.
+  constexpr Py_ssize_t longest_guarded = 256;
+  if (Py_SIZE(sequence) > longest_guarded && !is_following() && !model_.places.is_absorbed(sequence)) {
+    throw Interruption{Reason::OutsideState, "a long list"};
+  }
   model_.places.absorb(sequence);
   const auto blank = [&] { return checked((PyTuple_Check(sequence) ? PyTuple_New : PyList_New)(Py_SIZE(sequence))); };
   Pair pair{blank(), blank()};

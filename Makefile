@@ -2,7 +2,7 @@
 
 PY := .venv/bin/python
 
-.PHONY: build demo test test-all bench lint fuzz clean
+.PHONY: build demo test test-all bench lint fuzz fuzz-programs reference dist test-dist test-install test-clang test-arm clean
 
 build:
 	@scripts/build.sh _core
@@ -27,5 +27,23 @@ lint:
 fuzz: build
 	$(PY) tests/capture/fuzz.py --programs 50000
 
+fuzz-programs:
+	@scripts/fuzz-programs.sh $(DURATION)
+
+reference: build
+	$(PY) scripts/reference.py
+
+dist:
+	@scripts/dist.sh
+
+test-dist: dist
+	@scripts/test-dist.sh
+
+test-install: build
+	@scripts/test-install.sh
+
+test-clang test-arm:
+	@scripts/test-toolchain.sh $(@:test-%=%)
+
 clean:
-	rm -rf build .venv .venv-* python/reprise/*.so
+	rm -rf build dist .venv .venv-* python/reprise/*.so

@@ -1,5 +1,6 @@
 // The snippets of docs/cpp.md, with a check of what each one gives.
 #include <cstdio>
+#include <filesystem>
 #include <memory>
 #include <string>
 #include <vector>
@@ -54,6 +55,38 @@ bool side_effects() {
   return seen == std::vector<double>{2, 8} && twice.stats().replays == 1;
 }
 
+struct Classifier : rp::nn::Module {
+  const rp::nn::Linear& hidden = add_child("hidden", rp::nn::Linear({.input_dim = 2, .output_dim = 16}));
+  const rp::nn::Linear& head = add_child("head", rp::nn::Linear({.input_dim = 16, .output_dim = 2}));
+
+  rp::Tensor forward(rp::nn::Context& context, const rp::Tensor& x, const rp::Tensor& labels) const {
+    const rp::Tensor logits = context.call(head, rp::nn::relu(context.call(hidden, x)));
+    context.add_summary("accuracy", rp::mean(rp::equal(rp::argmax(logits, -1), labels)));
+    return rp::mean(rp::nn::cross_entropy(logits, labels));
+  }
+};
+
+bool modules_and_training() {
+  const rp::Tensor x = rp::reshape(rp::Tensor::of<float>({0, 0, 0, 1, 1, 0, 1, 1}), {4, 2});
+  const rp::Tensor labels = rp::Tensor::of<std::int64_t>({0, 1, 1, 0});
+  const std::filesystem::path path = "tour.safetensors";
+
+  const Classifier net;
+  const auto loss = [&](const rp::Tree& state) {
+    return rp::nn::functional(net, {}, state, rp::nn::Mode::Training, x, labels).first;
+  };
+  const rp::optim::Optimizer adam = rp::optim::adam(0.05);
+  const auto step = rp::jit([&](const rp::Tree& run) { return adam.step(run[0], rp::grad(loss)(run[0]), run[1]); });
+
+  const rp::Tree start = net.init(rp::random::key(0));
+  rp::Tree run = rp::Tree::list({start, adam.init(start)});
+  for (int i = 0; i < 50; ++i) run = step(run);
+  rp::save(path, run);
+
+  const auto outputs = rp::nn::functional(net, {}, rp::load(path)[0], rp::nn::Mode::Evaluation, x, labels).second;
+  return std::filesystem::remove(path) && holds(outputs.summaries["accuracy"], {1});
+}
+
 bool own_derivatives() {
   const rp::Tensor x = rp::full({}, 2.0);
   x.set_name("x");
@@ -66,4 +99,6 @@ bool own_derivatives() {
 
 }  // namespace
 
-int main() { return tensors_trees_and_transforms() && side_effects() && own_derivatives() ? 0 : 1; }
+int main() {
+  return tensors_trees_and_transforms() && side_effects() && modules_and_training() && own_derivatives() ? 0 : 1;
+}

@@ -45,6 +45,11 @@ require() {
   ((${#missing[@]} == 0)) || die "install these programs, then try again: ${missing[*]}"
 }
 
+install_library_packages() {
+  install_packages g++ cmake ninja-build ccache git libhwy-dev libxbyak-dev libeigen3-dev nlohmann-json3-dev libgtest-dev
+  require "${CXX:-c++}" cmake ninja
+}
+
 default_python() {
   local candidate
   for candidate in ${PYTHON:-python3 python3.14 python3.13 python3.12 python3.11}; do
@@ -71,8 +76,8 @@ install_extra() {
 # configure PYTHON VENV BUILD: prepares the system packages, a virtual environment and a build folder.
 configure() {
   local python=$1 venv=$2 build=$3
-  install_packages g++ cmake ninja-build ccache git libhwy-dev libxbyak-dev libeigen3-dev nlohmann-json3-dev libgtest-dev graphviz openmpi-bin python3-dev python3-venv
-  require "${CXX:-c++}" cmake ninja
+  install_library_packages
+  install_packages graphviz openmpi-bin python3-dev python3-venv
   if ! "$venv/bin/python" -c 'import pip' 2>/dev/null; then
     [[ -n $python ]] || python=$(default_python)
     "$python" -m venv --clear "$venv"

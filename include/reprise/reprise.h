@@ -21,6 +21,7 @@
 #include "reprise/optim.h"
 #include "reprise/optimizer.h"
 #include "reprise/products.h"
+#include "reprise/program.h"
 #include "reprise/random.h"
 #include "reprise/reduction.h"
 #include "reprise/safetensors.h"

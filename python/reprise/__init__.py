@@ -6,10 +6,12 @@ from reprise import _core, decorator, distributed, fft, linalg, nn, optim, rando
 from reprise._capture.report import CaptureError
 from reprise._checking import check_grads
 from reprise._core import *  # noqa: F403
+from reprise._export import export
 from reprise._function import Function
 from reprise._graph import Graph, graph
 from reprise._hooks import FunctionHook, PrintHook, TimerHook
 from reprise._jit import explain, jit, opaque, static_code
+from reprise._program import Program
 from reprise._protocols import from_dlpack
 from reprise._reverse import checkpoint, grad, no_grad, stop_gradient, value_and_grad, vjp
 from reprise._saving import load, save
@@ -29,6 +31,7 @@ __all__ = [
     "FunctionHook",
     "Graph",
     "PrintHook",
+    "Program",
     "TimerHook",
     "__array_namespace_info__",
     "can_cast",
@@ -38,6 +41,7 @@ __all__ = [
     "distributed",
     "e",
     "explain",
+    "export",
     "fft",
     "finfo",
     "from_dlpack",

@@ -3,10 +3,39 @@
 from __future__ import annotations
 
 import argparse
+import os
+import platform
 import sys
 from collections.abc import Sequence
 
-from reprise import __version__, _demo, _drawing
+import numpy as np
+
+from reprise import __version__, _core, _demo, _drawing, _inspect, _programs
+
+_DOT_TO_OUTPUT = object()
+
+
+class _Failure(Exception):
+    """What the user is told in place of a traceback."""
+
+
+def _run_inspect(options: argparse.Namespace) -> None:
+    try:
+        contents = _inspect.inspect(options.file)
+        if options.graph not in (None, _DOT_TO_OUTPUT):
+            contents.save(options.graph)
+    except (OSError, ValueError, RuntimeError, MemoryError) as error:
+        raise _Failure(error) from None
+    print(contents.to_dot().rstrip() if options.graph is _DOT_TO_OUTPUT else contents)
+
+
+def _run_info(options: argparse.Namespace) -> None:
+    target, has_native_code = _programs.cpu_target()
+    print(f"Version      {__version__}")
+    print(f"Python       {platform.python_version()}" + ("" if _core.capture.has_decoder else " (jit cannot capture)"))
+    print(f"NumPy        {np.__version__}")
+    print(f"CPU target   {platform.machine()} {target}, {'with' if has_native_code else 'without'} native code")
+    print(f"Threads      {_core.get_num_threads()}")
 
 
 def _positive(text: str) -> int:
@@ -34,6 +63,25 @@ def _parser() -> argparse.ArgumentParser:
     demo.add_argument("--graph", type=_picture, metavar="FILE", help="draw the step as .svg, .png, .pdf or .dot")
     demo.add_argument("--save", metavar="FILE", help="write a checkpoint every second, and at the end")
     demo.add_argument("--resume", metavar="FILE", help="carry on from a checkpoint of a run on the same text")
+    demo.set_defaults(run=lambda given: _demo.run(given.file, given.steps, given.graph, given.save, given.resume))
+
+    summary = "list what a checkpoint or an exported program holds"
+    inspect = commands.add_parser("inspect", help=summary, description=summary.capitalize() + ".")
+    inspect.add_argument("file", metavar="FILE", help="a file from rp.save or Program.save")
+    inspect.add_argument(
+        "--graph",
+        type=_picture,
+        nargs="?",
+        const=_DOT_TO_OUTPUT,
+        metavar="PICTURE",
+        help="draw it as .svg, .png, .pdf or .dot (default: print the DOT source)",
+    )
+    inspect.set_defaults(run=_run_inspect)
+
+    summary = "show the version, the CPU target and the number of threads"
+    commands.add_parser("info", help=summary, description=summary[0].upper() + summary[1:] + ".").set_defaults(
+        run=_run_info
+    )
     return parser
 
 
@@ -42,10 +90,14 @@ def main(arguments: Sequence[str] | None = None) -> int:
     if hasattr(sys.stdout, "reconfigure"):
         sys.stdout.reconfigure(errors="replace")  # The sample may hold characters that the terminal lacks.
     try:
-        _demo.run(options.file, options.steps, options.graph, options.save, options.resume)
-    except _demo.DemoError as error:
+        options.run(options)
+        sys.stdout.flush()
+    except (_demo.DemoError, _Failure) as error:
         print(f"reprise: {error}", file=sys.stderr)
         return 1
     except KeyboardInterrupt:
         return 130
+    except BrokenPipeError:  # The reader has had enough. Python would complain again when it flushes at exit.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        return 141
     return 0

@@ -1,11 +1,11 @@
-"""Checkpoints: trees in safetensors files. docs/checkpoints.md specifies the format, which must stay readable."""
+"""Checkpoints: trees in safetensors files. docs/formats.md specifies the format, which must stay readable."""
 
 from __future__ import annotations
 
 import json
 import os
 from collections import OrderedDict, defaultdict
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from types import NoneType
 from typing import Any
 
@@ -33,7 +33,7 @@ _STORED_LEAVES: dict[str, Callable[[Tensor], Any]] = {
 }
 
 
-def _names(structure: Structure) -> dict[Keys, str]:
+def leaf_names(structure: Structure) -> dict[Keys, str]:
     """Each leaf's name in a file: its path, with a tilde added for as long as that is taken."""
     names, taken = {}, {"__metadata__"}
     for keys in leaf_keys(structure):
@@ -80,9 +80,9 @@ def _encode_keys(keys: Iterable[Any]) -> list[Any]:
     return list(stored)
 
 
-def _encode(root: Any) -> tuple[list[list[Any]], dict[str, Tensor]]:
+def encode(root: Any) -> tuple[list[list[Any]], dict[str, Tensor]]:
     """A record for each node, parents first, and the tensors that the records name."""
-    names = _names(tree.structure(root))
+    names = leaf_names(tree.structure(root))
     records: list[list[Any]] = []
     tensors = {}
     waiting: list[tuple[Keys, Any]] = [((), root)]
@@ -113,7 +113,9 @@ def _encode(root: Any) -> tuple[list[list[Any]], dict[str, Tensor]]:
     return records, tensors
 
 
-def _decode(records: Any, tensors: dict[str, Tensor]) -> tuple[Any, dict[str, Any]]:
+def _decode(
+    records: Any, tensors: Mapping[str, Any], make_leaf: Callable[[str, Any], Any]
+) -> tuple[Any, dict[str, Any]]:
     """The tree, and its leaves by name. The records are read backwards, so children are ready before their parent."""
     built: list[Any] = []
     leaves: dict[str, Any] = {}
@@ -135,7 +137,7 @@ def _decode(records: Any, tensors: dict[str, Tensor]) -> tuple[Any, dict[str, An
                 if len(node) != len(keys):
                     raise ValueError("a dict repeats a key")
             case [str(kind), str(name)] if kind in _STORED_LEAVES and name in tensors and name not in leaves:
-                node = leaves[name] = _STORED_LEAVES[kind](tensors[name])
+                node = leaves[name] = make_leaf(kind, tensors[name])
             case ["value", str(name), int() | str() as value] if name not in tensors and name not in leaves:
                 node = leaves[name] = value
             case _:
@@ -146,6 +148,21 @@ def _decode(records: Any, tensors: dict[str, Tensor]) -> tuple[Any, dict[str, An
     if unplaced := sorted(tensors.keys() - leaves.keys()):
         raise ValueError(f"it has no place for the tensor {unplaced[0]!r}")
     return built[0], leaves
+
+
+class Template:
+    """The tree that some records describe, to be filled many times with tensors in the order of `names`."""
+
+    def __init__(self, records: Any, names: Sequence[str]) -> None:
+        def reader(kind: str, position: int) -> Callable[[Sequence[Tensor]], Any]:
+            convert = _STORED_LEAVES[kind]
+            return lambda tensors: convert(tensors[position])
+
+        root, _ = _decode(records, {name: position for position, name in enumerate(names)}, reader)
+        self._leaves, self._structure = tree.flatten(root)
+
+    def filled(self, tensors: Sequence[Tensor]) -> Any:
+        return tree.unflatten(self._structure, [leaf(tensors) if callable(leaf) else leaf for leaf in self._leaves])
 
 
 def _read(path: Path) -> tuple[Any, dict[str, Any]]:
@@ -159,7 +176,7 @@ def _read(path: Path) -> tuple[Any, dict[str, Any]]:
             f"up to version {VERSION}. Upgrade Reprise"
         )
     try:
-        return _decode(json.loads(metadata.get(_TREE_KEY, "[]")), tensors)
+        return _decode(json.loads(metadata.get(_TREE_KEY, "[]")), tensors, lambda kind, x: _STORED_LEAVES[kind](x))
     except (ValueError, TypeError, RecursionError) as error:
         raise ValueError(f"cannot load {os.fspath(path)!r}: its tree is malformed: {error}") from None
 
@@ -190,7 +207,7 @@ def _converted(stored: Any, model: Any) -> Any:
 
 def _rebuilt(path: Path, stored: dict[str, Any], like: Any) -> Any:
     models, structure = tree.flatten(like)
-    names = list(_names(structure).values())
+    names = list(leaf_names(structure).values())
     leaves, problems = [], []
     for name, model in zip(names, models, strict=True):
         leaves.append(_converted(stored[name], model) if name in stored else None)
@@ -210,7 +227,7 @@ def save(path: Path, tree: Any) -> None:
     Leaves may be tensors, NumPy arrays, numbers and strings. Whatever happens, the file at `path` is either the old one
     or the whole new one.
     """
-    records, tensors = _encode(tree)
+    records, tensors = encode(tree)
     metadata = {_VERSION_KEY: str(VERSION), _TREE_KEY: json.dumps(records, separators=(",", ":"))}
     _training.write_safetensors(path, tensors, metadata)
 

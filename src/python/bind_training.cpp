@@ -1,9 +1,7 @@
 // The native halves of `reprise.optim`, `reprise.save` and `reprise.load`.
-#include <cerrno>
-#include <system_error>
-
 #include "core/fail.h"
 #include "python/bindings.h"
+#include "python/paths.h"
 #include "reprise/optim.h"
 #include "reprise/safetensors.h"
 
@@ -27,21 +25,6 @@ Ref run_adam(const Arguments& a) {
 template <auto rate>
 Ref run_rate(const Arguments& a) {
   return wrap(rate(to_array(a[0]), to_operand(a[1]), to_operand(a[2]), to_operand(a[3])));
-}
-
-// Runs `action` on a Python path, and turns a failure of the system into the OSError that `open` would raise.
-template <class Action>
-auto at_path(PyObject* path, const Action& action) {
-  PyObject* encoded = nullptr;
-  if (PyUnicode_FSConverter(path, &encoded) == 0) throw PythonError{};
-  const Ref bytes = Ref::steal(encoded);
-  try {
-    return action(std::filesystem::path(PyBytes_AS_STRING(encoded)));
-  } catch (const std::system_error& error) {
-    errno = error.code().value();
-    PyErr_SetFromErrnoWithFilenameObject(PyExc_OSError, path);
-    throw PythonError{};
-  }
 }
 
 template <class Value>

@@ -79,6 +79,7 @@ void bind_engine(PyObject* module) {
   add_submodule(module, "random", bind_random);
   add_submodule(module, "_layers", bind_nn);
   add_submodule(module, "_training", bind_training);
+  add_submodule(module, "_programs", bind_programs);
 
   bind_scopes(module);
   bind_function(module);

@@ -50,6 +50,16 @@ void Recording::add_output(const Tensor& tensor) { state_->signature.outputs.pus
 
 std::size_t Recording::node_count() const { return state_->recorder.graph.nodes.size(); }
 
+bool Recording::suppose(const Tensor& condition, const std::function<bool(bool)>& choose) {
+  std::vector<graph::Expectation>& expectations = state_->recorder.graph.expectations;
+  const std::size_t before = expectations.size();
+  const bool actual = condition.item<bool>();
+  if (expectations.size() == before) return actual;
+  const bool chosen = choose(actual);
+  expectations.back().bytes = {std::byte{chosen}};
+  return chosen;
+}
+
 bool Recording::wrote_to_input() const {
   return std::ranges::any_of(state_->recorder.inputs, &ops::Recorder::Input::written);
 }

@@ -3,6 +3,7 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <functional>
 #include <memory>
 #include <optional>
 #include <span>
@@ -57,6 +58,8 @@ class Replay {
 
 // False under a transform or hook that has to see each operation: then nothing may be recorded or replayed.
 bool replay_allowed();
+// True under any transform or gradient mode.
+bool is_transform_open();
 
 // Records this thread's operations from construction until `finish` or destruction.
 class Recording {
@@ -76,6 +79,9 @@ class Recording {
 
   // Declares the next of `Replay::run`'s outputs. Outputs share memory with inputs and each other as they do now.
   void add_output(const Tensor& tensor);
+
+  // Reads a one-element bool. The recording will apply where that has the value which `choose` gives for it.
+  bool suppose(const Tensor& condition, const std::function<bool(bool)>& choose);
 
   std::size_t node_count() const;
   bool wrote_to_input() const;

@@ -171,6 +171,8 @@ class ProgramReplay final : public Replay {
 
 bool replay_allowed() { return !ops::this_thread.must_see_operations && ops::this_thread.observer == nullptr; }
 
+bool is_transform_open() { return ops::this_thread.mode != 0; }
+
 std::unique_ptr<Replay> make_replay(Program program, InputGuards guards) {
   return std::make_unique<ProgramReplay>(std::move(program), std::move(guards));
 }

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 import textwrap
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import TYPE_CHECKING
 
 from reprise._drawing import attribute_list, quote
@@ -13,7 +13,7 @@ if TYPE_CHECKING:
     from reprise._capture.report import Explanation, Finding, Region, Step
 
 _MOST_OPERATIONS = 8
-_EXIT_COLOURS = {"break": "#f4a6a0", "continue": "#fbe3a1", "raise": "#e3c8f0", "return": "#bfe3b8"}
+EXIT_COLOURS = {"break": "#f4a6a0", "continue": "#fbe3a1", "raise": "#e3c8f0", "return": "#bfe3b8"}
 
 
 def _short_place(finding: Finding) -> str:
@@ -38,26 +38,31 @@ def _edge(region: str, source: int | str, target: int | str) -> str:
     return f"    {region}_{source} -> {region}_{target} {attribute_list(borders)};"
 
 
+def draw_steps(name: str, steps: Sequence[Step]) -> Iterator[str]:
+    """The steps between the nodes `<name>_start` and `<name>_end`."""
+    read = {earlier for step in steps for earlier in step.after}
+    for number, step in enumerate(steps):
+        yield from _step(f"{name}_{number}", step)
+        for source in step.after or ("start",):
+            yield _edge(name, source, number)
+        if number not in read:
+            yield _edge(name, number, "end")
+    if not steps:
+        yield _edge(name, "start", "end")
+
+
 def _region(index: int, region: Region) -> Iterator[str]:
     name = f"r{index}"
     yield f"  subgraph cluster_{name} {{"
     yield f'    label={quote(f"region {index}")}; labeljust=l; color="#888888";'
     start = {"label": f"{_short_place(region.start)}\n{region.guards} guards", "shape": "oval"}
     yield f"    {name}_start {attribute_list(start)};"
-    read = {earlier for step in region.steps for earlier in step.after}
-    for number, step in enumerate(region.steps):
-        yield from _step(f"{name}_{number}", step)
-        for source in step.after or ("start",):
-            yield _edge(name, source, number)
-        if number not in read:
-            yield _edge(name, number, "end")
-    if not region.steps:
-        yield _edge(name, "start", "end")
+    yield from draw_steps(name, region.steps)
     label = region.exit
     if region.end is not None:
         label = f"{label} at {_short_place(region.end)}\n{textwrap.fill(region.end.reason, 36)}"
     shape = "octagon" if region.exit == "break" else "box"
-    end = {"label": label, "shape": shape, "style": "filled", "fillcolor": _EXIT_COLOURS[region.exit]}
+    end = {"label": label, "shape": shape, "style": "filled", "fillcolor": EXIT_COLOURS[region.exit]}
     yield f"    {name}_end {attribute_list(end)};"
     yield "  }"
 

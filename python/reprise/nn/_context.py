@@ -268,6 +268,5 @@ def functional(
             f"functional: inputs must be a tuple, list or dict of arguments, not a {type(inputs).__name__}. "
             "Pass a single argument as (x,)"
         )
-    for name in drop_output_collections:
-        getattr(outputs, name).clear()
-    return result, outputs
+    kept = [{} if name in drop_output_collections else getattr(outputs, name) for name in OutputCollection._fields]
+    return result, OutputCollection(*kept)

@@ -26,8 +26,6 @@ Ref list(const Range& range, const Convert& convert) {
   return result;
 }
 
-Ref describe(const Location& location) { return tuple(location.code ? location.code : none(), integer(location.line)); }
-
 Ref describe_steps(const Region& region) {
   return list(region.replay ? region.replay->summary() : std::vector<schedule::StepSummary>(), [](const auto& step) {
     return tuple(text(step.kind), list(step.shape, integer), list(step.kernels, text), list(step.after, integer));
@@ -50,6 +48,8 @@ Ref describe(const Cache& cache, std::size_t position, const Variant& variant) {
 }
 
 }  // namespace
+
+Ref describe(const Location& location) { return tuple(location.code ? location.code : none(), integer(location.line)); }
 
 Ref describe(const Interruption& interruption, const Location& location) {
   return tuple(text(name_of(interruption.reason)), text(interruption.subject), describe(location));

@@ -5,7 +5,10 @@
 
 namespace rp::capture {
 
-// (reason, subject, location), where a location is (code or None, line).
+// (code or None, line).
+Ref describe(const Location& location);
+
+// (reason, subject, location).
 Ref describe(const Interruption& interruption, const Location& location);
 
 // (regions, events).

@@ -19,7 +19,7 @@ bool can_be_shared(PyObject* made) {
 
 }  // namespace
 
-Hoister::Hoister(std::span<PyObject* const> slots) : constants_(1) {
+Hoister::Hoister(std::span<PyObject* const> slots, bool freezes) : freezes_(freezes), constants_(1) {
   for (PyObject* slot : slots) values_.push_back(Py_XNewRef(slot));
 }
 
@@ -65,7 +65,8 @@ Register Hoister::add(Action action, std::span<const Register> operands, std::in
 
 Term Hoister::canonical(Register where) {
   PyObject* object = values_[where];
-  if (object != nullptr && (is_atom(object) || dtype_of_number(Py_TYPE(object)))) return Term::fixed(where);
+  if (object != nullptr && (is_atom(object) || dtype_of_number(Py_TYPE(object))))
+    return freezes_ ? constant(object) : Term::fixed(where);
   const bool is_constant = object == nullptr || is_fixed(object);
   const Register first =
       is_constant ? constant(object).index : first_registers_.try_emplace(object, where).first->second;

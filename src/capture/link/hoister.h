@@ -16,7 +16,8 @@ namespace rp::capture {
 // it is a number or a string. Methods throw Unlinkable if the action fails.
 class Hoister {
  public:
-  explicit Hoister(std::span<PyObject* const> slots);
+  // If it `freezes` them, the numbers and strings that it reads are constants, with no guard.
+  Hoister(std::span<PyObject* const> slots, bool freezes);
   Hoister(const Hoister&) = delete;
   Hoister& operator=(const Hoister&) = delete;
   ~Hoister();
@@ -59,6 +60,7 @@ class Hoister {
   Term canonical(Register where);
   void forget(const Step& step);
 
+  const bool freezes_;
   std::vector<PyObject*> values_;  // Owned.
   std::vector<Ref> constants_;
   Ref strings_ = checked(PyDict_New());  // Equal ones share a register.

@@ -22,6 +22,7 @@ constexpr std::size_t max_versions_per_position = 12;
 constexpr std::size_t max_versions = 256;
 constexpr std::size_t max_blocks = 2048;
 constexpr int max_passes = 24;
+constexpr int export_allowance = 6;  // Multiplies those four.
 
 // What one pass leaves to the next.
 struct Lessons {
@@ -37,8 +38,8 @@ std::vector<Register> origins_of(const std::vector<Object>& objects) {
 
 class Pass {
  public:
-  Pass(Hoister& hoister, Lessons& lessons, const RegionsAt& regions_at)
-      : writer_(hoister), lessons_(lessons), regions_at_(regions_at) {}
+  Pass(Hoister& hoister, Lessons& lessons, const RegionsAt& regions_at, int allowance)
+      : writer_(hoister), lessons_(lessons), regions_at_(regions_at), allowance_(allowance) {}
 
   // Nothing if it learnt something, and so has to be made again.
   std::optional<Linked> run(const Frames& frames, std::size_t slot_count) {
@@ -103,7 +104,8 @@ class Pass {
       if (can_go_on && version.signature.words == signature.words) return jump(block, std::move(state), version);
       ++siblings;
     }
-    if (!can_go_on || siblings == max_versions_per_position || versions_.size() == max_versions) {
+    if (!can_go_on || siblings == allowance_ * max_versions_per_position ||
+        versions_.size() == allowance_ * max_versions) {
       refuse(can_go_on ? "its variables keep changing their types" : "a slice of changing length outlives a branch",
              locate(frames));
       depart(block, {.frames = frames, .state = std::move(state)});
@@ -196,7 +198,7 @@ class Pass {
 
   // Writes the first region that can apply. Where one of its branches may go the other way, the later ones get a turn.
   BlockId dispatch(const State& state, std::span<const Region* const> regions, BlockId bail) {
-    for (std::size_t i = 0; i < regions.size() && writer_.flow.blocks.size() < max_blocks; ++i) {
+    for (std::size_t i = 0; i < regions.size() && writer_.flow.blocks.size() < allowance_ * max_blocks; ++i) {
       const Region& region = *regions[i];
       const Writer::Mark mark = writer_.mark();
       const std::size_t log_count = linked_.logs.size();
@@ -256,6 +258,7 @@ class Pass {
   Writer writer_;
   Lessons& lessons_;
   const RegionsAt& regions_at_;
+  const std::size_t allowance_;
   Linked linked_;
   std::deque<Version> versions_;
   std::vector<const Version*> path_;  // Those being built. A jump to one closes a cycle.
@@ -264,14 +267,15 @@ class Pass {
 
 }  // namespace
 
-Linked link(const Frames& frames, std::span<PyObject* const> slots, const RegionsAt& regions_at) {
-  Hoister hoister(slots);
+Linked link(const Frames& frames, std::span<PyObject* const> slots, const RegionsAt& regions_at, LinkFor purpose) {
+  Hoister hoister(slots, purpose == LinkFor::Export);
+  const int allowance = purpose == LinkFor::Export ? export_allowance : 1;
   Lessons lessons;
   std::string reason = "it is too intricate";
   try {
-    for (int pass = 0; pass < max_passes; ++pass) {
+    for (int pass = 0; pass < allowance * max_passes; ++pass) {
       hoister.keep_only(origins_of(lessons.changed));
-      if (std::optional<Linked> linked = Pass(hoister, lessons, regions_at).run(frames, slots.size()))
+      if (std::optional<Linked> linked = Pass(hoister, lessons, regions_at, allowance).run(frames, slots.size()))
         return std::move(*linked);
     }
   } catch (const Unlinkable&) {

@@ -46,7 +46,13 @@ struct Linked {
 // The regions that start at a position and that may be linked, the likeliest first.
 using RegionsAt = std::function<std::vector<const Region*>(const Frames& frames)>;
 
+enum class LinkFor : std::uint8_t {
+  Loop,
+  Export,  // Nothing outside the flow will change, and no interpreter can take over from it.
+};
+
 // Links all that can be reached from this state of the interpreter. It changes nothing.
-Linked link(const Frames& frames, std::span<PyObject* const> slots, const RegionsAt& regions_at);
+Linked link(const Frames& frames, std::span<PyObject* const> slots, const RegionsAt& regions_at,
+            LinkFor purpose = LinkFor::Loop);
 
 }  // namespace rp::capture

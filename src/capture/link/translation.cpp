@@ -168,6 +168,7 @@ class Translation {
     if (primitive == length_plus) return heap_.length(a, b);
     if (primitive == dict_of) return heap_.instance_dict(a);
     if (primitive == generator_slot) return heap_.slot_of_generator(a, b);
+    if (primitive == has_key && !a.is_fixed()) return truth_constant(heap_.item(a, b) != Term());
     if (primitive == are_same) return same_object(a, b);
     std::optional<Term> result = apply_to_array(writer_, heap_, primitive, a, b);
     if (!result && primitive == fetch && b.kind == Term::Kind::Number)

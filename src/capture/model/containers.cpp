@@ -2,6 +2,7 @@
 #include "capture/contents.h"
 #include "capture/model/model.h"
 #include "capture/record/survey.h"
+#include "capture/region/primitives.h"
 #include "capture/values.h"
 
 namespace rp::capture {
@@ -14,11 +15,6 @@ PyObject* key_of(Model& model, Call& call) {
   PyObject* key = model.argument(call, 1);
   if (model.ledger.is_changing(key)) return key;
   return is_simple_key(key) ? pin_key(model.ledger, model.places, key) : nullptr;
-}
-
-PyObject* has_key(PyObject* container, PyObject* key, PyObject* /*unused*/) {
-  return PyBool_FromLong(
-      check(PyDict_Check(container) ? PyDict_Contains(container, key) : PySet_Contains(container, key)));
 }
 
 PyObject* slice_of(PyObject* sequence, PyObject* slice, PyObject* /*unused*/) {

@@ -36,6 +36,8 @@ bool truth(Model& model, Call& call, const Rule& /*rule*/) {
   if (!call.has(1)) return false;
   PyObject* object = model.argument(call, 0);
   if (PyBool_Check(object) || object == Py_None) return model.finish(call, boolean(object == Py_True));
+  if (const std::optional<bool> chosen = model.tensors.steered_truth(object))
+    return model.finish(call, boolean(*chosen));
   if (is_atom(object) || bridge::is_tensor(object) || numpy::is_array(object))
     return call_purely(model, call, by_value);
   const bool is_plain = is_container(object) && native_base(Py_TYPE(object)) == Py_TYPE(object);

@@ -63,6 +63,7 @@ std::vector<std::uint64_t> loops_around(const Frames& frames) {
 }
 
 bool LoopWatch::closes(Stack& stack, bool comes_round, const Bulk& bulk) {
+  if (experience_.steering != nullptr && schedule::is_transform_open()) return stack.recorder->is_full();
   const std::uint64_t site = stack.frame().site();
   if (comes_round && stack.recorder->is_full()) experience_.loops[site] = Loop::Closed;
   if (const auto known = experience_.loops.find(site); known != experience_.loops.end())

@@ -15,6 +15,8 @@ enum class Loop : std::uint8_t {
   Unrolled,  // It was long, but could not be linked.
 };
 
+class Steering;
+
 struct Experience {
   struct Sighting {
     Ref atom;
@@ -29,6 +31,8 @@ struct Experience {
 
   // By the site of its head. Any other loop is unrolled until that proves wrong.
   std::unordered_map<std::uint64_t, Loop> loops;
+
+  Steering* steering = nullptr;  // Only while a function is exported.
 
   bool is_closed(std::uint64_t head) const {
     const auto found = loops.find(head);

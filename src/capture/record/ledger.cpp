@@ -132,6 +132,8 @@ Known& Ledger::add_graph_value(PyObject* object, PyObject* original) {
 PyObject* Ledger::admit(Register where) {
   Entry& entry = entries_[where];
   if (std::exchange(entry.admitted, true)) return entry.seen;
+  if (steering() != nullptr && entry.computed && values_[where] != nullptr && PyBool_Check(values_[where]))
+    Py_SETREF(values_[where], PyBool_FromLong(steering()->decide(values_[where] == Py_True)));
   PyObject* object = values_[where];
   entry.seen = Ref::borrow(object);
   if (object == nullptr || is_fixed(object)) {
@@ -251,6 +253,11 @@ void Ledger::append(const Action& action, PyObject* subject) {
 
 void Ledger::guard(const Action& action) { append(action, subject_of(action.a)); }
 
+bool Ledger::is_steady(const Action& read) const {
+  if (steering() == nullptr) return read.kind != Kind::Field;
+  return read.a < 0 || steering()->outlasts_call(values_[read.a]);
+}
+
 Register Ledger::emit(Action action, const Route& route, std::span<const Register> operands) {
   set_operands(action, operands);
   action.out = allocate();
@@ -261,7 +268,7 @@ Register Ledger::emit(Action action, const Route& route, std::span<const Registe
     throw Interruption{Reason::Raises, {}};
   }
   set_route(action.out, route);
-  entries_[action.out].is_steady = action.kind != Kind::Field;
+  entries_[action.out].is_steady = is_steady(action);
   guard(action);
   return action.out;
 }
@@ -271,7 +278,7 @@ Register Ledger::emit_with_result(Action action, const Route& route, std::span<c
   for (std::size_t i = 0; i < results.size(); ++i) {
     values_[action.out + i] = Py_XNewRef(results[i]);
     set_route(action.out + static_cast<Register>(i), {mix(route.path, i), route.subject, route.computed});
-    entries_[action.out + i].is_steady = true;
+    entries_[action.out + i].is_steady = is_steady(action);
   }
   guard(action);
   return action.out;

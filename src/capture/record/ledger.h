@@ -9,6 +9,7 @@
 
 #include "capture/machine/frame.h"
 #include "capture/record/experience.h"
+#include "capture/record/steering.h"
 #include "capture/region/region.h"
 
 namespace rp::capture {
@@ -85,6 +86,7 @@ class Ledger {
   PyObject* value_in(Register where) const;
   PyObject* subject_of(Register where) const;
   std::uint64_t site() const { return frames_.back().site(); }
+  Steering* steering() const { return experience_.steering; }
 
   // While it lives, guards count as pins.
   class Pinning {
@@ -118,6 +120,7 @@ class Ledger {
 
   void append(const Action& action, PyObject* subject);
   Known& remember(PyObject* object, Register where, std::uint64_t path);
+  bool is_steady(const Action& read) const;
   Register weakly(PyObject* object);
   Ref admit_atom(Register where, PyObject* atom);
   void name_entry_slots(const Frames& frames);

@@ -98,6 +98,7 @@ Route Places::route_to(const Holder& holder, PyObject* key) {
 }
 
 Effect& Places::add_effect(const Action& action, PyObject* a, PyObject* b, PyObject* c) {
+  if (ledger_.steering() != nullptr && action.kind != Kind::Call) ledger_.steering()->note_effect(a);
   return effects_.emplace_back(Effect{action, Ref::borrow(a), Ref::borrow(b), Ref::borrow(c)});
 }
 
@@ -229,11 +230,13 @@ void Places::set_item(PyObject* dict, PyObject* key, PyObject* value) {
 PyObject* Places::try_element(PyObject* sequence, PyObject* index) {
   Holder* holder = readable(sequence);
   if (holder == nullptr) return nullptr;
-  const bool changing = ledger_.is_changing(index);
-  if (is_constant(*holder->known) && !changing) return nullptr;
   const Ref present = Ref::steal(element_at(sequence, index, nullptr));
   PyErr_Clear();
   if (!present) return nullptr;
+  // A program can look up only numbers, so it gets a path for each other item.
+  if (ledger_.steering() != nullptr && !is_atom(present)) ledger_.pin(index);
+  const bool changing = ledger_.is_changing(index);
+  if (is_constant(*holder->known) && !changing) return nullptr;
   if (const auto appended = static_cast<Py_ssize_t>(holder->appended.size()); appended > 0) {
     if (changing) split();
     const Py_ssize_t position = PyLong_AsSsize_t(index);
@@ -401,6 +404,7 @@ void Places::note_call(PyObject* method, std::vector<Ref> arguments, PyObject* k
   Holder* holder = holder_of(arguments[0]);
   if (holder == nullptr) return;
   holder->written = true;
+  if (ledger_.steering() != nullptr) ledger_.steering()->note_effect(arguments[0]);
   add_effect({.kind = Kind::Call}, method, keywords).operands = std::move(arguments);
 }
 

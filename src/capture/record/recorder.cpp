@@ -18,7 +18,7 @@ Recorder::Recorder(const Frames& frames, std::vector<Value>& slots, Experience& 
       ledger(*region_, frames, slots, experience),
       places(ledger),
       tensors(ledger, *region_),
-      in_loop(is_in_closed_loop(frames, experience)),
+      in_loop(experience.steering != nullptr || is_in_closed_loop(frames, experience)),
       frames_(frames),
       experience_(experience) {
   ledger.in_loop = region_->in_loop = in_loop;
@@ -33,6 +33,7 @@ Recorder::~Recorder() {
 bool Recorder::is_active() { return recording; }
 
 void Recorder::count_instruction(const Frame& frame) {
+  if (experience_.steering != nullptr) experience_.steering->note_nodes(tensors.node_count());
   ++instructions_;
   visible_instructions_ += frame.code->is_visible() ? 1 : 0;
   region_->depth = std::max(region_->depth, frame.depth);

@@ -5,6 +5,7 @@
 #include "capture/numpy/objects.h"
 #include "capture/numpy/primitives.h"
 #include "ops/storage.h"
+#include "reprise/elementwise.h"
 
 namespace rp::capture {
 
@@ -158,6 +159,14 @@ bool TensorTrack::is_settled(PyObject* tensor) {
 
 void TensorTrack::require_settled(PyObject* tensor) {
   if (!is_settled(tensor)) throw Interruption{Reason::ValueRead, {}};
+}
+
+std::optional<bool> TensorTrack::steered_truth(PyObject* object) {
+  Steering* steering = ledger_.steering();
+  if (steering == nullptr || !schedule::is_transform_open() || !is_output(object)) return std::nullopt;
+  const Tensor value = shadow_of(object);
+  if (!recording_ || value.size() != 1 || value.is_batched()) return std::nullopt;
+  return recording_->suppose(astype(value, DType::Bool), [&](bool actual) { return steering->decide(actual); });
 }
 
 bool TensorTrack::is_table_on() {

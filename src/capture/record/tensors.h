@@ -46,6 +46,9 @@ class TensorTrack final : private bridge::ScalarSource {
   // Interrupts unless it is.
   void require_settled(PyObject* tensor);
 
+  // In an export, the truth of a value that was computed inside a transform, which no region can end in.
+  std::optional<bool> steered_truth(PyObject* object);
+
   // Guards, once, whether `np.errstate` lets the engine compute for NumPy.
   bool is_table_on();
 

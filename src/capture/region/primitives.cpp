@@ -28,6 +28,11 @@ PyObject* fetch(PyObject* descriptor, PyObject* instance, PyObject* /*unused*/) 
   return Py_TYPE(descriptor)->tp_descr_get(descriptor, instance, type_of(instance));
 }
 
+PyObject* has_key(PyObject* container, PyObject* key, PyObject* /*unused*/) {
+  return PyBool_FromLong(
+      check(PyDict_Check(container) ? PyDict_Contains(container, key) : PySet_Contains(container, key)));
+}
+
 PyObject* are_same(PyObject* a, PyObject* b, PyObject* /*unused*/) { return PyBool_FromLong(a == b ? 1 : 0); }
 
 PyObject* new_cell(PyObject* /*a*/, PyObject* /*b*/, PyObject* /*c*/) { return PyCell_New(nullptr); }

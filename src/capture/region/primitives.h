@@ -11,6 +11,7 @@ PyObject* element_at(PyObject* sequence, PyObject* index, PyObject* /*unused*/);
 PyObject* length_plus(PyObject* container, PyObject* extra, PyObject* /*unused*/);
 PyObject* generator_slot(PyObject* generator, PyObject* index, PyObject* /*unused*/);
 PyObject* fetch(PyObject* descriptor, PyObject* instance, PyObject* /*unused*/);
+PyObject* has_key(PyObject* container, PyObject* key, PyObject* /*unused*/);  // Of a dict or a set.
 PyObject* are_same(PyObject* a, PyObject* b, PyObject* /*unused*/);
 
 // These make objects, in an epilogue.

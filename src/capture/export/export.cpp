@@ -1,0 +1,190 @@
+#include "capture/export/export.h"
+
+#include <algorithm>
+
+#include "bridge/convert.h"
+#include "bridge/ndarray.h"
+#include "capture/export/explorer.h"
+#include "capture/jit/report.h"
+#include "capture/link/linker.h"
+#include "capture/numpy/shadows.h"
+#include "capture/record/recorder.h"
+#include "program/checks.h"
+#include "program/executable.h"
+#include "program/pruning.h"
+
+namespace rp::capture {
+namespace {
+
+using flow::ArrayId;
+using flow::ScalarId;
+
+Ref job_part(PyObject* job, const char* name) { return checked(PyObject_GetAttrString(job, name)); }
+
+Ref describe_cause(const ExportRefusal& cause) {
+  const Ref interruption = cause.interruption ? describe(*cause.interruption, cause.location) : none();
+  return checked(Py_BuildValue("(OsO)", describe(cause.location).get(), cause.reason.c_str(), interruption.get()));
+}
+
+std::vector<std::byte> memory_spanned_by(const Tensor& x) {
+  const program::Span span = program::checked_span(x.shape(), x.strides());
+  const std::byte* first = x.expose();
+  return {first + span.begin * item_size(x.dtype()), first + span.end * item_size(x.dtype())};
+}
+
+class Assembly {
+ public:
+  Assembly(PyObject* job, Explorer& explorer) : job_(job), explorer_(explorer), held_(explorer.fresh_slots()) {
+    for (const Ref& slot : held_) slots_.push_back(slot);
+    linked_ = link(
+        explorer.entry(), slots_, [&](const Frames& frames) { return explorer.regions_at(frames); }, LinkFor::Export);
+    if (linked_.flow.blocks.empty())
+      throw ExportRefusal{linked_.refusals.at(0).location, linked_.refusals.at(0).reason};
+  }
+
+  program::Source finish() {
+    refuse_changes();
+    source_.name = utf8(job_part(job_, "name"));
+    source_.flow = std::move(linked_.flow);
+    bind_entry();
+    declare_outputs();
+    for (const auto& [block, departure] : linked_.departures) {
+      if (departure.cause == Departure::Cause::Return) give_results(source_.flow[block], departure.state);
+    }
+    // Messages come last, since wording one for an exit that nothing reaches would also warn of it.
+    const std::vector<bool> reached = program::drop_impossible_failures(source_.flow);
+    for (const auto& [block, departure] : linked_.departures) {
+      if (departure.cause == Departure::Cause::Return || !reached[static_cast<std::size_t>(block)]) continue;
+      source_.flow[block].end = flow::Exit{};
+      source_.failures.push_back({block, message_for(departure)});
+    }
+    program::drop_spare_blocks(source_);
+    return std::move(source_);
+  }
+
+ private:
+  void refuse_changes() const {
+    if (!linked_.has_effects) return;
+    RegisterFile file(linked_.entry, slots_);
+    if (file.check_guards() < linked_.entry.prelude.size()) throw ExportRefusal{{}, "what it reads keeps changing"};
+    for (const auto& [block, departure] : linked_.departures) {
+      for (const Object& object : departure.state.objects) {
+        if (object.origin != null_register) explorer_.refuse_change_of(file.registers[object.origin]);
+      }
+    }
+  }
+
+  // The flow is given only arrays. Those that are no arguments become constants.
+  void bind_entry() {
+    flow::Flow& flow = source_.flow;
+    const Ref paths = checked(PySequence_Tuple(job_part(job_, "paths")));
+    const std::size_t first_argument = slots_.size() - items_of(paths).size();
+    flow.entry.clear();
+    for (std::size_t slot = first_argument; slot < slots_.size(); ++slot) {
+      const Tensor example = bridge::to_array(slots_[slot]);
+      source_.inputs.push_back({utf8(items_of(paths)[slot - first_argument]), example.dtype(), example.shape()});
+      const auto is_this = [&](const Import& import) { return import.source.index == static_cast<Register>(slot); };
+      if (const auto used = std::ranges::find_if(linked_.imports, is_this); used != linked_.imports.end()) {
+        flow.entry.push_back(used->variable.variable());
+      } else {
+        flow.entry.emplace_back(static_cast<ArrayId>(flow.arrays.size()));
+        flow.arrays.push_back({example.dtype(), example.shape(), example.strides()});
+      }
+    }
+    for (std::size_t i = 0; i < linked_.imports.size(); ++i) {
+      const flow::Variable variable = linked_.imports[i].variable.variable();
+      if (std::ranges::count(flow.entry, variable) > 0) continue;
+      flow.entry.push_back(variable);
+      source_.constants.push_back(memory_spanned_by(numpy::to_tensor(linked_.imported[i])));
+    }
+  }
+
+  void declare_outputs() {
+    const Ref described = invoke(job_part(job_, "outputs"));
+    source_.result = utf8(items_of(described)[0]);
+    const Ref ports = checked(PySequence_Tuple(items_of(described)[1]));
+    for (PyObject* port : items_of(ports)) {
+      const auto parts = items_of(port);
+      source_.outputs.push_back({utf8(parts[0]), bridge::to_dtype(parts[2]), bridge::to_shape(parts[1])});
+    }
+    for (const ArrayId array : program::written_arrays(source_.flow)) {
+      const auto position = std::ranges::find(source_.flow.entry, flow::Variable(array)) - source_.flow.entry.begin();
+      if (position >= std::ssize(source_.inputs)) explorer_.refuse_write_to(source_.flow[array]);
+      source_.updated.push_back(static_cast<std::int32_t>(position));
+      source_.outputs.emplace_back(source_.inputs[position]).path.insert(0, "updated/");
+    }
+  }
+
+  // The call returns a tuple, whose first item lists a fresh array for each leaf of the result.
+  void give_results(flow::Block& block, const State& state) {
+    const std::vector<flow::Variable> given = std::get<flow::Exit>(block.end).variables;
+    flow::Exit exit;
+    for (const Term& leaf : state.objects.at(state.objects.at(state.slots.at(0).index).items.at(0).index).items) {
+      const DType dtype = source_.outputs.at(exit.variables.size()).dtype;
+      const auto array = std::get<ArrayId>(given.at(leaf.index));
+      exit.variables.push_back(source_.flow[array].dtype == dtype ? array : converted(block, array, dtype));
+    }
+    for (const std::int32_t input : source_.updated) exit.variables.push_back(source_.flow.entry[input]);
+    block.end = std::move(exit);
+  }
+
+  // A Python number takes the dtype that other paths return in its place.
+  flow::Variable converted(flow::Block& block, ArrayId number, DType dtype) {
+    std::vector<flow::Scalar>& scalars = source_.flow.scalars;
+    const auto element = static_cast<ScalarId>(scalars.size());
+    const auto result = static_cast<ScalarId>(scalars.size() + 1);
+    scalars.insert(scalars.end(), {{source_.flow[number].dtype}, {dtype}});
+    block.instructions.push_back({flow::Load{element, number}});
+    block.instructions.push_back(
+        {flow::Compute{cpu::Kernel::Copy, false, result, {element, ScalarId::None, ScalarId::None}}});
+    return result;
+  }
+
+  std::string message_for(const Departure& departure) const {
+    if (departure.cause == Departure::Cause::Time) return "it was interrupted";
+    const Ref dead_ends = checked(PyList_New(0));
+    for (const auto& [cause, raises, exception] : explorer_.dead_ends_at(departure.frames)) {
+      const Ref described = checked(
+          PyTuple_Pack(3, describe_cause(cause).get(), boolean(raises).get(), exception ? exception.get() : Py_None));
+      check(PyList_Append(dead_ends, described));
+    }
+    std::vector<Location> starts{locate(departure.frames)};
+    for (const Region* region : explorer_.regions_at(departure.frames)) starts.push_back(region->start);
+    const Ref reasons = checked(PyList_New(0));
+    for (const Linked::Refusal& refusal : linked_.refusals) {
+      const auto is_there = [&](const Location& start) {
+        return start.code.get() == refusal.location.code.get() && start.line == refusal.location.line;
+      };
+      if (std::ranges::any_of(starts, is_there))
+        check(PyList_Append(reasons, checked(PyUnicode_FromString(refusal.reason.c_str()))));
+    }
+    return utf8(invoke(job_part(job_, "failure"), describe(starts[0]), dead_ends, reasons));
+  }
+
+  PyObject* job_;
+  Explorer& explorer_;
+  std::vector<Ref> held_;
+  std::vector<PyObject*> slots_;
+  Linked linked_;
+  program::Source source_;
+};
+
+}  // namespace
+
+Exported export_call(PyObject* job) {
+  try {
+    if (Recorder::is_active() || schedule::is_transform_open() || !schedule::replay_allowed()) {
+      throw ExportRefusal{{}, "export was called under a transform or a hook"};
+    }
+    const Ref function = job_part(job, "entry");
+    const Ref make_arguments = job_part(job, "fresh_inputs");
+    const Ref see_result = job_part(job, "see_result");
+    Explorer explorer(function, make_arguments, see_result);
+    return {Assembly(job, explorer).finish(), explorer.is_complete()};
+  } catch (const ExportRefusal& refusal) {
+    restore_exception(invoke(job_part(job, "refusal_for"), describe_cause(refusal)));
+    throw PythonError{};
+  }
+}
+
+}  // namespace rp::capture

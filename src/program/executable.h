@@ -1,0 +1,58 @@
+// A checked program, compiled for this CPU.
+#pragma once
+
+#include <atomic>
+#include <cstddef>
+#include <cstdint>
+#include <functional>
+#include <span>
+#include <vector>
+
+#include "cpu/workspace.h"
+#include "program/source.h"
+#include "schedule/flow/compiled_flow.h"
+
+namespace rp::program {
+
+class Executable {
+ public:
+  // Throws ValueError, with a clause about the program, unless it is sound.
+  explicit Executable(Source source);
+  Executable(const Executable&) = delete;
+  Executable& operator=(const Executable&) = delete;
+  ~Executable();
+
+  const Source source;
+
+  // Reserves it, and touches every page so that no call has to wait for one.
+  std::byte* prepare(cpu::Workspace& workspace) const;
+  // Returns null, or else why it failed. A loop asks the host now and then whether it may go on.
+  const char* run(std::byte* workspace, std::span<const void* const> inputs, std::span<void* const> outputs,
+                  flow::Host* host = nullptr) const noexcept;
+
+  // Gives the leaves of the result, and writes to the inputs that the function does. During a long loop it calls
+  // `pause`, which may throw to end the call.
+  Tensors call(const Tensors& inputs, const std::function<void()>& pause = {}) const;
+  Tree result_from(const Tensors& leaves) const;
+
+ private:
+  // Where a run finds an array of the entry.
+  struct Entry {
+    flow::ArrayId array;
+    std::int64_t bytes;
+    std::int64_t first;             // Bytes from the start of its memory to its first element.
+    std::int64_t copy_offset = -1;  // One that the flow writes to is first copied to here in the workspace.
+  };
+
+  flow::CompiledFlow compiled_;
+  std::vector<Entry> entries_;
+  std::vector<const char*> failures_;  // By block.
+  std::int64_t scratch_offset_ = 0;
+  Tree result_;  // Each leaf holds its output's position.
+  mutable std::atomic<cpu::Workspace*> spare_ = nullptr;
+};
+
+// The arrays of a flow's entry that it may write to.
+std::vector<flow::ArrayId> written_arrays(const flow::Flow& flow);
+
+}  // namespace rp::program

@@ -71,6 +71,8 @@ struct Products {
     std::int64_t depth;
     std::int64_t panels;
     bool accumulate;
+    const T* upcoming;  // The next strip of a, if it is worth prefetching: one row for each panel.
+    std::int64_t upcoming_stride;
   };
 
   // Hides `pointer` from the compiler, which would otherwise keep the address of every row of c on the stack.
@@ -87,6 +89,11 @@ struct Products {
         T* c = strip.c + panel * panel_columns + vectors * lanes - 1;
 #pragma GCC unroll 6
         for (int row = 0; row < rows; ++row, c = opaque(c + strip.c_stride)) __builtin_prefetch(c);
+      }
+      if (strip.upcoming != nullptr && panel < strip_rows) {
+        const T* row = strip.upcoming + panel * strip.upcoming_stride;
+        for (std::int64_t inner = 0; inner < strip.depth; inner += cache_line / item)
+          __builtin_prefetch(row + inner, 0, 2);
       }
       V sums[rows * vectors];
 #pragma GCC unroll 12
@@ -249,6 +256,8 @@ struct Products {
     strip.accumulate = use.accumulate;
     const bool repack = a.row_stride == 1 && depth * a.column_stride > 4096 && columns > 2 * panel_columns;
     const bool stagger = a.column_stride == 1 && a.row_stride * item % cache_way == 0 && columns > 4 * panel_columns;
+    const bool is_far = a.column_stride == 1 && use.all_rows * a.row_stride * item > 2 * max_block_bytes;
+    strip.upcoming_stride = a.row_stride;
     T* band = nullptr;
     for (std::int64_t row = 0, rows = 0; row < product.m; row += rows) {
       const std::int64_t left = product.m - row;
@@ -259,6 +268,7 @@ struct Products {
                 : stagger       ? stagger_rows(a.from(row, 0), rows, depth)
                                 : a.from(row, 0);
       strip.c = c.from(row, 0).data;
+      if (is_far) strip.upcoming = a.from(row + rows, 0).data;
       if (direct > 0) strips<2>[rows - 1](strip);
       for (std::int64_t column = direct; column < columns; column += panel_columns) {
         multiply_ragged(from_column(strip, column), c.from(row, column), rows,

@@ -15,8 +15,8 @@ from reprise._core import capture as _native
 class Border:
     """The way into and out of one call of a transformed function.
 
-    If none of the transformed `leaves` is a tensor, the function is NumPy code: it gets arrays and scalars whose shadows
-    are traced, and runs in the interpreter, which follows those. Otherwise all of this does nothing.
+    If none of the transformed `leaves` is a tensor, the function is NumPy code: it gets arrays and scalars whose
+    shadows are traced, and runs in the interpreter, which follows those. Otherwise this does nothing.
     """
 
     __slots__ = ("_leaves", "_scope", "is_numpy")

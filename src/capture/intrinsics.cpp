@@ -16,6 +16,7 @@
 #include "capture/numpy/table.h"
 #include "capture/record/recorder.h"
 #include "capture/values.h"
+#include "ops/recorder.h"
 #include "reprise/elementwise.h"
 
 namespace rp::capture {
@@ -110,7 +111,7 @@ void define_following(PyObject* module) {
          return none();
        }}};
   Scope::define<0, open_following>(module, "reprise._core.capture.Following",
-                                                                             "The scope of a transform of NumPy code.");
+                                   "The scope of a transform of NumPy code.");
   bridge::define_methods(Scope::type, methods);
   bridge::declare_scope(Scope::type);
 }
@@ -162,6 +163,10 @@ void define_intrinsics(PyObject* module) {
       {"follow(function, *args)", "Make a call so that the shadows of NumPy's values are followed.", follow, foreign},
       {"is_following()", "Whether a transform of NumPy code is open.",
        [](const Arguments&) { return boolean(numpy::is_following()); }},
+      {"is_batched(tensor)", "Whether vmap maps over a tensor.",
+       [](const Arguments& a) { return boolean(bridge::is_tensor(a[0]) && bridge::tensor_of(a[0]).is_batched()); }},
+      {"is_recording()", "Whether tensor operations are being recorded.",
+       [](const Arguments&) { return boolean(ops::recording_id() != 0); }, foreign},
       {"can_follow()", "Whether a transform that begins here may take its function for NumPy code.",
        [](const Arguments&) { return boolean(has_decoder() && numpy::can_follow()); }},
       {"is_wrapped(tensor)", "Whether an open transform, or a leaf that requires a gradient, is behind a tensor.",

@@ -100,7 +100,7 @@ class Simplifier {
     const cpu::Array source{reinterpret_cast<std::byte*>(&value), DType::Float64, 0, nullptr, nullptr};
     cpu::run(Kernel::Copy, {&source, 1}, {buffer.bytes.data(), type, 0, nullptr, nullptr});
     share_if_scalar_constant(id);
-    return {facts_[id].same_as, 0, shape, Strides::filled(shape.size(), 0)};
+    return {facts_[id].same_as >= 0 ? facts_[id].same_as : id, 0, shape, Strides::filled(shape.size(), 0)};
   }
 
   std::optional<double> constant_value(const View& view) {

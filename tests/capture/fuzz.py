@@ -10,13 +10,14 @@ import sys
 import warnings
 from pathlib import Path
 
+import numpy_programs
 from loop_programs import LoopWriter
 from observe import describe
 from programs import Writer
 
 import reprise as rp
 
-WRITERS = {"python": Writer, "loops": LoopWriter}
+WRITERS = {"python": Writer, "loops": LoopWriter, "numpy": numpy_programs.NumPyWriter}
 CALLS = 10
 WORLD = compile(Path(__file__).with_name("world.py").read_text(), "<world>", "exec")
 CALL = compile("g(x, n, items, table, box, k, flag=flag, mode=mode)", "<call>", "eval")
@@ -59,7 +60,7 @@ def compare(source, changes):
     return next(differences, None), jitted.stats
 
 
-def shrink(source, changes):
+def shrink(source, changes, compare):
     """Drop lines and changes for as long as a difference remains."""
 
     def differs(lines, steps):
@@ -97,10 +98,11 @@ def fuzz(seeds, on_difference=None, kind="python"):
             writer = WRITERS[kind](seed)
             with warnings.catch_warnings(action="ignore"), contextlib.redirect_stdout(io.StringIO()):
                 source, changes = writer.program(), writer.changes(CALLS)
-                difference, stats = compare(source, changes)
+                judge = numpy_programs.compare if kind == "numpy" else compare
+                difference, stats = judge(source, changes)
                 if difference and on_difference:
-                    source, changes = shrink(source, changes)
-                    difference = compare(source, changes)[0]
+                    source, changes = shrink(source, changes, judge)
+                    difference = judge(source, changes)[0]
                 gc.collect(0 if seed % 64 else 2)
             tally.repeated_calls += stats.calls - 1
             tally.replays += stats.replays

@@ -9,13 +9,20 @@ from fuzz import fuzz
 
 
 @pytest.mark.parametrize("options", [[], ["--strict"]], ids=["plain", "strict"])
-def test_every_case_is_the_same_as_python(options):
+@pytest.mark.parametrize("system", ["reprise", "reprise_numpy"])
+def test_every_case_is_the_same_as_python(system, options):
     runner = Path(__file__).with_name("fidelity") / "run.py"
-    done = subprocess.run([sys.executable, runner, "reprise", *options], capture_output=True, text=True)
+    done = subprocess.run([sys.executable, runner, system, *options], capture_output=True, text=True)
     assert done.returncode == 0, done.stdout + done.stderr
 
 
 def test_generated_programs_are_the_same_as_python():
     tally = fuzz(range(500))
+    assert tally.differences == []
+    assert tally.replays > tally.repeated_calls / 2
+
+
+def test_generated_numpy_programs_are_the_same_as_numpy_and_have_the_right_derivatives():
+    tally = fuzz(range(40), kind="numpy")
     assert tally.differences == []
     assert tally.replays > tally.repeated_calls / 2

@@ -13,15 +13,27 @@ import types
 from typing import Any
 
 import numpy as np
-from numpy._core.umath import _extobj_contextvar  # type: ignore[attr-defined]
+from numpy._core.umath import _extobj_contextvar
 
 from reprise import _core
 from reprise._capture import arithmetic, forecast, numpy, objects, report, sources, statements, support
+from reprise._capture.numpy.entries import Deferred
 from reprise.tree._nodes import KINDS
 
 
 def errors_are_quiet() -> bool:
     return all(action in ("ignore", "warn") for action in np.geterr().values())
+
+
+def counterpart_of(function: Any, count: int, keywords: tuple[str, ...] | None) -> Any:
+    """The function to which NumPy sends this call when it is given a tensor, or None."""
+    from reprise import _protocols
+
+    if "out" in (keywords or ()):
+        return None
+    if isinstance(function, np.ufunc):
+        return _protocols._counterpart(function) if count == function.nin else None
+    return _protocols._COUNTERPARTS.get(function) if type(function) is type(np.sum) else None
 
 
 def objects_in(array: np.ndarray) -> list[Any]:
@@ -67,6 +79,8 @@ BY_NAME: dict[str, Any] = {
     "method_wrapper": types.MethodWrapperType,
     "partial": functools.partial,
     "tuple_getter": type(functools._CacheInfo.hits),
+    "Deferred": Deferred,
+    "counterpart_of": counterpart_of,
     "error_state": _extobj_contextvar,
     "errors_are_quiet": errors_are_quiet,
     "extend_numpy_table": numpy.extend,

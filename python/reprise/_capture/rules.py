@@ -441,7 +441,7 @@ def _install_numpy() -> None:
         rule(getattr(np, name), body=getattr(bodies, name))
     rule(np.errstate, "outside_state")
     _rules(np.errstate, "__enter__ __exit__", "outside_state")
-    _rules(np.dtype, "name hasobject", "getter")
+    _rules(np.dtype, "name hasobject type", "getter")
     _rules(np.dtype, "__eq__ __ne__", "pure", "v")
 
 

@@ -77,7 +77,7 @@ bool get_computed(Model& model, Call& call, PyObject* descriptor, PyObject* inst
   guard_native_descriptor(model, descriptor, instance);
   if (const numpy::Entry* entry = numpy::find_entry(descriptor)) {
     const Ref held = Ref::borrow(instance);
-    Call getter{.arguments = {{held}}, .consumed = call.consumed};
+    Call getter{.callable = Ref::borrow(descriptor), .arguments = {{held}}, .consumed = call.consumed};
     if (numpy::call_entry(model, getter, *entry)) return true;
   }
   if (find_rule(descriptor) != nullptr) return get_purely(model, call, descriptor, instance);

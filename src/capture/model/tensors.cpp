@@ -39,7 +39,8 @@ class OperandSurvey : public Survey {
       model_.tensors.fix_lengths_if_elastic(other);
       return true;
     }
-    if (!bridge::is_scope(other)) return takes_anything_ && !is_ndarray(other) && ledger_.find(other) == nullptr;
+    if (!bridge::is_scope(other))
+      return takes_anything_ && !is_ndarray(other) && (ledger_.find(other) == nullptr || ledger_.is_rehearsal);
     if (ledger_.find(other) != nullptr && !ledger_.is_rehearsal) throw Interruption{Reason::OpenTransform, {}};
     return met_scope = true;
   }

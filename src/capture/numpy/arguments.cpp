@@ -18,12 +18,11 @@ constexpr int max_depth = 64;
 
 // An array that NumPy may write to in the place of `array`.
 Ref scratch_for(PyObject* array, const Tensor& tensor, bool is_partial) {
-  if (!tensor.writable()) return Ref::borrow(array);
-  if (!is_partial) return copy_array(array);
+  if (!is_partial && tensor.writable()) return copy_array(array);
   const Ref element = new_array({tensor.dtype()});
   std::fill_n(address_of_array(element), item_size(tensor.dtype()), std::byte{0});
-  return new_view({tensor.dtype(), tensor.shape(), Strides::filled(tensor.ndim(), 0)}, address_of_array(element),
-                  element);
+  return new_view({tensor.dtype(), tensor.shape(), Strides::filled(tensor.ndim(), 0), tensor.writable()},
+                  address_of_array(element), element);
 }
 
 }  // namespace

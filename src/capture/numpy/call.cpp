@@ -2,10 +2,12 @@
 #include <algorithm>
 
 #include "bridge/port.h"
+#include "capture/helpers.h"
 #include "capture/model/indexing.h"
 #include "capture/numpy/primitives.h"
 #include "capture/numpy/results.h"
 #include "capture/values.h"
+#include "ops/recorder.h"
 
 namespace rp::capture::numpy {
 namespace {
@@ -58,9 +60,10 @@ bool applies(Model& model, Call& call, const Entry& entry) {
   if (call.keywords || call.arguments.empty() || (entry.trigger == Trigger::Followed && !is_following())) return false;
   Census census;
   for (std::size_t i = 0; i < call.arguments.size(); ++i) count(model, model.argument(call, i), census);
-  if (census.others || (census.sequences && !census.arrays)) return false;
+  if (census.others || (census.sequences && !census.arrays && !(census.scalars && census.inexact))) return false;
   const bool is_operator = entry.trigger == Trigger::Operator;
-  if (is_operator && census.arrays) return true;
+  if (is_operator && (census.arrays || census.sequences)) return true;
+  if (census.sequences) return false;
   if (is_operator && census.scalars) {
     // The prelude does what it can on integers, and comparisons, so that they need not end a region to be read.
     const bool suits_prelude = !census.inexact || (entry.compares && !model.recorder.in_loop);
@@ -80,6 +83,11 @@ bool applies(Model& model, Call& call, const Entry& entry) {
 }
 
 [[noreturn]] void leave_to_numpy(Model& model, bool is_final) {
+  static PyObject* const deferred = helper("Deferred");
+  if (PyErr_ExceptionMatches(deferred) != 0) {
+    PyErr_Clear();
+    throw Interruption{Reason::OutsideState, "a call that is better left to NumPy"};
+  }
   if (is_final || PyErr_ExceptionMatches(PyExc_Exception) == 0) {
     model.recorder.spoil("an operation raised");
     throw PythonError{};
@@ -101,6 +109,19 @@ Ref ask_numpy(const Arguments& arguments, bool is_quiet) {
   }
 }
 
+// A replay is one node on a tape from outside, and such a node cannot change an array. A flow can.
+void keep_followed_writes_outside(Model& model, const Arguments& arguments) {
+  if (!arguments.writes || model.recorder.in_loop || model.ledger.is_rehearsal || model.ledger.in_transform) return;
+  const auto is_outside_target = [&](const Operand& operand) {
+    return (operand.role == 'w' || operand.role == 'W') &&
+           ops::memory_of(operand.tensor).tag.recording != ops::recording_id();
+  };
+  if (std::ranges::any_of(arguments.operands, is_outside_target) &&
+      std::ranges::any_of(arguments.operands, is_wrapped, &Operand::tensor)) {
+    throw Interruption{Reason::OutsideState, "a write that a gradient follows"};
+  }
+}
+
 Ref carry_out(Model& model, Call& call, const Entry& entry) {
   // Shapes and views involve no arithmetic.
   const bool is_quiet = entry.body == nullptr || model.tensors.is_table_on();
@@ -111,6 +132,7 @@ Ref carry_out(Model& model, Call& call, const Entry& entry) {
     const std::size_t nodes_before = model.tensors.node_count();
     const Arguments arguments(model, call, entry);
     is_batched = arguments.is_batched;
+    keep_followed_writes_outside(model, arguments);
     const Ref example = ask_numpy(arguments, is_quiet);
     Ref result = Results(model, entry, arguments).make(example);
     std::int64_t elements = 0;
@@ -164,6 +186,19 @@ Ref try_measure(Model& model, Call& call, Measure measure) {
   return measure == Measure::Shape ? shape : integer(rank);
 }
 
+// NumPy hands a call on a tensor to Reprise's function of the same name.
+bool pass_to_counterpart(Model& model, Call& call) {
+  static PyObject* const counterpart_of = helper("counterpart_of");
+  const std::size_t candidates =
+      is_ufunc(call.callable) ? call.positional() : std::min<std::size_t>(call.positional(), 1);
+  bool has_tensor = false;
+  for (std::size_t i = 0; i < candidates; ++i) has_tensor = has_tensor || bridge::is_tensor(model.argument(call, i));
+  if (!has_tensor) return false;
+  const Ref counterpart = invoke(counterpart_of, call.callable, integer(static_cast<Py_ssize_t>(call.positional())),
+                                 call.keywords ? call.keywords.get() : Py_None);
+  return bridge::nature_of(counterpart) == bridge::Nature::Operation && model.redirect(call, counterpart);
+}
+
 }  // namespace
 
 bool call_entry(Model& model, Call& call, const Entry& entry) {
@@ -173,6 +208,7 @@ bool call_entry(Model& model, Call& call, const Entry& entry) {
   if (!applies(model, call, entry)) return false;
   if (const Ref extents = entry.measure != Measure::None ? try_measure(model, call, entry.measure) : Ref())
     return model.finish(call, extents);
+  if (entry.trigger == Trigger::Always && pass_to_counterpart(model, call)) return true;
   if (entry.roles.size() > 1 && entry.roles[1] == 'k' && call.positional() > 1 && is_array(model.argument(call, 0))) {
     PyObject* array = model.argument(call, 0);
     select_in_prelude(model, call);

@@ -8,9 +8,11 @@ from typing import Any
 import numpy as np
 
 from reprise import _core
-from reprise._capture.numpy.entries import Body, alike, cast, functions, methods, require
+from reprise._capture.numpy.entries import Body, alike, cast, functions, methods, prefer_numpy, require
 
 rp: Any = _core
+
+_LONGEST_SORT = 2000  # Beyond this, NumPy's is faster by more than a region costs.
 
 
 def _array(object: Any, dtype: Any = None, order: Any = None, *, copy: Any = None, ndmin: int = 0) -> Any:
@@ -68,10 +70,10 @@ def _install_making() -> None:
         "full", lambda shape, fill_value, dtype=None, order=None: rp.full(shape, fill_value, dtype), "", ".o.", "fills"
     )
     functions("full_like", _full_like, roles="oo.", traits="fills")
-    alike("linspace", "start stop num endpoint * dtype", "oo.")
+    alike("linspace", "start stop num endpoint * dtype axis", "oo.")
     alike("logspace", "start stop num endpoint base dtype", "oo.")
     alike("geomspace", "start stop num endpoint dtype", "oo.")
-    functions("meshgrid", lambda *xi, indexing="xy": rp.meshgrid(*xi, indexing=indexing), roles="o")
+    functions("meshgrid", rp.meshgrid, "... indexing sparse", "o")
     alike("diag tril triu", "v k")
     alike("vander", "x N increasing")
     functions("diagflat", lambda v, k=0: rp.diag(rp.ravel(v), k))
@@ -82,7 +84,8 @@ def _install_making() -> None:
 
 
 def _install_views() -> None:
-    functions("shape ndim size result_type iscomplexobj isrealobj isscalar", None, traits="describes")
+    functions("shape ndim size iscomplexobj isrealobj isscalar", None, traits="describes")
+    functions("result_type", None, roles="o", traits="describes")
     functions("broadcast_shapes promote_types can_cast issubdtype", None, roles=".", traits="describes")
     for name, measure in (("__len__", "length"), ("shape", "shape"), ("ndim", "rank")):
         methods(name, None, traits=f"describes {measure}")
@@ -98,7 +101,7 @@ def _install_views() -> None:
         ("rot90", "m k axes"),
     ):  # fmt: skip
         for each in name.split():
-            functions(each, getattr(rp, each, None), parameters)
+            functions(each, getattr(rp, each), parameters)
     functions("reshape", _reshape)
     methods("reshape", lambda a, *shape, order="C": _reshape(a, shape if len(shape) != 1 else shape[0], order))
     functions("ravel", _ravel)
@@ -111,8 +114,28 @@ def _copy_to(dst: Any, src: Any, casting: Any = None, where: Any = True) -> None
     dst[...] = src if where is True else rp.where(where, cast(src, dst.dtype), dst)
 
 
+def _sort(a: Any, axis: Any = -1, kind: Any = None, *, stable: Any = None) -> Any:
+    prefer_numpy(rp.asarray(a).size > _LONGEST_SORT, a)
+    return rp.sort(a, axis)
+
+
+def _argsort(a: Any, axis: Any = -1, kind: Any = None, *, stable: Any = None) -> Any:
+    """Unless it is asked to be stable, NumPy has its own order for equal elements."""
+    a = rp.asarray(a)
+    if not _core.capture.is_batched(a):
+        ordered = rp.moveaxis(rp.sort(a, axis), 0 if axis is None else axis, 0)
+        is_stable = stable or kind in ("stable", "mergesort")
+        prefer_numpy(a.size > _LONGEST_SORT or not (is_stable or rp.all(ordered[:-1] < ordered[1:])))
+    return rp.argsort(a, axis)
+
+
 def _sort_in_place(a: Any, axis: int = -1, kind: Any = None) -> None:
-    a[...] = rp.sort(a, axis)
+    a[...] = _sort(a, axis)
+
+
+def _open_mesh(*args: Any) -> Any:
+    require(all(rp.asarray(positions).dtype.kind in "iu" for positions in args))
+    return rp.meshgrid(*args, indexing="ij", sparse=True)
 
 
 def _put(a: Any, ind: Any, v: Any) -> None:
@@ -135,6 +158,8 @@ def _install_items() -> None:
     alike("nonzero flatnonzero argwhere", "a")
     functions("compress", lambda condition, a, axis=None: rp.compress(condition, a, axis), roles="oo.")
     functions("extract", lambda condition, arr: rp.compress(rp.ravel(condition), arr), roles="o")
+    alike("unravel_index", "indices shape")
+    functions("ix_", _open_mesh, roles="o")
     alike("select", "condlist choicelist default", "o")
 
 
@@ -165,6 +190,7 @@ def _install_joining() -> None:
     alike("append", "arr values axis", "oo.")
     alike("insert", "arr obj values axis", "o.o.")
     alike("delete", "arr obj axis")
+    functions("resize", lambda a, new_shape: rp.ravel(a)[np.resize(np.arange(rp.asarray(a).size), new_shape)])
     alike("tile", "A reps")
     alike("repeat", "a repeats axis")
     alike("roll", "a shift axis")
@@ -199,14 +225,17 @@ def _install_reductions() -> None:
         add_to("min amin", _extreme("min", rp.minimum), traits="elastic")
         add_to("cumsum", lambda a, axis=None, dtype=None: rp.cumsum(cast(a, dtype), axis))
         add_to("cumprod", lambda a, axis=None, dtype=None: rp.cumprod(cast(a, dtype), axis))
-        add_to("argsort", lambda a, axis=-1, kind=None, *, stable=None: rp.argsort(a, axis))
-    functions("sort", lambda a, axis=-1, kind=None, *, stable=None: rp.sort(a, axis))
+        add_to("argsort", _argsort)
+    functions("sort", _sort)
     alike("any all argmax argmin", "a axis * keepdims", traits="elastic")
     alike("var std nanvar nanstd", "a axis * ddof keepdims")
-    alike("count_nonzero ptp median nansum nanprod nanmean nanmax nanmin nanargmax nanargmin", "a axis * keepdims")
-    alike("nancumsum", "a axis")
+    alike(
+        "count_nonzero ptp median nanmedian nansum nanprod nanmean nanmax nanmin nanargmax nanargmin",
+        "a axis * keepdims",
+    )
+    alike("nancumsum nancumprod", "a axis")
     alike("cumulative_sum cumulative_prod", "x * axis dtype include_initial")
-    alike("quantile percentile", "a q axis * keepdims")
+    alike("quantile percentile nanquantile nanpercentile", "a q axis * keepdims")
     alike("average", "a axis weights * keepdims")
     alike("cov", "m y rowvar bias ddof")
     alike("corrcoef", "x y rowvar")

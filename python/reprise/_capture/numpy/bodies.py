@@ -45,7 +45,7 @@ def ndindex(*shape: Any) -> Any:
 def apply_along_axis(func1d: Any, axis: Any, arr: Any, *args: Any, **kwargs: Any) -> Any:
     if type(arr) is not np.ndarray or type(axis) is not int or not -arr.ndim <= axis < arr.ndim or arr.size == 0:
         return call_unknown(np.apply_along_axis, func1d, axis, arr, *args, **kwargs)
-    lines = np.moveaxis(arr, axis, -1)
+    lines: Any = np.moveaxis(arr, axis, -1)
     outer = lines.shape[:-1]
     results = None
     for index in _indices(outer):

@@ -28,9 +28,9 @@ _ON_NUMBERS = {
 
 _UFUNCS = """
     absolute add arccos arccosh arcsin arcsinh arctan arctan2 arctanh bitwise_and bitwise_or bitwise_xor cbrt ceil
-    conjugate copysign cos cosh deg2rad degrees divide equal exp exp2 expm1 fabs float_power floor floor_divide fmax fmin
-    fmod gcd greater greater_equal heaviside hypot invert isfinite isinf isnan lcm left_shift less less_equal log log10
-    log1p log2 logaddexp logaddexp2 logical_and logical_not logical_or logical_xor matmul maximum minimum multiply
+    conjugate copysign cos cosh deg2rad degrees divide equal exp exp2 expm1 fabs float_power floor floor_divide fmax
+    fmin fmod gcd greater greater_equal heaviside hypot invert isfinite isinf isnan lcm left_shift less less_equal log
+    log10 log1p log2 logaddexp logaddexp2 logical_and logical_not logical_or logical_xor matmul maximum minimum multiply
     negative nextafter not_equal positive power rad2deg radians reciprocal remainder right_shift rint sign signbit sin
     sinh sqrt square subtract tan tanh trunc
 """
@@ -75,6 +75,7 @@ def _reduce(ufunc: np.ufunc, array: Any, axis: Any = 0, dtype: Any = None, *, ke
         return getattr(rp, _REDUCTIONS[ufunc])(array, axis if array.ndim else None, keepdims=keepdims)
     require(array.dtype.kind in "fc" or array.itemsize == 8)
     last = _fold(ufunc, array, axis)[-1]
+    last = last if ufunc.identity is None else _BODIES[ufunc](last, ufunc.identity)
     return rp.expand_dims(last, axis) if keepdims else last
 
 

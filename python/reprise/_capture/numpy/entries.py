@@ -65,8 +65,6 @@ def alike(
 ) -> None:
     """Entries for functions that Reprise has under the same name, and for the methods of that name."""
     for name in names.split():
-        if not hasattr(source, name):
-            continue
         functions(name, getattr(source, name), parameters, roles, traits, module)
         if module is np:
             methods(name, getattr(source, name), parameters, roles, traits)
@@ -80,3 +78,23 @@ def require(condition: bool) -> None:
     """Leave the call to NumPy unless the condition holds."""
     if not condition:
         raise NotImplementedError("Reprise's NumPy table does not cover these arguments")
+
+
+class Deferred(Exception):
+    """Makes a call run between two regions without being a break: in NumPy or, under a transform, in its body again."""
+
+
+def prefer_numpy(condition: bool, *operands: Any) -> None:
+    """Defer the call if the condition holds, unless a transform needs the engine for it."""
+    if condition and not any(map(_core.capture.is_wrapped, operands)):
+        raise Deferred
+
+
+def values_for_numpy(operand: Any) -> Any:
+    """The values of a followed operand, for a body that has to follow a choice of NumPy's. None under `vmap`."""
+    prefer_numpy(True, operand)
+    if _core.capture.is_batched(operand):
+        return None
+    if _core.capture.is_recording():
+        raise Deferred
+    return np.array(operand.tolist(), operand.dtype).reshape(operand.shape)

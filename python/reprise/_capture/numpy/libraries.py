@@ -8,30 +8,94 @@ import numpy as np
 
 from reprise import _core
 from reprise._capture.numpy.elementwise import add_ufunc
-from reprise._capture.numpy.entries import add, alike, functions
+from reprise._capture.numpy.entries import Body, add, alike, functions, prefer_numpy, require, values_for_numpy
 
 rp: Any = _core
 
+# Beyond these, NumPy's routines are faster by more than a region costs.
+_LARGEST_MATRIX = 64
+_LONGEST_TRANSFORM = 4096
+
+
+def _for_small(function: Body, longest: int) -> Body:
+    def body(a: Any, *args: Any, **kwargs: Any) -> Any:
+        a = rp.asarray(a)
+        prefer_numpy(min(a.shape[-2:], default=0) > longest, a, *args, *kwargs.values())
+        return function(a, *args, **kwargs)
+
+    return body
+
+
+def _turns(ours: Any, theirs: Any, axis: int) -> Any:
+    """The factors of modulus 1 that give vectors along an axis the signs that NumPy chose."""
+    overlap = rp.stop_gradient(rp.sum(rp.conj(ours) * theirs, axis, keepdims=True))
+    return rp.where(overlap == 0, 1, rp.sign(overlap))
+
+
+def _eigh(a: Any, UPLO: Any = "L") -> Any:
+    plain = values_for_numpy(a := rp.asarray(a))
+    values, vectors = rp.linalg.eigh(a, UPLO)
+    return values, vectors if plain is None else vectors * _turns(vectors, np.linalg.eigh(plain, UPLO)[1], -2)
+
+
+def _svd(a: Any, full_matrices: bool = True, compute_uv: bool = True) -> Any:
+    if not compute_uv:
+        return _for_small(rp.linalg.svdvals, _LARGEST_MATRIX)(a)
+    plain = values_for_numpy(a := rp.asarray(a))
+    left, values, right = rp.linalg.svd(a, full_matrices)
+    if plain is None:
+        return left, values, right
+    theirs = np.linalg.svd(plain, full_matrices)
+    return left * _turns(left, theirs.U, -2), values, right * _turns(right, theirs.Vh, -1)
+
+
+def _eigvals(a: Any) -> Any:
+    plain = values_for_numpy(a := rp.asarray(a))
+    require(plain is not None)  # Whether they are complex depends on the example.
+    ours, theirs = rp.linalg.eigvals(a), np.linalg.eigvals(plain)
+    ours = rp.take_along_axis(ours, rp.argmin(abs(theirs[..., None] - ours[..., None, :]), -1), -1)
+    return ours if theirs.dtype.kind == "c" else rp.real(ours)
+
+
+def _eig(a: Any) -> Any:
+    prefer_numpy(True, a)
+    require(False)
+
 
 def install_linalg() -> None:
-    if not hasattr(rp, "linalg"):
-        return
+    for names, parameters in (
+        ("inv det slogdet svdvals matrix_rank", "a"), ("solve", "a b"), ("cholesky", "a * upper"),
+        ("eigvalsh", "a UPLO"), ("qr", "a mode"), ("lstsq", "a b rcond"), ("pinv", "a rcond"), ("cond", "a p"),
+    ):  # fmt: skip
+        for name in names.split():
+            functions(name, _for_small(getattr(rp.linalg, name), _LARGEST_MATRIX), parameters, module=np.linalg)
+    for name, body in (("eigh", _eigh), ("svd", _svd), ("eigvals", _eigvals), ("eig", _eig)):
+        functions(name, body, module=np.linalg)
     for names, parameters, roles in (
-        ("inv det slogdet svdvals", "a", "o"), ("solve", "a b", "o"), ("cholesky", "a * upper", "o."),
-        ("eigh eigvalsh", "a UPLO", "o."), ("svd", "a full_matrices compute_uv", "o."), ("qr", "a mode", "o."),
-        ("lstsq", "a b rcond", "oo."), ("pinv", "a rcond", "o."), ("matrix_power", "a n", "o."),
-        ("matrix_rank", "A", "o"), ("cond", "x p", "o."), ("multi_dot", "arrays", "o"),
-        ("matmul outer cross vecdot", "x1 x2", "o"), ("trace", "x * offset", "o."),
-        ("matrix_norm", "x * keepdims ord", "o."), ("vector_norm", "x * axis keepdims ord", "o."),
+        ("matrix_power", "a n", "o."), ("multi_dot", "arrays", "o"), ("matmul outer cross vecdot", "x1 x2", "o"),
+        ("trace", "x * offset", "o."), ("matrix_norm", "x * keepdims ord", "o."),
+        ("vector_norm", "x * axis keepdims ord", "o."),
     ):  # fmt: skip
         alike(names, parameters, roles, module=np.linalg, source=rp.linalg)
     alike("norm", "x ord axis keepdims", traits="elastic", module=np.linalg, source=rp.linalg)
     functions("diagonal matrix_transpose", None, module=np.linalg)
 
 
+def _transform(function: Body) -> Body:
+    def body(a: Any, *args: Any, **kwargs: Any) -> Any:
+        prefer_numpy(rp.asarray(a).size > _LONGEST_TRANSFORM, a)
+        return function(a, *args, **kwargs)
+
+    return body
+
+
 def install_fft(fft: Any) -> None:
-    alike("fft ifft rfft irfft hfft ihfft", "a n axis norm", module=fft, source=rp.fft)
-    alike("fft2 ifft2 rfft2 irfft2 fftn ifftn rfftn irfftn", "a s axes norm", module=fft, source=rp.fft)
+    for names, parameters in (
+        ("fft ifft rfft irfft hfft ihfft", "a n axis norm"),
+        ("fft2 ifft2 rfft2 irfft2 fftn ifftn rfftn irfftn", "a s axes norm"),
+    ):
+        for name in names.split():
+            functions(name, _transform(getattr(rp.fft, name)), parameters, module=fft)
     alike("fftshift ifftshift", "x axes", module=fft, source=rp.fft)
     functions("fftfreq rfftfreq", None, roles=".", traits="constant", module=fft)
 
@@ -41,18 +105,37 @@ def _logsumexp(a: Any, axis: Any = None, *, keepdims: bool = False) -> Any:
 
 
 def _log_softmax(x: Any, axis: Any = None) -> Any:
-    return x - rp.logsumexp(x, axis, keepdims=True)
+    top = rp.stop_gradient(rp.max(x, axis, keepdims=True))
+    shifted = x - rp.where(rp.isfinite(top), top, 0)
+    return shifted - rp.log(rp.sum(rp.exp(shifted), axis, keepdims=True))
+
+
+def _softmax(x: Any, axis: Any = None) -> Any:
+    weights = rp.exp(x - rp.stop_gradient(rp.max(x, axis, keepdims=True)))
+    return weights / rp.sum(weights, axis, keepdims=True)
+
+
+def _on_floats(function: Body) -> Body:
+    """Unlike NumPy, SciPy may compute in double precision for narrow integers."""
+
+    def widened(x: Any) -> Any:
+        return x.astype(float) if isinstance(x, rp.Tensor) and x.dtype.kind in "biu" and x.itemsize < 4 else x
+
+    return lambda *args: function(*map(widened, args))
 
 
 def install_special(special: Any) -> None:
-    names = "erf erfc erfinv gamma gammaln digamma expit logit log_expit ndtr ndtri xlogy xlog1py betaln expm1 log1p"
+    names = """
+        erf erfc erfinv gamma gammaln digamma expit logit log_expit ndtr log_ndtr ndtri xlogy xlog1py betaln expm1 log1p
+    """
     for name in names.split():
         function = getattr(special, name)
+        body = _on_floats(getattr(rp, name))
         if isinstance(function, np.ufunc):
-            add_ufunc(f"scipy.special.{name}", function, getattr(rp, name))
+            add_ufunc(f"scipy.special.{name}", function, body)
         else:  # SciPy wraps them if it is asked to support the Array API.
-            add(f"scipy.special.{name}", function, getattr(rp, name), "x y", "o")
+            add(f"scipy.special.{name}", function, body, "x y", "o")
     functions("logsumexp", _logsumexp, module=special)
     functions("log_softmax", _log_softmax, module=special)
-    functions("softmax", lambda x, axis=None: rp.exp(_log_softmax(x, axis)), module=special)
+    functions("softmax", _softmax, module=special)
     alike("polygamma", "n x", ".o", module=special)

@@ -1,0 +1,268 @@
+"""`grad`, `jvp` and `vmap` through NumPy code, with and without `jit`."""
+
+import math
+import operator
+
+import numpy as np
+import pytest
+import scipy.integrate
+import scipy.interpolate
+import scipy.special
+
+import reprise as rp
+
+X = np.array([0.3, 0.8, 1.7])
+WAYS = {
+    "grad": rp.grad,
+    "jit(grad)": lambda f: rp.jit(rp.grad(f)),
+    "grad(jit)": lambda f: rp.grad(rp.jit(f)),
+    "jvp": lambda f: lambda x: np.array([rp.jvp(f, (x,), (row,))[1] for row in np.eye(len(x))]),
+}
+every_way = pytest.mark.parametrize("gradient_of", WAYS.values(), ids=WAYS)
+
+
+def differences(f, x):
+    return np.array([(f(x + step) - f(x - step)) / 2e-6 for step in 1e-6 * np.eye(len(x))])
+
+
+def writes_through_views(x):
+    grid = np.zeros((2, 3))
+    row = grid[1]
+    print(end="")
+    row[1:] = x[:2]
+    row += x
+    grid[0] = row[::-1] ** 2
+    return grid.T.ravel() @ np.arange(6.0)
+
+
+def overwrites_what_the_tape_saved(x):
+    y = np.exp(x)
+    z = y * y
+    print(end="")
+    y[:] = 0
+    return np.sum(z + y)
+
+
+def uses_python_floats(x):
+    a, b, c = x.tolist()
+    return math.fsum([math.sin(a) / b, max(0, c) ** 1.5, sum([float(x[0]), x[1].item()]), min([a, b])])
+
+
+def branches(x):
+    total = np.zeros(())
+    for value in x:
+        total += value**2 if value > 0.5 else -value
+    while total > 1:
+        total *= 0.6
+    return total
+
+
+def changes_a_shape_on_each_step(x):
+    return sum(np.sum(np.sin(np.tile(x, k)[: k + 1])) for k in range(1, 14))
+
+
+def masks(x):
+    return np.sum(x[x > 0.5] ** 2)
+
+
+class State:
+    def __init__(self, x):
+        self.values = {"x": x, "first": x[0]}
+
+    def __call__(self, k):
+        return self.values["x"][k] * self.values["first"]
+
+
+def keeps_state(x):
+    return np.stack(list(map(State(x), range(3)))).prod()
+
+
+def logs_what_it_cannot_differentiate(x):
+    print(f"{x} {x[0]:.2f} {round(float(x[1]), 2)}", np.i0(x), int(x[2]))
+    return x @ x
+
+
+def wants_errors(x):
+    with np.errstate(all="raise"):
+        return np.sum(np.log(x))
+
+
+PROGRAMS = [
+    writes_through_views, overwrites_what_the_tape_saved, uses_python_floats, branches, changes_a_shape_on_each_step,
+    masks, keeps_state, wants_errors,
+]  # fmt: skip
+
+
+@every_way
+@pytest.mark.parametrize("f", PROGRAMS)
+def test_gradients_match_differences(f, gradient_of):
+    gradient = gradient_of(f)
+    for x in (X, X, X + 0.25, X[::-1], X * 0.9):
+        found = gradient(x)
+        assert type(found) is np.ndarray
+        np.testing.assert_allclose(found, differences(f, x), rtol=1e-6, atol=1e-8)
+
+
+@pytest.mark.parametrize("f", [writes_through_views, masks])
+def test_regions_under_a_tape_are_replayed(f):
+    outer, inner = rp.jit(rp.grad(f)), rp.jit(f)
+    for _ in range(6):
+        outer(X), rp.grad(inner)(X)
+    assert outer.stats.replays >= 2 and inner.stats.replays >= 2
+
+
+def test_gradients_survive_the_bounds_on_recordings():
+    gradient = rp.jit(rp.grad(branches)), rp.grad(rp.jit(branches))
+    for size in range(1, 40):
+        for each in gradient:
+            np.testing.assert_allclose(each(np.full(size, -0.01)), -np.ones(size))
+
+
+def test_a_long_list_of_followed_values():
+    def f(x):
+        values = [x[0] * 2] * 60_000
+        print(end="")
+        return np.array(values).sum()
+
+    assert rp.grad(rp.jit(f))(X).tolist() == [120_000, 0, 0]
+
+
+def test_results_have_the_form_of_the_arguments():
+    def f(p):
+        assert (type(p["w"]), type(p["b"]), type(p["c"])) == (np.ndarray, np.float64, np.float32)
+        return np.sum(p["w"] * p["b"]) * p["c"], p["w"] + 1
+
+    for transform in (lambda g: g, rp.jit):
+        function = transform(rp.value_and_grad(f, has_aux=True))
+        for _ in range(3):
+            (value, aux), gradient = function({"w": X, "b": 2.0, "c": np.float32(1)})
+            assert type(value) is np.float64 and aux.tolist() == (X + 1).tolist()
+            assert [type(gradient[key]) for key in "wbc"] == [np.ndarray, np.float64, np.float32]
+            assert gradient["w"].flags.owndata and gradient["w"].tolist() == [2, 2, 2]
+
+
+def test_tensor_code_keeps_working():
+    assert type(rp.grad(rp.sin)(0.0)) is rp.Tensor
+    np.testing.assert_allclose(rp.grad(lambda x: rp.sum(rp.sin(x) * x.T))(X), np.sin(X) + X * np.cos(X))
+    outer = rp.grad(lambda t: rp.grad(lambda x: rp.sum(x * x * t))(X).sum())(rp.asarray(1.0))
+    assert outer.item() == pytest.approx(2 * X.sum())
+    weight = rp.ones(3)
+    weight.requires_grad = True
+    rp.vmap(lambda x: x * weight)(X).sum().backward()
+    np.testing.assert_allclose(weight.grad, np.full(3, X.sum()))
+
+
+def filled(x):
+    y = np.zeros(2)
+    y[0] = x[0] * math.exp(x[1])
+    y[1:] += np.sin(x[2]) * y[0]
+    return y
+
+
+@pytest.mark.parametrize("wrap", [lambda f: f, rp.jit], ids=["plain", "jit"])
+def test_transforms_nest(wrap):
+    total, batch = lambda x: filled(x).sum(), np.stack([X, -X])
+    hessian, jacobian = wrap(rp.hessian(total)), wrap(rp.jacobian(wrap(filled)))
+    per_example, of_batch = wrap(rp.vmap(rp.grad(total))), wrap(rp.grad(lambda b: rp.vmap(wrap(total))(b).sum()))
+    for _ in range(3):
+        np.testing.assert_allclose(hessian(X), differences(rp.grad(total), X), atol=1e-8)
+        np.testing.assert_allclose(jacobian(X), differences(filled, X).T, atol=1e-8)
+        np.testing.assert_allclose(per_example(batch), [differences(total, x) for x in batch], atol=1e-8)
+        np.testing.assert_allclose(of_batch(batch), per_example(batch))
+        assert wrap(rp.grad(rp.grad(math.sin)))(0.5) == pytest.approx(-math.sin(0.5))
+
+
+def test_a_pullback_keeps_its_values_when_numpy_overwrites_them():
+    x = X.copy()
+    y, pullback = rp.vjp(lambda x: np.exp(x) * x, x)
+    x[:], y[:] = 0, 0
+    np.testing.assert_allclose(pullback(np.ones(3))[0], np.exp(X) * (1 + X))
+
+
+def test_vmap_gives_each_example_its_own_arrays():
+    def f(x, shared, k):
+        y = np.ones(3)
+        tail = y[1:]
+        print(end="")
+        tail *= x * shared[k]
+        return y, type(shared) is np.ndarray
+
+    mapped = rp.vmap(f, (0, None, 0), (1, None))
+    for function in (mapped, rp.jit(mapped)):
+        y, got_an_array = function(X[:2], X, np.array([2, 0]))
+        np.testing.assert_allclose(y, [[1, 1], *[X[:2] * X[[2, 0]]] * 2])
+        assert got_an_array is True
+    assert rp.vmap(filled)(np.zeros((0, 3))).shape == (0, 2)
+
+
+@pytest.mark.parametrize("f", [branches, lambda x: print(x), lambda x: int(x[0]), lambda x: [1, 2][np.argmax(x)]])
+def test_vmap_refuses_to_pick_one_example(f):
+    for function in (rp.vmap(f), rp.jit(rp.vmap(f))):
+        with pytest.raises(TypeError, match=r"vmap: .*test_numpy_transforms.py:\d+"):
+            function(np.stack([X, X]))
+
+
+def writes_in_an_unknown_call(x):
+    y = np.zeros(3)
+    rp.opaque(operator.setitem)(y, ..., x)
+    return y.sum()
+
+
+UNKNOWN = {
+    "i0": lambda x: np.i0(x).sum(),
+    "j0": lambda x: scipy.special.j0(x[0]),
+    "quad": lambda x: scipy.integrate.quad(lambda t: x[0] * t, 0, 1)[0],
+    "solve_ivp": lambda x: scipy.integrate.solve_ivp(lambda t, y: -x[0] * y, (0, 1), [1.0]).y[0, -1],
+    "CubicSpline": lambda x: scipy.interpolate.CubicSpline([0, 1, 2], x)(0.5) + 0,
+    "setitem": writes_in_an_unknown_call,
+    "round": lambda x: round(float(x[0]), 2),
+    "astype": lambda x: x.astype(np.float16).astype(float).sum(),
+    "operator": lambda x: (np.array([x[0]], object) * 2)[0],
+}
+
+
+@every_way
+@pytest.mark.parametrize("name", UNKNOWN)
+def test_a_gradient_across_an_unknown_call_is_an_error(name, gradient_of):
+    gradient = gradient_of(UNKNOWN[name])
+    for _ in range(4):
+        with pytest.raises(TypeError, match=r"test_numpy_transforms.py:\d+.*rp\.Function") as caught:
+            gradient(X)
+        assert caught.match(f"{name}|__call__|sum|array")
+
+
+@pytest.mark.parametrize("way", ["grad", "jit(grad)", "grad(jit)"])
+def test_an_unknown_call_that_no_gradient_crosses_is_fine(way):
+    gradient = WAYS[way](logs_what_it_cannot_differentiate)
+    for _ in range(4):
+        np.testing.assert_allclose(gradient(X), 2 * X)
+
+
+class Bessel(rp.Function):
+    def forward(self, x):
+        self.save(x)
+        return rp.asarray(scipy.special.j0(np.asarray(x)))
+
+    def backward(self, gradient):
+        return -gradient * scipy.special.j1(np.asarray(self.saved[0]))
+
+    jvp = backward
+
+
+@every_way
+def test_the_ways_across_an_unknown_call(gradient_of):
+    def f(x):
+        y = np.zeros(3)
+        y[:] = Bessel()(2 * x)
+        return np.sum(y * np.i0(rp.stop_gradient(x)))
+
+    gradient = gradient_of(f)
+    for _ in range(4):
+        np.testing.assert_allclose(gradient(X), -2 * scipy.special.j1(2 * X) * np.i0(X))
+
+
+def test_an_exception_leaves_no_transform_open():
+    with pytest.raises(IndexError):
+        rp.grad(lambda x: x[3])(X)
+    jitted = rp.jit(np.sum)
+    assert jitted(X) == jitted(X) and jitted.stats.replays == 1

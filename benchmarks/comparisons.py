@@ -18,7 +18,7 @@ Rows = dict[str, Row]  # By system.
 
 COMPILERS = ("jax", "jax_scan", "torch_compile")
 EAGER_PEERS = ("torch_eager", "autograd")
-# These unroll the loop, and take minutes to compile it.
+# These unroll the loop into thousands of operations.
 SLOW_TO_COMPILE = {("ode", "jax"), ("ode", "torch_compile")}
 SWEPT = ("gelu", "norm_softmax", "log_density", "ode", "mlp_small", "mlp_large", "lstm", "transformer", "convolution")
 # These either are the usual size again, or need a hundred times the arithmetic of a workload that is large already.

@@ -18,7 +18,7 @@ template <class T>
 std::complex<T> sign(std::complex<T> z) {
   const T size = std::abs(z);
   if (!std::isinf(size)) return size == 0 ? std::complex<T>{} : z / size;
-  if (std::isinf(z.real()) && std::isinf(z.imag())) return z - z;
+  if (std::isinf(z.real()) && std::isinf(z.imag())) return z * T{0};
   if (std::isinf(z.real())) return {std::copysign(T{1}, z.real()), 0};
   return std::isinf(z.imag()) ? std::complex<T>{0, std::copysign(T{1}, z.imag())} : sign(z / T{2});
 }

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <array>
 #include <bit>
+#include <cmath>
 #include <limits>
 #include <numeric>
 
@@ -25,7 +26,7 @@ constexpr int max_digit_bits = 11;
 template <class T>
 Key key_of(T x) {
   if constexpr (std::is_floating_point_v<T>) {
-    if (x != x) return std::numeric_limits<Key>::max();
+    if (std::isnan(x)) return std::numeric_limits<Key>::max();
     const auto bits = std::bit_cast<Key>(static_cast<double>(x) + 0.0);
     return bits ^ (top_bit | (0 - (bits >> 63)));
   } else {

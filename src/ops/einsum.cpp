@@ -121,7 +121,7 @@ class Contraction {
   void add_term(Term term) {
     for (const char label : term.labels) {
       if (label < max_rank) spare_ = std::max(spare_, label + 1);
-      std::optional<std::int64_t>& known = extents_[static_cast<std::size_t>(label)];
+      std::optional<std::int64_t>& known = extents_[static_cast<unsigned char>(label)];
       if (known.value_or(1) == 1) known = term.extent(label);
       if (term.extent(label) == 1 || term.extent(label) == known) continue;
       fail<ValueError>("einsum: operands could not be broadcast together: '",
@@ -136,7 +136,7 @@ class Contraction {
     if (spare_ > 0 && text.find("...") == std::string_view::npos)
       fail<ValueError>("einsum: the output '", text, "' needs a '...' too");
     for (const char label : output_) {
-      if (extents_[static_cast<std::size_t>(label)] && std::ranges::count(output_, label) == 1) continue;
+      if (extents_[static_cast<unsigned char>(label)] && std::ranges::count(output_, label) == 1) continue;
       fail<ValueError>("einsum: each letter of the output '", text, "' must be used once there, and by an operand");
     }
     check_shape("einsum", Shape::filled(static_cast<int>(output_.size()), 1));
@@ -144,7 +144,7 @@ class Contraction {
 
   void drop_broadcast_axes(Term& term) const {
     const Labels kept = filtered(
-        term.labels, [&](char label) { return term.extent(label) == extents_[static_cast<std::size_t>(label)]; });
+        term.labels, [&](char label) { return term.extent(label) == extents_[static_cast<unsigned char>(label)]; });
     term = {term.arranged(kept), kept};
   }
 
@@ -176,7 +176,7 @@ class Contraction {
         double size = 1;
         for (const char label : united(terms_[first], terms_[second])) {
           if (is_needed(label, &terms_[first], &terms_[second]))
-            size *= static_cast<double>(*extents_[static_cast<std::size_t>(label)]);
+            size *= static_cast<double>(*extents_[static_cast<unsigned char>(label)]);
         }
         size -= static_cast<double>(terms_[first].tensor.size() + terms_[second].tensor.size());
         if (size < least) best = {first, second};

@@ -80,6 +80,7 @@ Ref run_pad(const Arguments& a) {
 
 Ref run_delete(const Arguments& a) {
   const ops::Lines lines("delete", to_array(a[0]), to_optional_integer(a[2]));
+  if (!a.given(1)) fail<TypeError>("delete: obj must pick slices, and is None");
   const Tensor kept = ones({lines.length()}, DType::Bool);
   assign(kept, to_indices(tuple(a[1])), false);
   return wrap(take(lines.tensor, nonzero(kept)[0], lines.axis));
@@ -90,7 +91,7 @@ Ref run_insert(const Arguments& a) {
   const ops::Lines lines("insert", to_array(a[0]), to_optional_integer(a[3]));
   const Tensor& x = lines.tensor;
   const Tensor given = to_array(a[1]);
-  if (!is_integer(given.dtype()) || given.ndim() > 1)
+  if ((!is_integer(given.dtype()) && given.size() > 0) || given.ndim() > 1)
     fail<TypeError>("insert: takes one integer position or a vector of them");
   Tensor places = astype(given, DType::Int64);
   if (ops::holds_anywhere(abs(places) > lines.length()))

@@ -84,6 +84,13 @@ def test_factors_multiply_back(shape, dtype, decay):
     assert_allclose(square @ np.asarray(rp.linalg.solve(square, a)), a, atol=1e-11)
 
 
+@pytest.mark.parametrize("scale", [1e-300, 1e300, 0])
+def test_factorisations_take_any_scale(scale):
+    a = np.random.default_rng(0).normal(size=(14, 12)) * scale
+    assert_allclose(rp.linalg.svdvals(a), np.linalg.svdvals(a), rtol=1e-13)
+    assert_allclose(rp.linalg.qr(a).R, np.linalg.qr(a).R, rtol=0, atol=1e-13 * scale)
+
+
 def test_derivatives_exist_at_degenerate_matrices():
     def gradient(function, x):
         return rp.grad(lambda x: function(x).sum())(rp.asarray(x))

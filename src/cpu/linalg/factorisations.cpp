@@ -32,6 +32,15 @@ Matrix<T> product(const Matrix<T>& a, const Matrix<T>& b) {
   return result;
 }
 
+// Divides `a` by the power of two that it returns, so that the squares of its greatest elements are in range.
+template <class T>
+double normalise(Matrix<T>& a) {
+  const double greatest = a.size() == 0 ? 0 : a.cwiseAbs().maxCoeff();
+  const double scale = std::isnormal(greatest) ? std::ldexp(1, std::ilogb(greatest)) : 1;
+  a *= 1 / scale;
+  return scale;
+}
+
 // Gives the first `rank` columns of Q, and leaves as many rows of R in `a`.
 template <class T>
 Matrix<T> orthogonalise(Matrix<T>& a, Eigen::Index rank) {
@@ -44,8 +53,9 @@ Matrix<T> orthogonalise(Matrix<T>& a, Eigen::Index rank) {
 
 template <class T>
 void find_qr(Matrix<T> a, Packed<T> out) {
+  const double scale = normalise(a);
   out.leftCols(out.cols() - a.cols()) = orthogonalise(a, out.rows()).transpose();
-  out.rightCols(a.cols()) = a;
+  out.rightCols(a.cols()) = a * scale;
 }
 
 template <class T>
@@ -78,9 +88,9 @@ void find_singular_values(Matrix<T> a, Packed<T> out) {
   if (is_wide) a.transposeInPlace();
   Matrix<T> before;
   Matrix<T> after;
-  if (const double scale = a.cwiseAbs().maxCoeff(); a.cols() > max_plain_size && std::isnormal(scale)) {
-    const Matrix<T> scaled = a * (1 / scale);
-    const Matrix<T> gram = product<T>(-scaled.adjoint(), scaled);  // Negated, so that the greatest come first.
+  const double scale = normalise(a);
+  if (a.cols() > max_plain_size) {
+    const Matrix<T> gram = product<T>(-a.adjoint(), a);  // Negated, so that the greatest come first.
     after = Eigen::SelfAdjointEigenSolver<Matrix<T>>(gram).eigenvectors();
     a = product(a, after);
   }
@@ -88,7 +98,7 @@ void find_singular_values(Matrix<T> a, Packed<T> out) {
   const bool with_vectors = out.cols() > 1;
   const Eigen::JacobiSVD<Matrix<T>, Eigen::NoQRPreconditioner> solver(
       a, with_vectors ? Eigen::ComputeFullU | Eigen::ComputeFullV : 0);
-  out.col(0) = solver.singularValues();
+  out.col(0) = solver.singularValues() * scale;
   if (!with_vectors) return;
   Matrix<T> left = before.size() > 0 ? product(before, solver.matrixU()) : solver.matrixU();
   Matrix<T> right = (after.size() > 0 ? product(after, solver.matrixV()) : solver.matrixV()).conjugate();

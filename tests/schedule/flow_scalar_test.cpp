@@ -93,6 +93,17 @@ TEST(FlowScalars, ConvertAndChooseBetweenAllDtypes) {
   }
 }
 
+TEST(FlowScalars, ChooseExtremesAsPythonDoes) {
+  for (const DType dtype : {DType::Float32, DType::Float64}) {
+    for (const bool greater : {false, true}) {
+      check_on_awkward_values(dtype, [&](FlowBuilder& builder, ScalarId a, ScalarId b) {
+        return builder.compute(Kernel::Where,
+                               {builder.compute(Kernel::Less, {a, b}), greater ? b : a, greater ? a : b});
+      });
+    }
+  }
+}
+
 template <class Out, class In>
 void expect_checked(Kernel kernel, std::vector<In> inputs, std::optional<Out> expected) {
   SCOPED_TRACE(std::string(cpu::name(kernel)) + " of " + ::testing::PrintToString(inputs));

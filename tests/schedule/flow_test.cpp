@@ -54,6 +54,37 @@ TEST(Flow, AnIndexOutOfRangeLeavesTheEarlierWrites) {
   EXPECT_EQ(sum(history).item<double>(), 9000.0 * 9001);
 }
 
+// for i in range(40): x[i + written] = 0.5 * x[i + read] + y[i + other] + x[fixed]; and perhaps a second write.
+TEST(Flow, OnePassSeesWhatTheLastOneStored) {
+  for (int variant = 0; variant < 108; ++variant) {
+    SCOPED_TRACE(variant);
+    const Tensor start = sin(arange(41));
+    const Tensor actual = copy(start);
+    const Tensor expected = copy(start);
+    FlowBuilder builder;
+    const ArrayId x = builder.input(actual);
+    const ArrayId y = builder.input(actual);
+    const ScalarId fixed = builder.input(DType::Int64, bits_of<std::int64_t>(7));
+    builder.failure = builder.exit({});
+    builder.loop(builder.constant(41), {}, [&](ScalarId i) {
+      const auto element = [&](ArrayId array, int choice) {
+        const ScalarId base = choice == 3 ? fixed : i;
+        return builder.select(array,
+                              {at(builder.compute(Kernel::Add, {base, builder.constant(choice % 3 - 1)}, true))});
+      };
+      const auto update = [](const Tensors& v) { return assign(v[0], 0.5 * v[1] + v[2]), Tensors{}; };
+      const ArrayId target = element(x, variant % 4);
+      builder.run({target, element(x, variant / 4 % 3 + variant % 4 / 3), element(y, 3)}, update);
+      if (variant / 12 % 3 > 0) builder.run({element(y, variant / 36), target, element(x, variant / 12 % 3)}, update);
+      return std::vector<Variable>{};
+    });
+    builder.jump(builder.exit({}));
+    const BlockId exit = builder.evaluate({expected, expected, builder.entry[2]}).exit;
+    EXPECT_EQ(run_to_end(*compile(builder.flow, builder.entry, true), builder.entry).exit, exit);
+    EXPECT_TRUE(same_bits(actual, expected));
+  }
+}
+
 TEST(Flow, APollEndsALoopThatWouldNot) {
   for (const bool native : {false, true}) {
     FlowBuilder builder;

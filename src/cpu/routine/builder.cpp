@@ -5,6 +5,7 @@
 #include <utility>
 
 #include "cpu/routine/evaluate.h"
+#include "cpu/routine/peeling.h"
 #include "cpu/routine/pruning.h"
 
 namespace rp::cpu::routine {
@@ -133,6 +134,11 @@ Value Builder::index(Value position, Value extent, Label out_of_range) {
 
 Value Builder::compare(Test test, DType dtype, Value a, Value b) {
   if (!is_float(dtype) && dtype != DType::UInt64) dtype = DType::Int64;
+  if (!is_float(dtype) && is_constant(a) && !is_constant(b)) {
+    constexpr std::array mirrored{Test::Equal,     Test::NotEqual, Test::NotLessEqual,
+                                  Test::LessEqual, Test::NotLess,  Test::Less};
+    return compare(mirrored[static_cast<std::size_t>(test)], dtype, b, a);
+  }
   const Instruction instruction{.op = Op::Compare, .source = dtype, .test = test, .inputs = {a, b}};
   if ((is_constant(a) && is_constant(b)) || (a == b && !is_float(dtype))) {
     return constant(static_cast<std::int64_t>(evaluate(instruction, known(a).value_or(0), known(b).value_or(0))));
@@ -240,6 +246,7 @@ void Builder::finish_with(Value result) { code().push_back({.op = Op::Return, .i
 Routine Builder::finish() {
   order_.insert(order_.end(), aside_.begin(), aside_.end());
   prune(routine_, order_);
+  if (const std::vector<Label> order = peel_loops(routine_); !order.empty()) prune(routine_, order);
   return std::move(routine_);
 }
 

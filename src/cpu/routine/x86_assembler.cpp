@@ -389,11 +389,29 @@ class X86Assembler : Xbyak::CodeGenerator {
     deliver(output, result);
   }
 
+  // Python's `min` and `max` of two floats are single instructions.
+  bool emit_extreme(const Instruction& instruction) {
+    const auto& [a, b, passed, failed, fifth, sixth] = instruction.inputs;
+    const bool is_least = passed == a && failed == b;
+    if (instruction.test != Test::Less || instruction.source != instruction.dtype ||
+        (!is_least && (passed != b || failed != a)))
+      return false;
+    const bool single = instruction.dtype == DType::Float32;
+    const Xmm out = real_result(instruction.output);
+    const Xmm first = in_register(passed, 14);
+    const Xmm second = in_register(failed, 13);
+    if (is_least) single ? vminps(out, first, second) : vminpd(out, first, second);
+    if (!is_least) single ? vmaxps(out, first, second) : vmaxpd(out, first, second);
+    deliver(instruction.output, out);
+    return true;
+  }
+
   void emit_choice(const Instruction& instruction) {
     const Value output = instruction.output;
     const Value passed = instruction.inputs[2];
     const Value failed = instruction.inputs[3];
     if (is_float(instruction.dtype)) {
+      if (emit_extreme(instruction)) return;
       compare_to_mask(instruction);
       vblendvps(real_result(output), in_register(failed, 14), real(passed), vector(15));
       return deliver(output, real_result(output));

@@ -2,7 +2,7 @@
 
 PY := .venv/bin/python
 
-.PHONY: build demo test test-all bench lint fuzz fuzz-programs reference dist test-dist test-install test-clang test-arm clean
+.PHONY: build demo test test-all bench lint sanitize fuzz fuzz-programs reference dist test-dist test-install test-clang test-arm clean
 
 build:
 	@scripts/build.sh _core
@@ -23,6 +23,9 @@ bench: build
 
 lint:
 	@scripts/lint.sh
+
+sanitize:
+	@scripts/sanitize.sh
 
 fuzz: build
 	$(PY) tests/capture/fuzz.py --programs 50000

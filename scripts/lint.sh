@@ -10,12 +10,13 @@ install_extra .venv lint
 sources() { git ls-files -z --cached --others --exclude-standard "$@"; }
 cpp_format() { sources '*.cpp' '*.h' | xargs -0 clang-format --dry-run --Werror; }
 cpp_lint() { .venv/bin/python scripts/tidy.py; }
+cpp_layers() { .venv/bin/python scripts/layers.py; }
 python_format() { .venv/bin/ruff format --check; }
 python_lint() { .venv/bin/ruff check; }
 python_types() { .venv/bin/mypy; }
 
 failed=()
-for check in python_format python_lint python_types cpp_format cpp_lint; do
+for check in python_format python_lint python_types cpp_format cpp_layers cpp_lint; do
   echo "== $check"
   "$check" || failed+=("$check")
 done

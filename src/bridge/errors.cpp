@@ -2,6 +2,7 @@
 #include <new>
 #include <string_view>
 
+#include "bridge/gil.h"
 #include "bridge/port.h"
 #include "reprise/error.h"
 
@@ -49,6 +50,7 @@ void set_python_error() noexcept {
   } catch (const std::exception& error) {
     raise(PyExc_RuntimeError, error.what());
   } catch (...) {
+    if (is_finalizing()) stop_for_good();
     raise(PyExc_SystemError, "an unknown C++ exception reached Python");
   }
 }

@@ -8,12 +8,14 @@
 #include <span>
 #include <string>
 
+#include "bridge/gil.h"
 #include "bridge/ref.h"
 
 namespace rp::capture {
 
 using bridge::check;
 using bridge::checked;
+using bridge::or_stop;
 using bridge::PythonError;
 using bridge::Ref;
 
@@ -114,10 +116,17 @@ PyObject* intern(const char* text);
 PyObject* import_from(const char* module, const char* name);
 std::string utf8(PyObject* text);
 
+// `PyObject_Vectorcall`, for any callable that may run Python code or give up the GIL.
+inline PyObject* vectorcall(PyObject* callable, PyObject* const* arguments, std::size_t positional,
+                            PyObject* keywords) {
+  return or_stop([&] { return PyObject_Vectorcall(callable, arguments, positional, keywords); });
+}
+
 // Calls `callable` with positional objects.
 template <class... Objects>
 Ref invoke(PyObject* callable, const Objects&... arguments) {
-  return checked(PyObject_CallFunctionObjArgs(callable, static_cast<PyObject*>(arguments)..., nullptr));
+  return checked(
+      or_stop([&] { return PyObject_CallFunctionObjArgs(callable, static_cast<PyObject*>(arguments)..., nullptr); }));
 }
 
 inline std::uint64_t mix(std::uint64_t hash, std::uint64_t value) {

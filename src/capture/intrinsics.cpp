@@ -86,7 +86,7 @@ Ref install_entry(const Arguments& a) {
 
 Ref follow(const Arguments& a) {
   if (numpy::is_following() && !Recorder::is_active()) return call_following(a[0], a.rest, nullptr);
-  return checked(PyObject_Vectorcall(a[0], a.rest.data(), a.rest.size(), nullptr));
+  return checked(vectorcall(a[0], a.rest.data(), a.rest.size(), nullptr));
 }
 
 Ref to_tensor(const Arguments& a) {
@@ -120,7 +120,7 @@ Ref decoding(const Arguments& a) { return describe_decoding(require(a[0], PyFunc
 
 PyObject* call_first(PyObject* /*module*/, PyObject* const* arguments, Py_ssize_t count, PyObject* keywords) {
   if (count == 0) return PyErr_Format(PyExc_TypeError, "expected a function to call");
-  return PyObject_Vectorcall(arguments[0], arguments + 1, count - 1, keywords);
+  return vectorcall(arguments[0], arguments + 1, count - 1, keywords);
 }
 
 // Static code only looks on, so it may hand the tensors of a transform to NumPy.

@@ -1,6 +1,7 @@
 #include "core/pool.h"
 
 #include <cstdlib>
+#include <utility>
 
 #ifdef __linux__
 #include <sys/mman.h>
@@ -18,6 +19,7 @@ constexpr std::int64_t budget = std::int64_t{128} << 20;  // The most that a thr
 #endif
 
 constinit thread_local bool has_started = false;
+constinit thread_local bool is_starved = false;
 
 void free_all() {
   for (FreeBlock*& list : cache.lists) {
@@ -38,6 +40,13 @@ void* allocate_on_huge_pages(std::size_t size, [[maybe_unused]] std::size_t used
   return block;
 }
 
+void* ask_system(std::size_t bytes) {
+  const std::size_t size = bytes > large_limit ? bytes : static_cast<std::size_t>(size_class(bytes).bytes);
+  return bytes < small_limit ? std::malloc(size)
+         : bytes < huge_page ? std::aligned_alloc(alignment, (size + alignment - 1) & -alignment)
+                             : allocate_on_huge_pages(size, bytes);
+}
+
 // Gives the cache its room for as long as the thread lives.
 struct Keeper {
   Keeper() { cache.room = budget; }
@@ -54,12 +63,16 @@ void* allocate_fresh(std::size_t bytes) {
     has_started = true;
     thread_local const Keeper keeper;
   }
-  const std::size_t size = bytes > large_limit ? bytes : static_cast<std::size_t>(size_class(bytes).bytes);
-  void* block = bytes < small_limit ? std::malloc(size)
-                : bytes < huge_page ? std::aligned_alloc(alignment, (size + alignment - 1) & -alignment)
-                                    : allocate_on_huge_pages(size, bytes);
-  if (block == nullptr) throw std::bad_alloc();
-  return block;
+  if (void* block = ask_system(bytes)) {
+    if (std::exchange(is_starved, false)) cache.room = budget;
+    return block;
+  }
+  // What is freed while the failure is dealt with goes back to the system, for other libraries to use too.
+  free_all();
+  cache.room = 0;
+  is_starved = true;
+  void* block = ask_system(bytes);
+  return block != nullptr ? block : throw std::bad_alloc();
 }
 
 void release_unkept(void* block, std::size_t bytes) noexcept {

@@ -4,8 +4,10 @@
 #include <algorithm>
 #include <array>
 #include <atomic>
+#include <optional>
 
 #include "cpu/workspace.h"
+#include "schedule/absence.h"
 #include "schedule/dependencies.h"
 #include "schedule/fusion.h"
 #include "schedule/lowering.h"
@@ -45,6 +47,34 @@ class SpareArenas {
   std::array<std::atomic<cpu::Workspace*>, 16> slots_{};
 };
 
+// True if it takes more than about 100 microseconds.
+bool takes_long(const graph::Graph& graph) {
+  constexpr double products_per_element = 16;
+  constexpr double long_elements = 500'000;
+  double elements = 0;
+  for (const graph::Node& node : graph.nodes) {
+    const Shape& shape = node.inputs.empty() ? node.output.shape : node.inputs[0].shape;
+    const double width =
+        node.kernel == cpu::Kernel::Matmul ? static_cast<double>(node.output.shape.back()) / products_per_element : 1;
+    elements += static_cast<double>(element_count(shape)) * std::max(width, 1.0);
+  }
+  return elements > long_elements;
+}
+
+class Away {
+ public:
+  Away() : absence_(absence), left_(absence_ != nullptr ? absence_->leave() : nullptr) {}
+  Away(const Away&) = delete;
+  Away& operator=(const Away&) = delete;
+  ~Away() {
+    if (absence_ != nullptr) absence_->come_back(left_);
+  }
+
+ private:
+  const Absence* absence_;
+  void* left_;
+};
+
 void optimise(graph::Graph& graph) {
   prepare(graph);
   remove_dead_nodes(graph);
@@ -64,6 +94,7 @@ void optimise(graph::Graph& graph) {
 struct Schedule::Plan {
   explicit Plan(graph::Graph graph) {
     optimise(graph);
+    is_long = takes_long(graph);
     const Dependencies dependencies = find_dependencies(graph);
     const std::vector<Group> groups = fuse(graph, dependencies);
     outline = draw_outline(graph, dependencies, groups);
@@ -89,6 +120,7 @@ struct Schedule::Plan {
     return true;
   }
 
+  bool is_long;
   StepList list;
   MemoryPlan memory;
   std::vector<StepOutline> outline;
@@ -101,6 +133,8 @@ Schedule& Schedule::operator=(Schedule&&) noexcept = default;
 Schedule::~Schedule() = default;
 
 bool Schedule::run(std::span<std::byte* const> memory) const {
+  std::optional<Away> away;
+  if (plan_->is_long) away.emplace();
   if (plan_->memory.arena_bytes <= max_stack_arena) {
     alignas(cpu::cache_line) std::array<std::byte, max_stack_arena> arena;
     return plan_->run(memory, arena.data());

@@ -80,7 +80,7 @@ PyObject* call(PyObject* object, PyObject* const* arguments, std::size_t flagged
       if (Ref result = call_captured(self, target, {arguments, count}, keywords)) return result;
     }
     if (numpy::is_following() && !Recorder::is_active()) return call_following(target, {arguments, count}, keywords);
-    return checked(PyObject_Vectorcall(target, arguments, flagged_count, keywords));
+    return checked(vectorcall(target, arguments, flagged_count, keywords));
   });
 }
 

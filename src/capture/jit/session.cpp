@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "bridge/port.h"
 #include "capture/helpers.h"
 #include "capture/jit/loop_head.h"
 #include "capture/jit/record_region.h"
@@ -77,7 +78,15 @@ bool Session::run_loop(Position& position) {
   if (!position.head && cache_.experience.closes_at(position.frames.back())) {
     position.head = std::make_shared<LoopHead>(cache_, position);
   }
-  std::optional<LinkedLoop::Passage> passage = position.head ? position.head->run(entry_) : std::nullopt;
+  std::optional<LinkedLoop::Passage> passage;
+  try {
+    if (position.head) passage = position.head->run(entry_);
+  } catch (...) {  // Memory ran out.
+    bridge::set_python_error();
+    stack_.show_handled();
+    stack_.unwind();
+    return true;
+  }
   if (!passage) return false;
   previous_ = nullptr;
   follows_step_ = false;

@@ -344,7 +344,7 @@ std::int64_t run_unrecorded(Stack& stack) {
 void breathe(Stack& stack) {
   static PyObject* const do_nothing = helper("do_nothing");  // CPython does the rest when it enters a function.
   if (stack.frames.empty() || !stack.frame().is_interruptible()) return;
-  if (!Ref::steal(PyObject_CallNoArgs(do_nothing))) stack.unwind();
+  if (!Ref::steal(vectorcall(do_nothing, nullptr, 0, nullptr))) stack.unwind();
 }
 
 }  // namespace rp::capture

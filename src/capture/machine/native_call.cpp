@@ -32,9 +32,7 @@ bool needs_frames(const Call& call) {
 Ref call_natively(const Stack& stack, const Call& call) {
   SmallArray<PyObject*, 8> arguments(call.arguments.size());
   for (std::size_t i = 0; i < call.arguments.size(); ++i) arguments[i] = call.arguments[i].object;
-  const auto job = [&] {
-    return PyObject_Vectorcall(call.callable, arguments.data(), call.positional(), call.keywords);
-  };
+  const auto job = [&] { return vectorcall(call.callable, arguments.data(), call.positional(), call.keywords); };
   return needs_frames(call) ? under_frames(stack.frames, stack.slots, job) : checked(job());
 }
 
@@ -58,7 +56,7 @@ Ref next_natively(const Stack& stack, PyObject* iterator) {
     throw PythonError{};
   }
   const auto job = [&] {
-    PyObject* item = PyIter_Next(iterator);
+    PyObject* item = or_stop([&] { return PyIter_Next(iterator); });
     return item != nullptr || PyErr_Occurred() != nullptr ? item : Py_NewRef(done);
   };
   const bool is_foreign = PyGen_Check(iterator) || is_generator(iterator) || !is_immutable(Py_TYPE(iterator));

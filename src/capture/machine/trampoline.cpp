@@ -30,8 +30,9 @@ PyObject* descend_function() {
 PyObject* descend(PyObject* /*self*/, PyObject* /*unused*/) {
   if (descent == nullptr || descent->job == nullptr) Py_RETURN_NONE;  // Someone took it from a stand-in's variables.
   Descent& state = *descent;
-  if (state.left > 0) return PyObject_CallOneArg(state.functions[--state.left], descend_function());
-  state.result = Ref::steal((*std::exchange(state.job, nullptr))());
+  if (state.left > 0)
+    return or_stop([&] { return PyObject_CallOneArg(state.functions[--state.left], descend_function()); });
+  state.result = Ref::steal(or_stop(*std::exchange(state.job, nullptr)));
   if (!state.result) state.exception = take_exception();
   Py_RETURN_NONE;
 }

@@ -97,7 +97,7 @@ Ref Model::run(Call& call) {
   std::vector<PyObject*> arguments;
   arguments.reserve(call.arguments.size());
   for (Value& value : call.arguments) arguments.push_back(ledger.observe(value));
-  return checked(PyObject_Vectorcall(call.callable, arguments.data(), call.positional(), call.keywords));
+  return checked(vectorcall(call.callable, arguments.data(), call.positional(), call.keywords));
 }
 
 bool Model::finish_in_prelude(Call& call, bool computed) {

@@ -125,7 +125,7 @@ Arguments::Pair Arguments::convert_sequence(PyObject* sequence, char role, int d
 Ref Arguments::call_oracle() const {
   std::vector<PyObject*> values;
   for (const Pair& pair : pairs_) values.push_back(pair.plain);
-  return checked(PyObject_Vectorcall(entry_.oracle, values.data(), call_.positional(), call_.keywords));
+  return checked(vectorcall(entry_.oracle, values.data(), call_.positional(), call_.keywords));
 }
 
 Ref Arguments::call_body() const {
@@ -134,12 +134,11 @@ Ref Arguments::call_body() const {
     if (i != out_) values.push_back(pairs_[i].engine);
   }
   if (values.size() == pairs_.size()) {
-    return checked(PyObject_Vectorcall(entry_.body, values.data(), call_.positional(), call_.keywords));
+    return checked(vectorcall(entry_.body, values.data(), call_.positional(), call_.keywords));
   }
   const Ref names = checked(PySequence_List(call_.keywords));
   check(PySequence_DelItem(names, static_cast<Py_ssize_t>(out_ - call_.positional())));
-  Ref result =
-      checked(PyObject_Vectorcall(entry_.body, values.data(), call_.positional(), checked(PyList_AsTuple(names))));
+  Ref result = checked(vectorcall(entry_.body, values.data(), call_.positional(), checked(PyList_AsTuple(names))));
   PyObject* out = pairs_[out_].engine;
   if (out == Py_None) return result;
   // NumPy would compute in the dtype of `out`.

@@ -9,6 +9,8 @@ namespace {
 
 constexpr std::size_t max_region_instructions = 4'000'000;
 
+constexpr std::int64_t shortest_without_gil = 20'000;  // Estimated nanoseconds.
+
 thread_local bool recording = false;
 
 }  // namespace
@@ -124,6 +126,9 @@ Recorder::Outcome Recorder::finish(Region::Exit exit, std::span<Value> state,
   escape.fill_all();
   region.epilogue.insert(region.epilogue.end(), effects.begin(), effects.end());
   region.effect_count = effects.size();
+  region.shares_gil =
+      tensors.eager_cost() > shortest_without_gil &&
+      std::ranges::all_of(effects, [](const Action& effect) { return effect.kind == Action::Kind::Append; });
   places.finish();
 
   if (spoiled_) return {nullptr, *spoiled_};

@@ -133,7 +133,7 @@ Ref TensorTrack::call(PyObject* operation, std::span<PyObject* const> arguments,
   bridge::ScalarSource* const outer = bridge::scalar_source;
   bridge::scalar_source = unclaimed_.empty() ? nullptr : this;
   const std::size_t positional = arguments.size() - (keywords != nullptr ? PyTuple_GET_SIZE(keywords) : 0);
-  Ref result = Ref::steal(PyObject_Vectorcall(operation, arguments.data(), positional, keywords));
+  Ref result = Ref::steal(vectorcall(operation, arguments.data(), positional, keywords));
   bridge::scalar_source = outer;
   if (!result) throw PythonError{};
   for (PyObject* atom : unclaimed_) ledger_.pin(atom);

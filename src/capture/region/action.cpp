@@ -60,7 +60,7 @@ PyObject* call(const Action& action, const Registers& registers) {
   for (const Register operand : operands_of(action, registers)) arguments[count++] = registers[operand];
   PyObject* keywords = registers[action.b];
   if (keywords != nullptr) count -= PyTuple_GET_SIZE(keywords);
-  return PyObject_Vectorcall(registers[action.a], arguments.data(), count, keywords);
+  return vectorcall(registers[action.a], arguments.data(), count, keywords);
 }
 
 PyObject* sequence(const Action& action, const Registers& registers) {

@@ -2,8 +2,10 @@
 
 #include <algorithm>
 
+#include "bridge/gil.h"
 #include "bridge/port.h"
 #include "capture/values.h"
+#include "ops/level.h"
 
 namespace rp::capture {
 namespace {
@@ -27,6 +29,11 @@ class Run : public RegisterFile {
       if (!shadows.back().defined()) return false;
     }
     return true;
+  }
+
+  bool run_schedule_without_gil() {
+    const ops::Override absence(schedule::absence, &bridge::without_gil);
+    return run_schedule();
   }
 
   bool run_schedule() {
@@ -106,7 +113,9 @@ std::size_t RegisterFile::check_guards() const {
 bool Region::run(std::span<PyObject* const> entry, Ref& result, std::vector<Value>& slots) const {
   if (!suits_thread() || (fragment && !replay)) return false;
   Run run(*this, entry);
-  if (run.check_guards() < prelude.size() || (replay && !run.run_schedule())) return false;
+  if (run.check_guards() < prelude.size() ||
+      (replay && !(shares_gil ? run.run_schedule_without_gil() : run.run_schedule())))
+    return false;
   if (!epilogue.empty() && perform(epilogue, run.registers) < epilogue.size()) throw PythonError{};
   if (exit != Exit::Continue) {
     result = Ref::borrow(run.registers[state[0]]);

@@ -65,6 +65,8 @@ struct Region {
   Location start;
   Location end;
   std::size_t effect_count = 0;
+  // Other threads may run during its schedule, since none of its effects rests on what it read before.
+  bool shares_gil = false;
   bool in_loop = false;  // It starts inside a closed loop.
 
   std::int64_t plain_cost = 0;  // Estimated nanoseconds that CPython would take.

@@ -1,0 +1,47 @@
+#!/usr/bin/env bash
+# Runs the tests under ASan and UBSan (address), and the threaded ones under TSan (thread). With no argument, both.
+# Each build has its own copy of the package, so the one in the checkout is left alone.
+source "$(dirname "$0")/common.sh"
+
+configure_default
+
+# build NAME FLAGS
+build() {
+  local folder=build/$1
+  mkdir -p "$folder/python"
+  cp -r python/reprise "$folder/python"
+  rm -f "$folder"/python/reprise/*.so
+  cmake -S . -B "$folder" -G Ninja --log-level=WARNING -DREPRISE_PYTHON=ON -DREPRISE_TESTS=ON -DCMAKE_BUILD_TYPE=Sanitize \
+    -DPython_EXECUTABLE="$PWD/.venv/bin/python" -DREPRISE_PACKAGE_DIR="$PWD/$folder/python/reprise" \
+    -DCMAKE_CXX_FLAGS="-Og -g1 -DNDEBUG $2"
+  cmake --build "$folder" -j "$(job_count)" --target _core reprise_tests
+}
+
+# python_tests NAME RUNTIME ARGUMENTS...: CPython is not built with the sanitizer, so its runtime is loaded first.
+python_tests() {
+  local runtimes
+  runtimes="$("${CXX:-c++}" -print-file-name="$2") $("${CXX:-c++}" -print-file-name=libstdc++.so)"
+  LD_PRELOAD=$runtimes PYTHONPATH=$PWD/build/$1/python PYTHONMALLOC=malloc REPRISE_SANITIZED=1 \
+    .venv/bin/python -m pytest -q --capture=sys "${@:3}"
+}
+
+address() {
+  build address "-fsanitize=address,undefined -fno-sanitize-recover=undefined"
+  export ASAN_OPTIONS=allocator_may_return_null=1 UBSAN_OPTIONS=print_stacktrace=1
+  build/address/reprise_tests --gtest_brief=1
+  # CPython does not free everything at exit. tests/system looks for leaks in an ordinary build.
+  ASAN_OPTIONS+=:detect_leaks=0 python_tests address libasan.so -n auto --dist loadfile
+}
+
+thread() {
+  build thread -fsanitize=thread
+  export TSAN_OPTIONS="halt_on_error=1 die_after_fork=0"
+  build/thread/reprise_tests --gtest_brief=1 --gtest_filter='*Thread*:*Concurrent*'
+  OPENBLAS_NUM_THREADS=1 python_tests thread libtsan.so tests/system/test_threads.py -k 'threads_ or again'
+}
+
+(($#)) || set -- address thread
+for part; do
+  [[ $part == address || $part == thread ]] || die "name address or thread, not $part"
+  "$part"
+done

@@ -1,0 +1,145 @@
+"""Memory stays flat, is given back, and may run out."""
+
+import gc
+import weakref
+from pathlib import Path
+
+import numpy as np
+import pytest
+from isolated import cap_memory, isolated, memory_figure, needs_real_memory
+from numpy.testing import assert_array_equal
+
+import reprise as rp
+
+pytestmark = needs_real_memory
+MEGABYTE = 2**20
+
+
+def walk(x, steps):
+    path = []
+    for i in range(steps):
+        x = x * 0.5 + i
+        path.append(x[0])
+    return x, path[-1]
+
+
+def growth(call, count):
+    """By how much the resident memory grows over `count` calls, after a tenth as many to settle."""
+    for i in range(count // 10):
+        call(i)
+    before = memory_figure("VmRSS")
+    for i in range(count):
+        call(i)
+    return memory_figure("VmRSS") - before
+
+
+@isolated
+def test_memory_is_flat_over_a_million_calls_with_changing_numbers_shapes_and_closures():
+    f = rp.jit(lambda g, x, rate: {"y": g(x) * rate})
+    inputs = [np.ones(3), np.ones((2, 2)), rp.ones(5)]
+    assert growth(lambda i: f(lambda x: x + i, inputs[i % 3], 1 / (i + 1)), 1_000_000) < MEGABYTE
+    assert f.stats.replays > 1_000_000
+
+
+@pytest.mark.parametrize("kind", ["loop", "gradient", "break", "error", "shapes"])
+@isolated
+def test_memory_is_flat_on_the_other_paths(kind):
+    x = np.ones(3)
+
+    def fail(i):
+        with pytest.raises(IndexError):
+            f(x, i + 3)
+
+    function, call, count = {
+        "loop": (walk, lambda i: f(x, 5 + i % 9), 30_000),
+        "gradient": (rp.grad(lambda x, steps: walk(x, steps)[1]), lambda i: f(x, 5 + i % 9), 10_000),
+        "break": (lambda x: (x + 1, id(x), [x * 2]), lambda i: f(x), 50_000),
+        "error": (lambda x, i: x[i], fail, 20_000),
+        "shapes": (lambda x: x * 2 + 1, lambda i: f(np.ones(1 + i % 500)), 50_000),
+    }[kind]
+    f = rp.jit(function)
+    assert growth(call, count) < MEGABYTE
+
+
+def executable_bytes():
+    lines = (line.split() for line in Path("/proc/self/maps").read_text().splitlines())
+    spans = [[int(end, 16) for end in line[0].split("-")] for line in lines if "x" in line[1] and len(line) == 5]
+    return sum(high - low for low, high in spans)
+
+
+@isolated
+def test_dropping_a_function_frees_its_recordings_and_native_code():
+    def use_once(_):
+        f = rp.jit(walk)
+        f(np.ones(3), 2000)
+        assert rp.explain(f).loops
+
+    use_once(0)
+    before = executable_bytes()
+    assert growth(use_once, 300) < MEGABYTE
+    assert executable_bytes() == before
+
+
+@isolated
+def test_no_page_is_writable_and_executable():
+    f = rp.jit(walk)
+    f(np.ones(3), 2000)
+    assert not [line for line in Path("/proc/self/maps").read_text().splitlines() if line.split()[1][1:3] == "wx"]
+
+
+@pytest.mark.parametrize("transform", [lambda f: f, rp.grad, rp.vmap])
+def test_the_collector_frees_a_model_that_holds_its_jitted_method(transform):
+    class Model:
+        def __init__(self):
+            self.weights, self.log = np.ones(3), []
+            self.run = rp.jit(transform(self.loss))
+
+        def loss(self, x):
+            for _ in range(1500):
+                x = x * self.weights
+            self.log.append(self)
+            return x.sum()
+
+    model = Model()
+    for _ in range(3):
+        model.run(np.ones((3, 3)))
+    references = [weakref.ref(thing) for thing in (model, model.weights, Model)]
+    del model, Model
+    gc.collect()
+    assert [reference() for reference in references] == [None] * 3
+
+
+@pytest.mark.parametrize("kind", ["eager", "recording", "replay", "temporary", "loop", "tape"])
+@isolated
+def test_an_allocation_that_fails_is_a_memory_error_and_all_still_works(kind):
+    def outer_sum(x):
+        return np.sort(x[:, None] * x).sum()
+
+    def hoard(x, steps):
+        kept = []
+        for _ in range(steps):
+            x = np.sin(x)
+            kept.append(x)
+        return x.sum()
+
+    rp.set_num_threads(1)
+    column, row = np.ones(4000), np.ones(1000)
+    square, summed, hoarding = rp.jit(lambda x: x[:, None] * x), rp.jit(outer_sum), rp.jit(hoard)
+    taped = rp.jit(rp.grad(hoard))
+    attempts = {
+        "eager": lambda: rp.ones(10**9),
+        "recording": lambda: square(column),
+        "replay": lambda: [square(row) for _ in range(100)],
+        "temporary": lambda: summed(column),
+        "loop": lambda: hoarding(row, 10**6),
+        "tape": lambda: taped(row, 10**6),
+    }
+    square(row)
+    cap_memory(100 * MEGABYTE)
+    for _ in range(2):
+        with pytest.raises(MemoryError):
+            attempts[kind]()
+    gc.collect()
+    assert_array_equal(square(row), 1)
+    assert summed(np.ones(3)) == 9 and hoarding(np.zeros(3), 50) == 0
+    assert_array_equal(taped(np.zeros(3), 50), 1)

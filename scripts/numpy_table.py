@@ -12,7 +12,7 @@ MARKER = "<!-- What follows is written by scripts/numpy_table.py. -->\n"
 
 
 def listing() -> str:
-    for library in ("numpy.fft", "scipy.special"):
+    for library in ("numpy.fft", "numpy.polynomial", "scipy.linalg", "scipy.special"):
         importlib.import_module(library)
     table.extend()
     groups: dict[str, list[str]] = {}

@@ -5,12 +5,14 @@ that size, and `i` holds positions in them; `s` is a NumPy scalar and `f` a Pyth
 """
 
 import numpy as np
+import numpy.polynomial
+import scipy.linalg
 import scipy.special
 
 from reprise._capture import numpy as table
 from reprise._capture.numpy.entries import LISTED
 
-assert np.fft and scipy.special
+assert np.fft and scipy.linalg and scipy.special
 table.extend()
 
 
@@ -49,6 +51,13 @@ WRITES = _split("""
 """)
 
 FUNCTIONS = _split("""
+    linalg.cho_factor(m @ m.T) | np.polynomial.polynomial.polyval(a, v) | special.logsumexp(v, b=w)
+    np.var(a, dtype=float)
+    np.mean(a, where=a > 0.6) | [x * k[0] for k, x in np.ndenumerate(m)] | np.array(np.linalg.slogdet(m))
+    linalg.cholesky(m @ m.T) | linalg.solve_triangular(m, v, lower=True) | linalg.solve_triangular(m, n, "T")
+    linalg.cho_solve((m, True), v) | linalg.cho_solve((m, False), n) | linalg.solve(m, v) | linalg.inv(m)
+    linalg.det(m) | np.polyder(v) | np.mgrid[0:2, 0:1:3j] * s | np.ogrid[:2, :3] | m[np.diag_indices_from(m)]
+    m[np.triu_indices_from(m, 1)] | m[np.tril_indices_from(m)]
     np.array(a) | np.array([s, f, 1]) | np.array([[s, 0], [f, s]]) | np.array([v, w], dtype=float)
     np.array(a, order="F", ndmin=2) | np.asarray(a) | np.asarray(a, np.float32) | np.asarray(s) | np.asanyarray(a)
     np.ascontiguousarray(a) | np.asfortranarray(a) | np.copy(a) | a.copy() | a.copy("F") | a.__copy__()

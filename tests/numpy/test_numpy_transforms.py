@@ -208,12 +208,21 @@ def writes_in_an_unknown_call(x):
     return y.sum()
 
 
+def writes_through_flat(x):
+    y = np.zeros(3)
+    y.flat[0] = x[0]
+    return y.sum()
+
+
 UNKNOWN = {
     "i0": lambda x: np.i0(x).sum(),
     "j0": lambda x: scipy.special.j0(x[0]),
     "quad": lambda x: scipy.integrate.quad(lambda t: x[0] * t, 0, 1)[0],
     "solve_ivp": lambda x: scipy.integrate.solve_ivp(lambda t, y: -x[0] * y, (0, 1), [1.0]).y[0, -1],
     "CubicSpline": lambda x: scipy.interpolate.CubicSpline([0, 1, 2], x)(0.5) + 0,
+    "complex": lambda x: abs(complex(x[0], x[1]) * 2) + x[2],
+    "longdouble": lambda x: float(np.longdouble(x[0]) * 2) + x[2],
+    "flatiter": writes_through_flat,
     "setitem": writes_in_an_unknown_call,
     "round": lambda x: round(float(x[0]), 2),
     "astype": lambda x: x.astype(np.float16).astype(float).sum(),
@@ -228,7 +237,7 @@ def test_a_gradient_across_an_unknown_call_is_an_error(name, gradient_of):
     for _ in range(4):
         with pytest.raises(TypeError, match=r"test_numpy_transforms.py:\d+.*rp\.Function") as caught:
             gradient(X)
-        assert caught.match(f"{name}|__call__|sum|array")
+        assert caught.match(f"{name}|__call__|sum|array|abs|float|differentiated number")
 
 
 @pytest.mark.parametrize("way", ["grad", "jit(grad)", "grad(jit)"])

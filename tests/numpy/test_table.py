@@ -10,6 +10,7 @@ import warnings
 
 import numpy as np
 import pytest
+import scipy.linalg
 import scipy.special
 from hypothesis import HealthCheck, Phase, given, seed, settings
 from hypothesis import strategies as st
@@ -26,7 +27,8 @@ ROOT = pathlib.Path(__file__).parents[2]
 
 # What these give for singular or infinite arguments is up to the algorithm.
 UNEVEN_AT_INFINITY = re.compile(
-    r"linalg\.(inv|det|slogdet|solve|svd|cholesky|eig|qr|lstsq|pinv|matrix_rank|matrix_power|multi_dot|cond)|fft"
+    r"linalg\.(inv|det|slogdet|solve|svd|cho|eig|qr|lstsq|pinv|matrix_rank|matrix_power|multi_dot|cond)|fft"
+    r"|betaln"
 )
 
 
@@ -35,7 +37,7 @@ def compiled(case):
     """The case as a function that returns its value and the arrays that it may have written to."""
     is_statement = case in WRITES and re.search(r" \S{0,2}= ", case)
     body = f"{case}; return (None, {NAMES})" if is_statement else f"return (({case}), {NAMES})"
-    scope = {"np": np, "math": math, "special": scipy.special}
+    scope = {"np": np, "math": math, "linalg": scipy.linalg, "special": scipy.special}
     exec(f"def case({NAMES}): {body}", scope)
     return scope["case"]
 

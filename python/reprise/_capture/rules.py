@@ -437,7 +437,11 @@ def _install_numpy() -> None:
     rule(np.ndarray.__iter__, body=cursors.tensor_rows)
     rule(np.ndarray.__contains__, body=bodies.contains)
     rule(type(np.r_).__getitem__, body=bodies.index_trick)
-    for name in ("allclose", "array_equal", "ndindex", "apply_along_axis", "fromiter"):
+    rule(type(np.mgrid).__getitem__, body=bodies.grid)
+    for name in (
+        "allclose", "array_equal", "ndindex", "apply_along_axis", "fromiter", "diag_indices_from", "triu_indices_from",
+        "tril_indices_from", "ndenumerate",
+    ):  # fmt: skip
         rule(getattr(np, name), body=getattr(bodies, name))
     rule(np.errstate, "outside_state")
     _rules(np.errstate, "__enter__ __exit__", "outside_state")

@@ -56,9 +56,10 @@ std::vector<PyObject*> operands_of(Stack& stack) {
 std::string describe_call(Stack& stack, const Interruption& interruption, std::span<PyObject* const> operands) {
   std::string text = interruption.subject;
   const Instruction& instruction = stack.frame().instruction();
-  if (text.empty() && !operands.empty()) {
-    text =
-        name_of_callable(instruction.op == Op::Apply ? instruction.object : operands[operands[0] != nullptr ? 0 : 1]);
+  if (!operands.empty()) {
+    PyObject* callable = instruction.op == Op::Apply ? instruction.object : operands[operands[0] != nullptr ? 0 : 1];
+    const bool is_wrapper = interruption.reason == Reason::Library && text.find("<locals>") != std::string::npos;
+    if (text.empty() || is_wrapper) text = name_of_callable(callable);
   }
   const Location location = locate(stack.frames);
   if (!location.code) return text;

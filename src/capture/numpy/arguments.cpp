@@ -5,6 +5,7 @@
 #include <utility>
 
 #include "bridge/port.h"
+#include "capture/contents.h"
 #include "capture/numpy/objects.h"
 #include "capture/values.h"
 #include "ops/storage.h"
@@ -69,7 +70,14 @@ Arguments::Pair Arguments::convert(PyObject* object, char role, int depth) {
     return {checked(PySlice_New(parts[0].plain, parts[1].plain, parts[2].plain)),
             checked(PySlice_New(parts[0].engine, parts[1].engine, parts[2].engine))};
   }
-  if (PyTuple_CheckExact(object) || PyList_CheckExact(object)) return convert_sequence(object, role, depth);
+  // NumPy takes these as it takes a list, unless their class tells it otherwise.
+  static PyObject* const conversion = intern("__array__");
+  const bool is_like_list =
+      role == 'o' &&
+      (Py_IS_TYPE(object, types().deque) ||
+       (PyTuple_Check(object) && is_tame(object) && model_.places.lookup(type_of(object), conversion) == nullptr));
+  if (PyTuple_CheckExact(object) || PyList_CheckExact(object) || is_like_list)
+    return convert_sequence(object, role, depth);
   throw Declined{};
 }
 
@@ -112,10 +120,11 @@ Arguments::Pair Arguments::convert_sequence(PyObject* sequence, char role, int d
     throw Interruption{Reason::OutsideState, "a long list"};
   }
   model_.places.absorb(sequence);
+  const Ref items = contents_of(sequence);
   const auto blank = [&] { return checked((PyTuple_Check(sequence) ? PyTuple_New : PyList_New)(Py_SIZE(sequence))); };
   Pair pair{blank(), blank()};
   for (Py_ssize_t i = 0; i < Py_SIZE(sequence); ++i) {
-    Pair item = convert(items_of(sequence)[i], role, depth + 1);
+    Pair item = convert(items_of(items)[i], role, depth + 1);
     items_of(pair.plain)[i] = item.plain.release();
     items_of(pair.engine)[i] = item.engine.release();
   }

@@ -77,6 +77,7 @@ void add_named_globals(PyObject* code, PyObject* globals, std::vector<Ref>& pend
 void add_references(PyObject* object, std::vector<Ref>& pending) {
   static PyObject* const objects_in = helper("objects_in");
   static PyObject* const is_users = helper("is_users");
+  static PyObject* const flat_iterator = import_from("numpy", "flatiter");
   if (PyType_Check(object) || PyModule_Check(object) || PyFrame_Check(object)) return;
   if (PyFunction_Check(object)) {
     const auto* function = as<PyFunctionObject>(object);
@@ -89,6 +90,7 @@ void add_references(PyObject* object, std::vector<Ref>& pending) {
   }
   if (bridge::is_ndarray(object) && !(is_array(object) && type_of_array(object)))
     pending.push_back(invoke(objects_in, object));
+  if (type_of(object) == flat_iterator) pending.push_back(bridge::attribute(object, "base"));
   if (PyObject_IS_GC(object) == 0) return;
   const visitproc visit = [](PyObject* part, void* list) {
     static_cast<std::vector<Ref>*>(list)->push_back(Ref::borrow(part));

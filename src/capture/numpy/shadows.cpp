@@ -174,6 +174,7 @@ Tensor to_tensor(PyObject* object) {
   if (bridge::is_tensor(object)) return bridge::tensor_of(object);
   if (is_array(object)) return array_tensor(object);
   if (const Tensor* shadow = attached(object)) {
+    if (!PyFloat_CheckExact(object) && !scalar_dtype(object)) return {};  // It is only marked.
     Tensor tensor = ops::alias(*shadow, ops::layout_of(*shadow));
     tensor.handle().writable = false;
     tensor.handle().weak = PyFloat_CheckExact(object);

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cmath>
 
+#include "bridge/ndarray.h"
 #include "capture/numpy/primitives.h"
 #include "capture/values.h"
 
@@ -98,7 +99,8 @@ void Ledger::require_present(const Value& value) {
 
 Ref Ledger::admit_atom(Register where, PyObject* atom) {
   const Entry& entry = entries_[where];
-  const bool may_be_followed = region_.follows && (PyFloat_CheckExact(atom) || numpy::scalar_dtype(atom));
+  const bool may_be_followed =
+      region_.follows && (PyFloat_CheckExact(atom) || PyComplex_CheckExact(atom) || bridge::is_numpy_scalar(atom));
   const bool is_followed = may_be_followed && read({.kind = Kind::Apply, .a = where, .primitive = has_shadow},
                                                    {0, entry.subject}) == Py_True;
   const bool is_text = PyUnicode_Check(atom) || PyBytes_Check(atom);

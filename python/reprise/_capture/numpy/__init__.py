@@ -12,7 +12,12 @@ import sys
 from reprise._capture.numpy import arrays, elementwise, libraries, numbers
 
 # Importing these would be slow, so their entries wait until the program has done so.
-_LATE = {"numpy.fft": libraries.install_fft, "scipy.special": libraries.install_special}
+_LATE = {
+    "numpy.fft": libraries.install_fft,
+    "numpy.polynomial.polynomial": libraries.install_polynomial,
+    "scipy.linalg": libraries.install_scipy_linalg,
+    "scipy.special": libraries.install_special,
+}
 
 
 def install() -> None:
@@ -22,9 +27,13 @@ def install() -> None:
     libraries.install_linalg()
 
 
+def _is_imported(module: object) -> bool:
+    return module is not None and not getattr(getattr(module, "__spec__", None), "_initializing", False)
+
+
 def extend() -> bool:
     """Add the entries of the libraries that have been imported since. Return whether there were any."""
-    ready = [name for name in _LATE if hasattr(sys.modules.get(name), "__all__")]
+    ready = [name for name in _LATE if _is_imported(sys.modules.get(name))]
     for name in ready:
         _LATE.pop(name)(sys.modules[name])
     return bool(ready)

@@ -8,7 +8,8 @@ from typing import Any
 import numpy as np
 
 from reprise import _core
-from reprise._capture.numpy.entries import Body, alike, cast, functions, methods, prefer_numpy, require
+from reprise._capture.numpy import bodies
+from reprise._capture.numpy.entries import Body, add, alike, cast, functions, methods, prefer_numpy, require
 
 rp: Any = _core
 
@@ -74,13 +75,17 @@ def _install_making() -> None:
     alike("logspace", "start stop num endpoint base dtype", "oo.")
     alike("geomspace", "start stop num endpoint dtype", "oo.")
     functions("meshgrid", rp.meshgrid, "... indexing sparse", "o")
-    alike("diag tril triu", "v k")
+    alike("diag", "v k")
+    functions("tril", lambda m, k=0: rp.tril(m, k))
+    functions("triu", lambda m, k=0: rp.triu(m, k))
     alike("vander", "x N increasing")
     functions("diagflat", lambda v, k=0: rp.diag(rp.ravel(v), k))
     constants = """
         arange eye identity tri indices triu_indices tril_indices diag_indices hanning hamming blackman bartlett kaiser
     """
     functions(constants, None, roles=".", traits="constant")
+    add("numpy.mgrid", bodies.dense_grid, None, roles=".", traits="constant")
+    add("numpy.ogrid", bodies.open_grid, None, roles=".", traits="constant")
 
 
 def _install_views() -> None:
@@ -201,7 +206,11 @@ def _accumulating(name: str) -> Body:
     def body(a: Any, axis: Any = None, dtype: Any = None, *, keepdims: bool = False, where: Any = True) -> Any:
         a = cast(a, dtype)
         if where is not True:
-            require(name != "mean")
+            if name == "mean":
+                weights = rp.broadcast_to(where, a.shape)
+                return rp.sum(rp.where(weights, a, 0), axis, keepdims=keepdims) / rp.sum(
+                    weights, axis, keepdims=keepdims
+                )
             a = rp.where(where, a, rp.asarray(int(name == "prod"), a.dtype))
         return getattr(rp, name)(a, axis if a.ndim else None, keepdims=keepdims)
 
@@ -228,7 +237,7 @@ def _install_reductions() -> None:
         add_to("argsort", _argsort)
     functions("sort", _sort)
     alike("any all argmax argmin", "a axis * keepdims", traits="elastic")
-    alike("var std nanvar nanstd", "a axis * ddof keepdims")
+    alike("var std nanvar nanstd", "a axis dtype * ddof keepdims")
     alike(
         "count_nonzero ptp median nanmedian nansum nanprod nanmean nanmax nanmin nanargmax nanargmin",
         "a axis * keepdims",
@@ -253,6 +262,11 @@ def _einsum(subscripts: Any, *operands: Any, optimize: Any = False) -> Any:
     return rp.einsum(subscripts, *operands)
 
 
+def _polyder(p: Any) -> Any:
+    p = rp.asarray(p)
+    return p[:-1] * rp.arange(len(p) - 1, 0, -1)
+
+
 def _install_products() -> None:
     for add_to in (functions, methods):
         add_to("dot", lambda a, b: rp.dot(rp.array(a) if type(a) is float else a, b), roles="o", traits="elastic")
@@ -267,6 +281,7 @@ def _install_products() -> None:
     alike("interp", "x xp fp left right", "o")
     alike("convolve correlate", "a v mode", "oo.")
     alike("polyval", "p x", "o")
+    functions("polyder", _polyder)
 
 
 def install() -> None:

@@ -7,7 +7,10 @@ from typing import Any
 
 import numpy as np
 
-from reprise._capture.support import call_unknown, is_number
+from reprise._capture.support import alias, call_unknown, is_number
+
+dense_grid = alias(np.mgrid.__getitem__)
+open_grid = alias(np.ogrid.__getitem__)
 
 
 def _is_numeric(value: Any) -> bool:
@@ -76,6 +79,37 @@ def index_trick(self: Any, key: Any, /) -> Any:
     if self is np.r_:
         return np.concatenate(arrays)
     return np.concatenate([part[:, None] if part.ndim == 1 else part for part in arrays], axis=-1)
+
+
+def grid(self: Any, key: Any, /) -> Any:
+    if self is np.mgrid:
+        return dense_grid(key)
+    return open_grid(key) if self is np.ogrid else call_unknown(type(self).__getitem__, self, key)
+
+
+def _is_square(arr: Any) -> bool:
+    return type(arr) is np.ndarray and arr.ndim == 2 and arr.shape[0] == arr.shape[1]
+
+
+def diag_indices_from(arr: Any) -> Any:
+    return np.diag_indices(len(arr)) if _is_square(arr) else call_unknown(np.diag_indices_from, arr)
+
+
+def triu_indices_from(arr: Any, k: Any = 0) -> Any:
+    return np.triu_indices(len(arr), k) if _is_square(arr) else call_unknown(np.triu_indices_from, arr, k)
+
+
+def tril_indices_from(arr: Any, k: Any = 0) -> Any:
+    return np.tril_indices(len(arr), k) if _is_square(arr) else call_unknown(np.tril_indices_from, arr, k)
+
+
+def _enumerated(arr: Any) -> Iterator[tuple[tuple[int, ...], Any]]:
+    for index in _indices(arr.shape):
+        yield index, arr[index]
+
+
+def ndenumerate(arr: Any) -> Any:
+    return _enumerated(arr) if type(arr) is np.ndarray else call_unknown(np.ndenumerate, arr)
 
 
 def contains(self: Any, value: Any, /) -> bool:

@@ -81,6 +81,60 @@ def install_linalg() -> None:
     functions("diagonal matrix_transpose", None, module=np.linalg)
 
 
+def _checked(a: Any, check_finite: bool) -> Any:
+    """SciPy refuses infinities and NaN, so a replay holds only while there are none."""
+    a = rp.asarray(a)
+    require(a.ndim <= 2 and a.dtype.kind in "fc")
+    require(not check_finite or _core.capture.is_batched(a) or bool(rp.all(rp.isfinite(a))))
+    return a
+
+
+def _cholesky(a: Any, lower: bool = False, *, check_finite: bool = True) -> Any:
+    return _for_small(rp.linalg.cholesky, _LARGEST_MATRIX)(_checked(a, check_finite), upper=not lower)
+
+
+def _solve_triangular(a: Any, b: Any, trans: Any = 0, lower: bool = False, *, check_finite: bool = True) -> Any:
+    a, b = _checked(a, check_finite), _checked(b, check_finite)
+    if trans not in (0, "N"):
+        a, lower = a.T if trans in (1, "T") else rp.conj(a.T), not lower
+    return _for_small(rp.linalg.solve_triangular, _LARGEST_MATRIX)(a, b, lower=lower)
+
+
+def _cho_solve(c_and_lower: Any, b: Any, *, check_finite: bool = True) -> Any:
+    factor, lower = c_and_lower
+    half = _solve_triangular(factor, b, "N" if lower else "C", lower, check_finite=check_finite)
+    return _solve_triangular(factor, half, "C" if lower else "N", lower, check_finite=False)
+
+
+def _cho_factor(a: Any, lower: bool = False, *, check_finite: bool = True) -> Any:
+    """The other triangle keeps what it held."""
+    factor = _cholesky(a, lower, check_finite=check_finite)
+    return factor + (rp.triu(a, 1) if lower else rp.tril(a, -1)), lower
+
+
+def _general(function: Body) -> Body:
+    small = _for_small(function, _LARGEST_MATRIX)
+    return lambda *arrays, check_finite=True: small(*[_checked(array, check_finite) for array in arrays])
+
+
+def install_scipy_linalg(linalg: Any) -> None:
+    functions("cholesky", _cholesky, module=linalg)
+    functions("solve_triangular", _solve_triangular, module=linalg)
+    functions("cho_factor", _cho_factor, module=linalg)
+    functions("cho_solve", _cho_solve, module=linalg)
+    for name, parameters in (("solve", "a b"), ("inv", "a"), ("det", "a")):
+        functions(name, _general(getattr(rp.linalg, name)), f"{parameters} * check_finite", module=linalg)
+
+
+def _polyval(x: Any, c: Any) -> Any:
+    require((c := rp.asarray(c)).ndim == 1)
+    return rp.polyval(c[::-1] + 0.0, rp.asarray(x))
+
+
+def install_polynomial(polynomial: Any) -> None:
+    functions("polyval", _polyval, roles="o", module=polynomial)
+
+
 def _transform(function: Body) -> Body:
     def body(a: Any, *args: Any, **kwargs: Any) -> Any:
         prefer_numpy(rp.asarray(a).size > _LONGEST_TRANSFORM, a)
@@ -100,7 +154,10 @@ def install_fft(fft: Any) -> None:
     functions("fftfreq rfftfreq", None, roles=".", traits="constant", module=fft)
 
 
-def _logsumexp(a: Any, axis: Any = None, *, keepdims: bool = False) -> Any:
+def _logsumexp(a: Any, axis: Any = None, b: Any = None, keepdims: bool = False) -> Any:
+    if b is not None:
+        require(_core.capture.is_batched(b := rp.asarray(b)) or bool(rp.all(b > 0)))
+        a = rp.asarray(a) + rp.log(b)
     return rp.logsumexp(a, axis, keepdims=keepdims)
 
 

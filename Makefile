@@ -2,7 +2,7 @@
 
 PY := .venv/bin/python
 
-.PHONY: build demo test test-all bench lint sanitize fuzz fuzz-programs reference dist test-dist test-install test-clang test-arm clean
+.PHONY: build demo test test-all bench lint sanitize fuzz fuzz-loaders reference dist test-dist test-install test-clang test-arm clean
 
 build:
 	@scripts/build.sh _core
@@ -30,8 +30,8 @@ sanitize:
 fuzz: build
 	$(PY) tests/capture/fuzz.py --programs 50000
 
-fuzz-programs:
-	@scripts/fuzz-programs.sh $(DURATION)
+fuzz-loaders:
+	@scripts/fuzz-loaders.sh $(DURATION)
 
 reference: build
 	$(PY) scripts/reference.py

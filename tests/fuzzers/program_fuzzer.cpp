@@ -1,4 +1,4 @@
-// Loads any bytes as a program, and runs those that pass and are small. `make fuzz-programs` builds it.
+// Loads any bytes as a program, and runs those that pass and are small. `make fuzz-loaders` builds it.
 #include <cstddef>
 #include <cstdint>
 #include <span>

@@ -9,6 +9,8 @@
 
 #include "cpu/loops.h"
 #include "cpu/matmul.h"
+#include "cpu/walk.h"
+#include "cpu/workspace.h"
 #include "graph/views.h"
 #include "ops/layout.h"
 #include "schedule/flow/checked.h"
@@ -20,6 +22,7 @@ using Offsets = std::vector<std::int64_t>;
 using Row = std::vector<Element>;
 
 constexpr std::int64_t max_shallow_depth = 4;
+constexpr std::int64_t max_vector_cost = 1000;  // A function that costs more calls the C library for each element.
 
 Row read_all(BodyMemory& memory, const graph::View& view) {
   Row row;
@@ -36,6 +39,30 @@ Element combine(Emitter& emitter, Kernel kernel, DType dtype, const Element& a, 
 }
 
 Element zero_of(Emitter& emitter, DType dtype) { return constant_element(emitter, Bits{}.data(), dtype); }
+
+// A loop on vectors is slower on part of one than on a whole one.
+Row call_on_whole_vectors(BodyMemory& memory, const Step& step, DType dtype) {
+  Emitter& emitter = memory.emitter;
+  const std::int64_t item = item_size(dtype);
+  Row row = read_all(memory, step.inputs[0]);
+  const std::int64_t count = std::ssize(row);
+  const std::int64_t bytes = cpu::divide_up(count * item, cpu::routine::vector_bytes) * cpu::routine::vector_bytes;
+  const Address room = emitter.scratch(std::max(bytes, cpu::cache_line));
+  const std::int64_t last_vector = bytes - cpu::routine::vector_bytes;
+  emitter.store(room + last_vector, emitter.broadcast(dtype, row.back().value), dtype);
+  for (std::int64_t i = 0; i + 1 < count; ++i) store_element(emitter, room + i * item, row[i], dtype);
+  const Value start = emitter.pointer(room);
+  emitter.call(cpu::find_loop(step.kernel, dtype, dtype, 0),
+               {start, start, start, start, emitter.constant(bytes / item)});
+  for (std::int64_t i = 0; i < count; ++i) row[i] = load_element(emitter, room + i * item, dtype);
+  return row;
+}
+
+bool leaves_part_of_a_vector(const Step& step, DType dtype) {
+  return is_float(dtype) && step.inputs.size() == 1 && step.kernel >= Kernel::Exp &&
+         cpu::nanoseconds_per_thousand(step.kernel, DType::Float32) <= max_vector_cost &&
+         element_count(step.output.shape) * item_size(dtype) % cpu::routine::vector_bytes != 0;
+}
 
 // One call for all the elements.
 Row call_loop(BodyMemory& memory, const Step& step, const Operation& operation) {
@@ -74,7 +101,10 @@ Row call_loop(BodyMemory& memory, const Step& step, const Operation& operation) 
 Row map(BodyMemory& memory, const Step& step, Label failure) {
   const Operation operation = operation_of(memory.body, step);
   const bool can_fail = memory.body.can_fail(step);
-  if (!is_inline(operation) && !can_fail) return call_loop(memory, step, operation);
+  if (!is_inline(operation) && !can_fail) {
+    const bool pads = memory.emitter.is_native && leaves_part_of_a_vector(step, operation.output);
+    return pads ? call_on_whole_vectors(memory, step, operation.output) : call_loop(memory, step, operation);
+  }
   std::array<Offsets, 3> offsets;
   for (std::size_t i = 0; i < step.inputs.size(); ++i) offsets[i] = offsets_of(step.inputs[i]);
   Row row(offsets[0].size());

@@ -12,7 +12,7 @@ from typing import Any
 
 import numpy as np
 
-from reprise import _core, _programs, _saving, tree
+from reprise import _core, _programs, _saving, decorator, tree
 from reprise._capture import report
 from reprise._capture.report import CaptureError
 from reprise._core import Tensor
@@ -25,6 +25,10 @@ _Cause = tuple[Any, str, Any]  # A location, a reason and perhaps an interruptio
 
 def _only_element(array: Any) -> Any:
     return array[()]
+
+
+def _as_number(array: Tensor) -> Any:
+    return array.item()
 
 
 def _unchanged(array: Any) -> Any:
@@ -40,11 +44,15 @@ def _as_input(path: str, leaf: Any) -> tuple[Any, Callable[[Any], Any]]:
     if isinstance(leaf, np.generic):
         return np.array(leaf), _only_element
     if type(leaf) in _NUMBERS:
-        return _core.array(leaf), type(leaf)
+        return _core.array(leaf), _as_number
     raise TypeError(
         f"export: the argument at {path!r} is a {type(leaf).__name__}, but a program's inputs are arrays and numbers. "
         "Fix it in advance, with functools.partial or a lambda"
     )
+
+
+def _storable(leaf: Any) -> Any:
+    return np.complex128(leaf) if type(leaf) is complex else leaf
 
 
 def _describe(leaf: Any) -> str:
@@ -65,7 +73,7 @@ class _Export:
         self.has_result = False
         self.doubts: list[str] = []
         self._structure = structure
-        self._code: CodeType | None = getattr(f, "__code__", None)
+        self._code: CodeType | None = getattr(decorator.unwrap(f)[1], "__code__", None)
         readers = tuple([reader for _, reader in pairs])
 
         def entry(*inputs: Any) -> tuple[Any, ...]:
@@ -108,7 +116,7 @@ class _Export:
         """The result's records, and the path, shape and dtype of each of its leaves."""
         if not self.has_result:
             raise self.refusal(None, "no path through it was seen to return")
-        records, tensors = _saving.encode(self.result)
+        records, tensors = _saving.encode(tree.map(_storable, self.result))
         names = _saving.leaf_names(tree.structure(self.result)).values()
         return json.dumps(records), [(name, tensors[name].shape, tensors[name].dtype) for name in names]
 

@@ -45,7 +45,7 @@ std::vector<Visit> sources_of(const Graph::Node& node) {
   return sources;
 }
 
-std::string quoted(std::string_view text, std::string_view also_escaped = {}) {
+std::string in_quotes(std::string_view text, std::string_view also_escaped = {}) {
   std::string result = "\"";
   for (const char c : text) {
     if (c == '\\' || c == '"' || c == '\n' || also_escaped.find(c) != std::string_view::npos) result += '\\';
@@ -58,7 +58,7 @@ std::string attribute_name(const std::string& name) {
   const auto is_letter = [](char c) { return (c >= 'a' && c <= 'z') || (c >= 'A' && c <= 'Z') || c == '_'; };
   const bool is_keyword = name == "node" || name == "edge" || name == "graph" || name == "digraph" ||
                           name == "subgraph" || name == "strict";
-  return !name.empty() && std::ranges::all_of(name, is_letter) && !is_keyword ? name : quoted(name);
+  return !name.empty() && std::ranges::all_of(name, is_letter) && !is_keyword ? name : in_quotes(name);
 }
 
 std::string attributes(std::string label, std::string shape, const GraphOptions::Style& style) {
@@ -71,7 +71,7 @@ std::string attributes(std::string label, std::string shape, const GraphOptions:
   std::string text;
   for (const auto& [name, value] : all) {
     text += concat_text(text.empty() ? "" : ", ", attribute_name(name), "=",
-                        quoted(value, is_record && name == "label" ? "{}|<>" : ""));
+                        in_quotes(value, is_record && name == "label" ? "{}|<>" : ""));
   }
   return text;
 }

@@ -252,6 +252,17 @@ def test_paths_beyond_the_budget_warn_and_then_raise():
         program(rp.asarray(1e300))
 
 
+def test_the_gradient_of_a_loop_whose_length_is_an_input_holds_the_shorter_lengths():
+    def power(x, count):
+        for _ in range(count):
+            x = x * 1.5
+        return x
+
+    with pytest.warns(RuntimeWarning, match="too many"):
+        program = rp.export(rp.grad(power), rp.asarray(3.0), 5)
+    assert [program(rp.asarray(1.0), count) for count in (0, 9)] == [1, 1.5**9]
+
+
 LOG = []
 CALLS = 0
 BUFFER = rp.zeros(3)

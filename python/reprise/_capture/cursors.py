@@ -60,16 +60,17 @@ class SequenceCursor(Cursor):
 
 @seal
 class RangeCursor(Cursor):
-    __slots__ = ("_step", "_stop", "_value")
+    __slots__ = ("_rises", "_step", "_stop", "_value")
 
     def __init__(self, numbers: range) -> None:
         self._value = numbers.start
         self._stop = numbers.stop
         self._step = numbers.step
+        self._rises = numbers.step > 0
 
     def __next__(self) -> int:
         value = self._value
-        if value >= self._stop if self._step > 0 else value <= self._stop:
+        if value >= self._stop if self._rises else value <= self._stop:
             raise StopIteration
         self._value = value + self._step
         return value

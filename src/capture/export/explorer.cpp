@@ -13,8 +13,9 @@ namespace {
 
 constexpr int max_calls = 2000;
 constexpr int max_calls_for_combinations = 256;
-constexpr std::int64_t max_work = 3'000'000;  // In recorded nodes and actions.
-constexpr std::size_t max_variants = 64;      // At one position.
+constexpr std::int64_t max_work = 1'000'000;  // In recorded nodes and decisions.
+constexpr std::int64_t work_per_region = 100;
+constexpr std::size_t max_variants = 64;  // At one position.
 constexpr int max_decisions_in_region = 3;
 // After so many replays in a row, a loop is unlikely to show anything new.
 constexpr int patience_with_example = 20'000;
@@ -132,6 +133,8 @@ void Explorer::refuse_write_to(const flow::Array& array) const {
 }
 
 bool Explorer::decide(bool actual) {
+  // Once it has read the arguments, Reprise's own code branches only on structure, or to refuse.
+  if (!is_at_entry_ && !is_by_user(walk_->stack.frames)) return actual;
   // Paths multiply within a region, but only add up across regions. A transform has to stay within one.
   if (!schedule::is_transform_open() && ++decisions_in_region_ > max_decisions_in_region) {
     decisions_in_region_ = 1;
@@ -255,6 +258,7 @@ bool Explorer::record(Position& position) {
   Recorded outcome = record_region(stack, cache_.experience, {});
   if (side_effect_) throw side_effect_at(*side_effect_);
   learnt_ |= cache_.experience.loops.size() > known_loops;
+  work_ += std::ssize(node_lines_) + static_cast<std::int64_t>(walk_->taken.size() - first_decision) + work_per_region;
   const bool decided = walk_->taken.size() > first_decision;
   if (decided) walk_->trail.clear();
 
@@ -268,12 +272,14 @@ bool Explorer::record(Position& position) {
     end = {{interruption ? locate(stack.frames) : outcome.start, outcome.refusal, interruption}};
   }
   if (end) {
-    plan_turns(walk_->taken.size() - first_decision, untried_);
+    // A transform that stayed open on one path must still be recorded on the others.
+    std::erase_if(cache_.experience.boundaries,
+                  [](const auto& known) { return known.second == Reason::OpenTransform; });
+    if (const std::size_t count = walk_->taken.size() - first_decision; count <= max_variants)
+      plan_turns(count, untried_);
     end_path(position, std::move(*end));
     return false;
   }
-  work_ += std::ssize(outcome.region->prelude) +
-           (outcome.region->fragment ? std::ssize(outcome.region->fragment->graph.nodes) : 0);
   const std::size_t known = by_fingerprint_.size();
   Variant* variant = keep(position, std::move(outcome.region), first_decision);
   if (variant == nullptr) return false;
@@ -335,7 +341,10 @@ void Explorer::end_path(Position& position, DeadEnd end) {
     throw PythonError{};
   }
   for (const auto& step : walk_->trail) step.second->retired = true;
-  if (end.raises && walk_->is_absurd) return;
+  if (walk_->is_absurd) {
+    is_crowded_ |= !end.raises;
+    return;
+  }
   dead_ends_[walk_->trail.empty() ? &position : walk_->trail.front().first].push_back(std::move(end));
 }
 

@@ -21,6 +21,7 @@ using Subscript = flow::Select::Subscript;
 
 constexpr std::int64_t selection_key = -2;
 constexpr std::int64_t review_key = -3;
+constexpr std::int64_t load_key = -4;
 
 void require(bool holds) {
   if (!holds) throw Unlinkable{};
@@ -50,6 +51,14 @@ Term extent_of(Writer& writer, const Term& array, const Term& axis) {
   const bool varies = !layout.extents.empty() && layout.extents[index] != ScalarId::None;
   return varies ? Term::number(layout.extents[index], &PyLong_Type)
                 : writer.hoister.constant(integer(layout.shape[index]));
+}
+
+Term load(Writer& writer, const Term& array) {
+  const DType dtype = writer.flow[array.array()].dtype;
+  require(element_count(writer.flow[array.array()].shape) == 1 && writer.flow[array.array()].extents.empty());
+  const ScalarId element = writer.new_scalar(dtype);
+  writer.add(flow::Load{element, array.array()});
+  return Term::number(element, numpy_number_type(dtype));
 }
 
 class Selection {
@@ -286,7 +295,7 @@ class Binder {
     if (region_.output_forms[i] >= Form::Scalar) term.is_view = term.writable = false;
     if (region_.output_forms[i] >= Form::Scalar) term.weak = region_.output_forms[i] == Form::Number;
     if (!is_number(i)) return term;
-    term = only_element(writer_, term);
+    term = load(writer_, term);
     term.type = type;
     return term;
   }
@@ -335,12 +344,14 @@ Term select(Writer& writer, Heap& heap, const Term& array, const Term& key) {
       view, Selection(writer, heap, view.array()).write(is_tuple ? heap.items_of_tuple(key) : std::vector{key}));
 }
 
+// Variants that test one element must see one variable, or each of their branches would try all the others.
 Term only_element(Writer& writer, const Term& array) {
-  const DType dtype = writer.flow[array.array()].dtype;
-  require(element_count(writer.flow[array.array()].shape) == 1 && writer.flow[array.array()].extents.empty());
-  const ScalarId element = writer.new_scalar(dtype);
-  writer.add(flow::Load{element, array.array()});
-  return Term::number(element, numpy_number_type(dtype));
+  if (const std::optional<std::int32_t> known = writer.recall({load_key, array.index})) {
+    return Term::number(static_cast<ScalarId>(*known), numpy_number_type(writer.flow[array.array()].dtype));
+  }
+  const Term element = load(writer, array);
+  writer.learn({load_key, array.index}, element.index);
+  return element;
 }
 
 Term another_view(Writer& writer, const Term& array) {

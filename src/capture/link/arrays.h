@@ -18,6 +18,7 @@ Term array_term(const Tensor& tensor, PyTypeObject* type);
 // What a primitive of the prelude gives, if it is one for arrays.
 std::optional<Term> apply_to_array(Writer& writer, Heap& heap, Primitive primitive, const Term& a, const Term& b);
 Term select(Writer& writer, Heap& heap, const Term& array, const Term& key);
+// As it is before the region's Run.
 Term only_element(Writer& writer, const Term& array);
 // The same elements in another variable, unless their extents vary.
 Term another_view(Writer& writer, const Term& array);

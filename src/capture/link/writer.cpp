@@ -60,7 +60,7 @@ Term Writer::variable_of(const Term& term) {
 }
 
 std::optional<std::int32_t> Writer::recall(const Key& key) const {
-  constexpr std::size_t horizon = 256;  // So that a long region takes linear time.
+  constexpr std::size_t horizon = 1024;  // So that a long region takes linear time.
   const auto first = knowledge_.end() - static_cast<std::ptrdiff_t>(std::min(horizon, knowledge_.size()));
   const auto found = std::ranges::find(first, knowledge_.end(), key, &Knowledge::value_type::first);
   return found != knowledge_.end() ? std::optional(found->second) : std::nullopt;

@@ -69,6 +69,7 @@ class RandomFlow : public FlowBuilder {
  private:
   struct Scope {
     std::vector<ScalarId> integers;
+    std::vector<ScalarId> conditions;
     std::vector<ArrayId> vectors;  // Of the one length.
     std::vector<ArrayId> numbers;
   };
@@ -120,8 +121,11 @@ class RandomFlow : public FlowBuilder {
   void add_branch(int depth) {
     const BlockId other = block();
     const BlockId join = block();
+    if (scope_.conditions.empty() || below(2) == 0) {
+      scope_.conditions.push_back(compute(Kernel::Less, {any(scope_.integers), any(scope_.integers)}));
+    }
     if (below(2) == 0) {
-      add(flow::Check{compute(Kernel::Less, {any(scope_.integers), any(scope_.integers)}), below(2) == 0});
+      add(flow::Check{any(scope_.conditions), below(2) == 0});
     } else {
       run({vector(), vector(), any(scope_.integers)}, [length = length_](const Tensors& x) {
         assign(x[0], x[0] * 0.5 + x[1]);
@@ -224,7 +228,7 @@ class RandomFlow : public FlowBuilder {
           return Tensors{tanh(matmul(x[1], matmul(x[0], x[2]) / 64) + take(x[2], x[3]))};
         })[0]);
       case 9:
-        return add(flow::Log{0, {vector(), any(scope_.integers)}});
+        return add(flow::Log{0, {vector(), any(scope_.conditions.empty() ? scope_.integers : scope_.conditions)}});
       case 10:
       case 11:
         return add_slices();

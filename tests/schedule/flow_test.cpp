@@ -85,6 +85,14 @@ TEST(Flow, OnePassSeesWhatTheLastOneStored) {
   }
 }
 
+TEST(Flow, SeveralFunctionsOfOneValueGiveTheirEagerBits) {
+  const auto step = [](const Tensors& v) { return Tensors{sin(v[1]) + tanh(v[1]) * exp(v[0]) - cos(v[0])}; };
+  for (const std::int64_t size : {1, 2, 3, 7}) {
+    const Recurrence program(cos(arange(size)), sin(arange(size) + 1), zeros({5, size}), 5, step);
+    EXPECT_TRUE(same_bits(tensor_at(program.compile_and_run(), 0), tensor_at(program.evaluate(program.entry), 0)));
+  }
+}
+
 TEST(Flow, APollEndsALoopThatWouldNot) {
   for (const bool native : {false, true}) {
     FlowBuilder builder;

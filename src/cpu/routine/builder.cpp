@@ -121,8 +121,9 @@ Value Builder::convert(DType from, DType to, Value value) {
   return share(instruction, bank_of(to));
 }
 
+// It is never shared, since no vector may live across a call.
 Value Builder::broadcast(DType dtype, Value value) {
-  return share({.op = Op::Broadcast, .dtype = dtype, .inputs = {value}}, Bank::Vector);
+  return append({.op = Op::Broadcast, .dtype = dtype, .inputs = {value}}, Bank::Vector);
 }
 
 Value Builder::index(Value position, Value extent, Label out_of_range) {

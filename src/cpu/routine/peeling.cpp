@@ -121,7 +121,8 @@ class Peeler {
 
   bool is_invariant(const Instruction& instruction) const {
     const Op op = instruction.op;
-    return op != Op::Move && op != Op::Load && op != Op::CallReal && !writes_memory(instruction) &&
+    return op != Op::Move && op != Op::Broadcast && op != Op::Load && op != Op::CallReal &&
+           !writes_memory(instruction) &&
            std::ranges::none_of(instruction.inputs, [&](Value input) { return definition(input) != nullptr; });
   }
 

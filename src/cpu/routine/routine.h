@@ -24,7 +24,7 @@ constexpr std::size_t number_of(Value value) {
   return static_cast<std::size_t>(number < 0 ? -1 - number : number);
 }
 
-// Only native code has vectors.
+// Only native code has vectors, and none may live across a call.
 enum class Bank : std::uint8_t { Integer, Real, Vector };
 inline constexpr std::int64_t vector_bytes = 32;
 

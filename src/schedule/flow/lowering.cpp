@@ -42,7 +42,8 @@ class Lowering {
     for (const BlockId id : control_.order) {
       variables_.begin(id);
       for (const Instruction& instruction : flow_[id].instructions) {
-        failure_ = variables_.failure(instruction.fails_to);
+        fails_to_ = instruction.fails_to;
+        if (!std::holds_alternative<Check>(instruction.operation)) failure_ = variables_.failure(fails_to_);
         std::visit([&](const auto& operation) { lower(operation); }, instruction.operation);
         emitter_.release_scratch();
       }
@@ -81,7 +82,7 @@ class Lowering {
 
   void fill_cell(ScalarId id) {
     if (id == ScalarId::None || flow_[id].is_constant || in_cells_.contains(number_of(id))) return;
-    store_element(emitter_, in_frame(layout_.cell(id)), variables_[id].element, flow_[id].dtype);
+    store_element(emitter_, in_frame(layout_.cell(id)), variables_.settled(id), flow_[id].dtype);
   }
 
   void fill_cell(ArrayId id) {
@@ -114,10 +115,7 @@ class Lowering {
     }
   }
 
-  void lower(const Check& check) {
-    const Value condition = value_of(check.condition);
-    emitter_.branch(check.expected ? emitter_.negate(condition) : condition, failure_);
-  }
+  void lower(const Check& check) { variables_.check(check.condition, check.expected, fails_to_); }
 
   void lower(const Select& select) {
     const Array& source = flow_[select.source];
@@ -250,7 +248,9 @@ class Lowering {
   Variables variables_;
   BitSet in_cells_;  // The variables whose cells always hold them.
   std::vector<Slot> slots_;
-  Label failure_ = Label::None;  // Of the present instruction.
+  // Of the present instruction.
+  BlockId fails_to_ = BlockId::None;
+  Label failure_ = Label::None;
 };
 
 }  // namespace

@@ -9,6 +9,7 @@ namespace {
 
 constexpr float guessed_trips = 8;
 constexpr int most_counted_depth = 6;
+constexpr std::size_t most_remembered_checks = 8;
 
 }  // namespace
 
@@ -31,7 +32,7 @@ Place& Variables::operator[](Variable variable) {
 }
 
 Variables::Edge Variables::edge_to(const Target& target, Label label, bool has_begun) const {
-  Edge edge{label, emitter_.frequency() / 2, has_begun};
+  Edge edge{label, emitter_.frequency() / 2, has_begun, checked_};
   edge.values.reserve(target.carried.size());
   for (const std::size_t variable : target.carried) edge.values.push_back(held_[variable]);
   return edge;
@@ -51,6 +52,10 @@ void Variables::begin(BlockId block) {
   present_ = block;
   const bool follows = std::exchange(jumped_to_, BlockId::None) == block;
   if (follows && target.edges.size() == 1 && !facts.heads_loop) return target.edges.clear();
+  checked_ = facts.heads_loop ? Checked() : target.edges.front().checked;
+  for (const Edge& edge : target.edges) {
+    std::erase_if(checked_, [&](const auto& known) { return std::ranges::count(edge.checked, known) == 0; });
+  }
   target.values = target.edges.front().values;
   for (std::size_t i = 0; i < target.carried.size(); ++i) {
     const std::size_t variable = target.carried[i];
@@ -75,6 +80,24 @@ Label Variables::failure(BlockId block) {
     target.edges.push_back(edge_to(target, target.failure, false));
   }
   return target.failure;
+}
+
+void Variables::check(ScalarId condition, bool expected, BlockId block) {
+  const Value value = settled(condition).value;
+  if (checked_.size() == most_remembered_checks) checked_.erase(checked_.begin());
+  checked_.emplace_back(value, !expected);
+  const Label label = block == BlockId::None ? emitter_.nowhere() : emitter_.label();
+  if (block != BlockId::None)
+    targets_[number_of(block)].edges.push_back(edge_to(targets_[number_of(block)], label, false));
+  emitter_.branch(expected ? emitter_.negate(value) : value, label);
+  checked_.back().second = expected;
+}
+
+Element Variables::settled(ScalarId scalar) {
+  const Element& element = (*this)[scalar].element;
+  const auto known = std::ranges::find(checked_, element.value, &Checked::value_type::first);
+  if (known == checked_.end() || is_constant(element.value)) return element;
+  return {emitter_.constant(std::int64_t{known->second})};
 }
 
 void Variables::jump(const Jump& jump) {

@@ -1,6 +1,7 @@
 // What each variable of a flow holds while its code is written, and how that passes from block to block.
 #pragma once
 
+#include <utility>
 #include <vector>
 
 #include "schedule/flow/control.h"
@@ -19,16 +20,23 @@ class Variables {
   void begin(BlockId block);
   // For an instruction of the present block.
   Label failure(BlockId target);
+  // Goes to `target` unless a Bool is as expected.
+  void check(ScalarId condition, bool expected, BlockId target);
+  // A constant for a Bool that every path here has checked, so that no register need hold it.
+  Element settled(ScalarId scalar);
   // Ends the present block.
   void jump(const Jump& jump);
   // Once all blocks are written.
   void finish();
 
  private:
+  using Checked = std::vector<std::pair<Value, bool>>;
+
   struct Edge {
     Label label;  // Of the code that takes it, which has not yet ended.
     float frequency;
     bool has_begun;
+    Checked checked;
     std::vector<Place> values;  // Of the target's carried variables.
   };
   struct Target {
@@ -49,6 +57,7 @@ class Variables {
   Emitter& emitter_;
   std::vector<Place> held_;
   std::vector<Target> targets_;
+  Checked checked_;
   BlockId present_ = BlockId::None;
   BlockId jumped_to_ = BlockId::None;  // By the block that was written last.
 };

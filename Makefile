@@ -29,6 +29,9 @@ sanitize:
 
 fuzz: build
 	$(PY) tests/capture/fuzz.py --programs 50000
+	$(PY) tests/capture/fuzz.py --programs 3000 --kind numpy
+	$(PY) tests/capture/fuzz.py --programs 5000 --kind loops
+	REPRISE_NATIVE=0 $(PY) tests/capture/fuzz.py --programs 5000 --kind loops --seed 5000
 
 fuzz-loaders:
 	@scripts/fuzz-loaders.sh $(DURATION)

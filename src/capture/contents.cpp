@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "capture/helpers.h"
+#include "capture/reason.h"
 #include "capture/values.h"
 
 namespace rp::capture {
@@ -80,6 +81,11 @@ bool is_simple_key(PyObject* key) { return is_simple_key_at(key, 0); }
 
 bool is_compound_key(PyObject* key) {
   return (PyTuple_Check(key) && hashes_like(Py_TYPE(key), &PyTuple_Type)) || PyFrozenSet_CheckExact(key);
+}
+
+void require_simple_key(PyObject* key) {
+  if (!is_simple_key(key))
+    throw Interruption{Reason::UnknownOperand, std::string("a key of type ") + Py_TYPE(key)->tp_name};
 }
 
 }  // namespace rp::capture

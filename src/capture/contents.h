@@ -13,6 +13,8 @@ Py_ssize_t size_of(PyObject* container);
 
 // True if hashing and comparing it runs no code of the user's.
 bool is_simple_key(PyObject* key);
+// Interrupts unless it is.
+void require_simple_key(PyObject* key);
 // True for a tuple or frozenset that hashes by its items.
 bool is_compound_key(PyObject* key);
 

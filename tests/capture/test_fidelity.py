@@ -16,8 +16,9 @@ def test_every_case_is_the_same_as_python(system, options):
     assert done.returncode == 0, done.stdout + done.stderr
 
 
-def test_generated_programs_are_the_same_as_python():
-    tally = fuzz(range(500))
+@pytest.mark.parametrize(("kind", "count"), [("python", 500), ("loops", 150)])
+def test_generated_programs_are_the_same_as_python(kind, count):
+    tally = fuzz(range(count), kind=kind)
     assert tally.differences == []
     assert tally.replays > tally.repeated_calls / 2
 

@@ -24,10 +24,8 @@ PyObject* slice_of(PyObject* sequence, PyObject* slice, PyObject* /*unused*/) {
 // The body deals with a key that is missing.
 bool dict_item(Model& model, Call& call, const Rule& /*rule*/) {
   if (!call.has(2)) throw Interruption{Reason::Raises, {}};
+  require_simple_key(model.argument(call, 1));
   PyObject* key = key_of(model, call);
-  if (key == nullptr)
-    throw Interruption{Reason::UnknownOperand,
-                       std::string("a key of type ") + Py_TYPE(model.argument(call, 1))->tp_name};
   PyObject* value = model.places.item(model.argument(call, 0), key);
   return value != nullptr && model.finish(call, value);
 }

@@ -309,8 +309,7 @@ void Places::absorb_dict(Holder& holder, PyObject* dict) {
   std::vector<Ref> before;
   for (Py_ssize_t i = 0; i < Py_SIZE(contents.get()); i += 2) {
     PyObject* key = items_of(contents)[i];
-    if (!is_simple_key(key))
-      throw Interruption{Reason::UnknownOperand, std::string("a key of type ") + Py_TYPE(key)->tp_name};
+    require_simple_key(key);
     const Place* place = find_place(holder, key);
     if (place != nullptr && place->added) continue;
     before.push_back(Ref::borrow(key));
@@ -336,9 +335,7 @@ void Places::absorb_sequence(Holder& holder, PyObject* container) {
   const bool is_set = PyAnySet_Check(container);
   std::vector<Ref> before;
   for (PyObject* item : items_of(contents)) {
-    if (is_set && !is_simple_key(item)) {
-      throw Interruption{Reason::UnknownOperand, std::string("a key of type ") + Py_TYPE(item)->tp_name};
-    }
+    if (is_set) require_simple_key(item);
     before.push_back(Ref::borrow(item));
   }
   before.resize(before.size() - holder.appended.size());

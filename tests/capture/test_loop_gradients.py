@@ -50,3 +50,16 @@ def test_gradients_through_long_loops(f, setting):
         assert_allclose(value, f(p, setting), rtol=1e-9)
         assert_allclose(gradient, slopes, rtol=1e-4)
     assert jitted.stats.replays >= 1 and trips(jitted) > 2000, rp.explain(jitted)
+
+
+def test_a_loop_that_is_entered_at_a_branch_before_a_tracked_write_stops_recording():
+    def f(x):
+        total = np.zeros(())
+        for value in x:
+            total += value**2 if value > 0.5 else -value
+        return total
+
+    jitted, x = rp.jit(f), np.linspace(-1, 2, 7)
+    for _ in range(6):
+        assert_allclose(rp.grad(jitted)(x), np.where(x > 0.5, 2 * x, -1))
+    assert jitted.stats.recordings <= 2 and jitted.stats.replays >= 4

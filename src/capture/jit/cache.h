@@ -28,7 +28,7 @@ struct Position {
   Frames frames;
   std::deque<Variant> variants;  // Only ever appended to, since a call in progress may be using one.
   Variant* favourite = nullptr;
-  std::shared_ptr<LoopHead> head;  // If a closed loop comes round here.
+  std::shared_ptr<LoopHead> head;  // If a closed loop comes round here, or only a flow can run a region from here.
   int attempts = 0;
   int refusals = 0;
   std::unordered_map<std::uint64_t, int> misses;  // By site.

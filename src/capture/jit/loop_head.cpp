@@ -89,9 +89,11 @@ std::shared_ptr<const LinkedLoop> LoopHead::link_loop(std::span<PyObject* const>
 
 // If it was closed only to be linked, later calls unroll it.
 void LoopHead::give_up(const Linked::Refusal& refusal) {
-  Loop& loop = cache_.experience.loops[position_.frames.back().site()];
-  if (loop != Loop::Long || links_ > 0) return cache_.note(Event::Kind::Unlinked, refusal.location, refusal.reason);
-  loop = Loop::Unrolled;
+  auto& loops = cache_.experience.loops;
+  const auto loop = loops.find(position_.frames.back().site());
+  if (loop == loops.end() || loop->second != Loop::Long || links_ > 0)
+    return cache_.note(Event::Kind::Unlinked, refusal.location, refusal.reason);
+  loop->second = Loop::Unrolled;
   cache_.retire_ways_into(position_);
 }
 

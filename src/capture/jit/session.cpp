@@ -121,6 +121,7 @@ void Session::record(Position& position) {
   previous_ = nullptr;
   if (recorded.region) {
     cache_.loop_generation += stays_in_loop(*recorded.region, cache_.experience) ? 1 : 0;
+    if (recorded.region->needs_flow() && !position.head) position.head = std::make_shared<LoopHead>(cache_, position);
     previous_ = &position.variants.emplace_back(Variant{std::move(recorded.region), 1});
   } else if (is_forbidden(recorded.interruption)) {  // Every call is to meet it again, so it counts towards no bound.
     cache_.forget_attempt(position);
@@ -158,7 +159,7 @@ void Session::run_plainly() {
   interpreted_ = true;
   // The way to a linked loop is worth interpreting, since the loop itself needs no new recording.
   const Experience& experience = cache_.experience;
-  if (cache_.has_linked_loop && !is_in_closed_loop(stack_.frames, experience)) {
+  if (cache_.has_linked_loop && (numpy::is_following() || !is_in_closed_loop(stack_.frames, experience))) {
     do {
       cache_.add_loss(loss_per_rehearsed_instruction * rehearse(stack_, &experience));
     } while (!stack_.frames.empty() && !experience.closes_at(stack_.frame()));

@@ -51,7 +51,7 @@ void make_whole_arrays(const State& state, std::span<const FlowValue> values, Ar
 }  // namespace
 
 std::unique_ptr<LinkedLoop> LinkedLoop::compile(const Frames& frames, Linked& linked) {
-  if (!linked.has_cycle) return nullptr;
+  if (!linked.is_of_use) return nullptr;
   std::vector<FlowValue> entry;
   for (std::size_t i = 0; i < linked.imports.size(); ++i) {
     if (!add_value(linked.imports[i], linked.imported[i], entry)) return nullptr;

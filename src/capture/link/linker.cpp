@@ -159,7 +159,7 @@ class Pass {
 
   void jump(BlockId block, State state, Version& version) {
     if (std::ranges::count(path_, &version) > 0) {
-      version.polls = linked_.has_cycle = true;
+      version.polls = linked_.is_of_use = true;
       const flow::ScalarId trips = writer_.new_scalar(DType::Int64);
       const std::array inputs{index_in(writer_, state.trips), writer_.integer(1), flow::ScalarId::None};
       writer_.flow[block].instructions.push_back({flow::Compute{cpu::Kernel::Add, false, trips, inputs}});
@@ -213,6 +213,7 @@ class Pass {
         continue;
       }
       linked_.entry.depth = std::max(linked_.entry.depth, region.depth);
+      linked_.is_of_use = linked_.is_of_use || region.needs_flow();
       linked_.gain = std::max(linked_.gain, region.plain_cost);
       const std::vector<Writer::Fork> forks = writer_.draft.forks;
       const BlockId block = new_block();

@@ -111,7 +111,7 @@ std::size_t RegisterFile::check_guards() const {
 }
 
 bool Region::run(std::span<PyObject* const> entry, Ref& result, std::vector<Value>& slots) const {
-  if (!suits_thread() || (fragment && !replay)) return false;
+  if (!suits_thread() || needs_flow()) return false;
   Run run(*this, entry);
   if (run.check_guards() < prelude.size() ||
       (replay && !(shares_gil ? run.run_schedule_without_gil() : run.run_schedule())))

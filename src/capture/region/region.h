@@ -72,6 +72,7 @@ struct Region {
   std::int64_t plain_cost = 0;  // Estimated nanoseconds that CPython would take.
   std::int64_t loss = 0;        // Those that a replay takes, less these.
 
+  bool needs_flow() const { return fragment && !replay; }
   bool suits_thread() const {
     return follows == numpy::is_following() && (depth <= 1 || depth < recursion_remaining());
   }

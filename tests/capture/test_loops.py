@@ -310,6 +310,31 @@ def test_another_number_of_rows_is_not_another_recording():
     assert f.stats.recordings <= 2
 
 
+def test_a_history_as_long_as_the_loop_is_not_another_recording():
+    def f(x, n):
+        history = np.empty((n + 1, 2))
+        history[0] = x
+        for t in range(n):
+            history[t + 1] = history[t] / 2 + 1
+        return history, history[-1, 0]
+
+    g = rp.jit(f)
+    for n in range(2000, 2040):
+        assert_array_equal(g(np.ones(2), n)[0], f(np.ones(2), n)[0])
+    assert g.stats.recordings == 2 and trips(g) > 39 * 2000
+
+
+@linked
+def test_a_list_read_at_indices_from_an_array(jit):
+    def f(values, order):
+        total = 0.0
+        for i in range(len(order)):
+            total += values[order[i]]
+        return total
+
+    return thrice(jit(f), ramp(400).tolist(), np.arange(N) * 7 % 400)
+
+
 def test_a_loop_stays_linked_when_the_code_around_it_has_had_its_recordings():
     @rp.jit
     def f(x):

@@ -21,6 +21,7 @@ using flow::BlockId;
 constexpr std::size_t max_versions_per_position = 12;
 constexpr std::size_t max_versions = 256;
 constexpr std::size_t max_blocks = 2048;
+constexpr std::size_t max_work = 100'000;  // Actions and nodes translated in a pass.
 constexpr int max_passes = 24;
 constexpr int export_allowance = 6;  // Multiplies those four.
 
@@ -200,6 +201,9 @@ class Pass {
   BlockId dispatch(const State& state, std::span<const Region* const> regions, BlockId bail) {
     for (std::size_t i = 0; i < regions.size() && writer_.flow.blocks.size() < allowance_ * max_blocks; ++i) {
       const Region& region = *regions[i];
+      work_ +=
+          region.prelude.size() + region.epilogue.size() + (region.fragment ? region.fragment->graph.nodes.size() : 0);
+      if (work_ > allowance_ * max_work) break;
       const Writer::Mark mark = writer_.mark();
       const std::size_t log_count = linked_.logs.size();
       State next = state;
@@ -263,6 +267,7 @@ class Pass {
   Linked linked_;
   std::deque<Version> versions_;
   std::vector<const Version*> path_;  // Those being built. A jump to one closes a cycle.
+  std::size_t work_ = 0;
   bool learnt_ = false;
 };
 

@@ -192,7 +192,7 @@ class Translation {
       case Kind::HasType:
         return require_type(a, term(action.b));
       case Kind::Equal:
-        return require_equal(a, term(action.b), region_.origins[position_].pins);
+        return require_equal(a, term(action.b), region_.origins[position_].pins && !unpacked_.contains(action.a));
       case Kind::Present:
         if (a.is_fixed()) hoister_.guard({.kind = Kind::Present, .a = a.index});
         return;
@@ -202,6 +202,7 @@ class Translation {
         return require_distinct(action);
       case Kind::Unpack:
         std::ranges::copy(heap_.unpack(a, action.number), terms_.begin() + action.out);
+        for (Register item = action.out; item < action.out + action.number; ++item) unpacked_.insert(item);
         return;
       default:
         terms_[action.out] = read(action, a);
@@ -294,7 +295,8 @@ class Translation {
   Hoister& hoister_;
   State& state_;
   Heap heap_;
-  std::vector<Term> terms_;  // By the region's registers.
+  std::vector<Term> terms_;      // By the region's registers.
+  std::set<Register> unpacked_;  // The items of containers, which may be many.
   std::vector<std::pair<Register, Term>> appended_;
   std::size_t position_ = 0;  // In the prelude.
 };

@@ -41,6 +41,7 @@ struct Frame {
   bool jumps_back() const { return instruction().jumps() && instruction().a <= pc; }
   bool is_interruptible() const { return instruction().op == Op::Call || instruction().heads_loop; }
   std::uint64_t site_at(std::int32_t place) const { return mix(mix(callers, code), static_cast<std::uint64_t>(place)); }
+  std::uint64_t key_of_local(std::int32_t local) const { return site_at(~local); }
   std::uint64_t site() const { return site_at(pc); }
 
   friend bool operator==(const Frame& a, const Frame& b) {

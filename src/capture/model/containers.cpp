@@ -17,6 +17,11 @@ PyObject* key_of(Model& model, Call& call) {
   return is_simple_key(key) ? pin_key(model.ledger, model.places, key) : nullptr;
 }
 
+// The body turns it into an int, which needs no recording per value.
+bool is_changing_numpy_integer(Model& model, PyObject* index) {
+  return PyObject_TypeCheck(index, types().numpy_integer) && model.ledger.is_changing(index);
+}
+
 PyObject* slice_of(PyObject* sequence, PyObject* slice, PyObject* /*unused*/) {
   return (PyList_Check(sequence) ? PyList_Type : PyTuple_Type).tp_as_mapping->mp_subscript(sequence, slice);
 }
@@ -79,7 +84,7 @@ bool sequence_item(Model& model, Call& call, const Rule& /*rule*/) {
   PyObject* sequence = model.argument(call, 0);
   PyObject* index = model.argument(call, 1);
   Survey survey(model.ledger, model.places);
-  if (!survey.visit(index)) return false;
+  if (is_changing_numpy_integer(model, index) || !survey.visit(index)) return false;
   PyObject* found = nullptr;
   if (PyLong_CheckExact(index)) {
     found = model.places.try_element(sequence, index);
@@ -100,6 +105,7 @@ bool list_store(Model& model, Call& call, const Rule& /*rule*/) {
   PyObject* list = model.argument(call, 0);
   PyObject* index = model.argument(call, 1);
   if (PySlice_Check(index)) return call_directly(model, call, at_slice);
+  if (is_changing_numpy_integer(model, index)) return false;
   const bool is_costly = model.ledger.is_changing(index) || Py_SIZE(list) > largest_absorbed_for_a_write;
   const bool in_range = is_costly && PyLong_CheckExact(index) && !model.places.is_written(list) &&
                         model.places.try_element(list, index) != nullptr;

@@ -6,6 +6,7 @@
 #include "capture/model/indexing.h"
 #include "capture/numpy/primitives.h"
 #include "capture/numpy/results.h"
+#include "capture/record/survey.h"
 #include "capture/values.h"
 #include "ops/recorder.h"
 
@@ -155,13 +156,35 @@ void select_in_prelude(Model& model, Call& call) {
   PyObject* key = model.argument(call, 1);
   const IndexForm form = form_of_index(model, key);
   if (key != Py_Ellipsis) model.tensors.fix_lengths_if_elastic(array);
-  const std::optional<ArrayType> type = form.changes ? type_of_array(array) : std::nullopt;
+  // A row or an element is the same whatever the array's length.
+  const bool spares_length = form.only_integers && form.integers > 0 && model.ledger.expects_changing_extents() &&
+                             model.ledger.find(array) != nullptr && !model.tensors.has_input(array) &&
+                             !model.ledger.in_transform;
+  const std::optional<ArrayType> type = form.changes || spares_length ? type_of_array(array) : std::nullopt;
   if (!type) return;
   if (PyObject* view = try_select(model, array, key, form)) {
     call.arguments[0] = {Ref::borrow(view)};
     const bool is_element = form.only_integers && form.integers == type->shape.size();
     call.arguments[1] = {is_element ? checked(PyTuple_New(0)) : Ref::borrow(Py_Ellipsis)};
   }
+}
+
+// An array whose length follows a loop's trip count is made for real, so that each count needs no recording.
+void leave_changing_shape(Model& model, Call& call, const Entry& entry) {
+  if (entry.trigger != Trigger::Always || model.recorder.in_loop || !model.ledger.has_loops()) return;
+  bool has_changing_setting = false;
+  for (std::size_t i = 0; i < call.positional(); ++i) {
+    Survey survey(model.ledger, model.places);
+    if (!survey.visit(model.argument(call, i))) return;
+    if (std::ranges::any_of(survey.changing, [&](PyObject* atom) { return model.ledger.find(atom)->followed; })) return;
+    const bool has_changing_int =
+        std::ranges::any_of(survey.changing, [](PyObject* atom) { return PyLong_CheckExact(atom); });
+    has_changing_setting =
+        has_changing_setting || (has_changing_int && entry.roles[std::min(i, entry.roles.size() - 1)] == '.');
+  }
+  if (!has_changing_setting) return;
+  model.ledger.expect_changing_extents();
+  throw Interruption{Reason::ChangingValue, {}};
 }
 
 // The prelude reads the extents of an outside array, so that a loop over its rows can serve for any number of them.
@@ -206,6 +229,7 @@ bool call_entry(Model& model, Call& call, const Entry& entry) {
     return is_atom(model.argument(call, 0)) && call_entry(model, call, *entry.binary);
   }
   if (!applies(model, call, entry)) return false;
+  leave_changing_shape(model, call, entry);
   if (const Ref extents = entry.measure != Measure::None ? try_measure(model, call, entry.measure) : Ref())
     return model.finish(call, extents);
   if (entry.trigger == Trigger::Always && pass_to_counterpart(model, call)) return true;

@@ -3,6 +3,7 @@
 
 #include <cstdint>
 #include <unordered_map>
+#include <unordered_set>
 
 #include "capture/cpython.h"
 #include "capture/machine/frame.h"
@@ -26,6 +27,9 @@ struct Experience {
   // By a hash of the reads that lead to it, each number or string seen so far.
   std::unordered_map<std::uint64_t, Sighting> atoms;
 
+  // The locals that have held a changing number at the end of a region, by `Frame::key_of_local`.
+  std::unordered_set<std::uint64_t> changing_locals;
+
   // By site, the instructions in front of which a region must end.
   std::unordered_map<std::uint64_t, Reason> boundaries;
 
@@ -33,6 +37,8 @@ struct Experience {
   std::unordered_map<std::uint64_t, Loop> loops;
 
   Steering* steering = nullptr;  // Only while a function is exported.
+
+  bool extents_change = false;  // It has loops, and arrays whose lengths differ between calls.
 
   bool is_closed(std::uint64_t head) const {
     const auto found = loops.find(head);

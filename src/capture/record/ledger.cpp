@@ -44,7 +44,10 @@ Ledger::Ledger(Region& region, const Frames& frames, std::vector<Value>& slots, 
 void Ledger::name_entry_slots(const Frames& frames) {
   for (const Frame& frame : frames) {
     for (int i = 0; i < frame.code->local_count; ++i) {
-      entries_[frame.base + Frame::first_local + i].subject = Ref::borrow(frame.code->local_name(i));
+      const int slot = frame.base + Frame::first_local + i;
+      entries_[slot].subject = Ref::borrow(frame.code->local_name(i));
+      entries_[slot].computed = values_[slot] != nullptr && is_atom(values_[slot]) &&
+                                experience_.changing_locals.contains(frame.key_of_local(i));
     }
   }
   if (frames.size() > 1 || frames[0].pc > 0) return;
@@ -109,7 +112,8 @@ Ref Ledger::admit_atom(Register where, PyObject* atom) {
     Experience::Sighting& sighting = experience_.atoms[entry.path];
     if (!sighting.atom) sighting.atom = Ref::borrow(atom);
     sighting.changes = sighting.changes || !same_atom(sighting.atom, atom);
-    changes = sighting.changes && !(entry.is_extent && experience_.loops.empty());
+    changes = sighting.changes && (!entry.is_extent || has_loops());
+    if (changes && entry.is_extent) expect_changing_extents();
   }
   Ref copy = changes ? unshared_copy(atom) : Ref();
   if (!copy) {

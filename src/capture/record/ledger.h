@@ -85,6 +85,9 @@ class Ledger {
   void set_route(Register where, const Route& route);
   PyObject* value_in(Register where) const;
   PyObject* subject_of(Register where) const;
+  bool has_loops() const { return !experience_.loops.empty() && experience_.steering == nullptr; }
+  bool expects_changing_extents() const { return experience_.extents_change; }
+  void expect_changing_extents() { experience_.extents_change = true; }
   std::uint64_t site() const { return frames_.back().site(); }
   Steering* steering() const { return experience_.steering; }
 

@@ -100,10 +100,22 @@ void Recorder::estimate_loss() {
   region_->loss = cost - region_->plain_cost;
 }
 
+// So that the next region need not see them change for itself.
+void Recorder::note_changing_locals(std::span<const Value> slots) {
+  for (const Frame& frame : frames_) {
+    for (int local = 0; local < frame.code->local_count; ++local) {
+      if (ledger.is_changing(slots[frame.base + Frame::first_local + local].object)) {
+        experience_.changing_locals.insert(frame.key_of_local(local));
+      }
+    }
+  }
+}
+
 Recorder::Outcome Recorder::finish(Region::Exit exit, std::span<Value> state,
                                    std::optional<Interruption> interruption) {
   Region& region = *region_;
   tensors.attach_shadows();
+  if (exit == Region::Exit::Continue) note_changing_locals(state);
   Escape escape(ledger, tensors, region);
   for (Value& slot : state) region.state.push_back(escape.of_slot(slot));
   for (const Ref& generator : watched_) escape.of(generator);

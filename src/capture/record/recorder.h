@@ -60,6 +60,7 @@ class Recorder {
  private:
   bool exceeds(std::size_t multiple) const;
   bool keep_scopes_outside();
+  void note_changing_locals(std::span<const Value> slots);
   void estimate_loss();
 
   const Frames& frames_;

@@ -149,8 +149,8 @@ Body make_body(const Flow& flow, const Run& run, const Sources& sources, const B
     const auto buffer = is_result(run, binding) ? static_cast<BufferId>(body.buffers.size() - 1) : binding.buffer;
     varying.push_back({buffer, &flow[*id], binding.recorded});
   }
-  std::ranges::stable_partition(
-      varying, [&](const VaryingArray& array) { return body.buffers[array.buffer].role == Role::Input; });
+  std::stable_partition(varying.begin(), varying.end(),
+                        [&](const VaryingArray& array) { return body.buffers[array.buffer].role == Role::Input; });
   if (!varying.empty() && !(run.elastic && stretch(body, varying))) require_recorded_extents(body, varying);
   remove_dead_steps(body);
   return body;

@@ -63,3 +63,20 @@ def test_a_loop_that_is_entered_at_a_branch_before_a_tracked_write_stops_recordi
     for _ in range(6):
         assert_allclose(rp.grad(jitted)(x), np.where(x > 0.5, 2 * x, -1))
     assert jitted.stats.recordings <= 2 and jitted.stats.replays >= 4
+
+
+def path_of(p, steps):
+    x, path = np.ones(4), np.empty((steps, 4))
+    for t in range(steps):
+        x = 0.9 * x + 0.1 * np.sin(p * x[::-1])
+        path[t] = x
+    return path[::200].sum(axis=1)
+
+
+def test_a_linked_loop_can_be_swept_again_and_in_a_batch():
+    p, jitted = np.array([1.1, 0.4, 0.3, 0.7]), rp.jit(path_of)
+    expected = np.array([(path_of(p + step, 600) - path_of(p - step, 600)) / 2e-6 for step in 1e-6 * np.eye(4)]).T
+    assert_allclose(rp.jacobian(lambda q: jitted(q, 600))(p), expected, atol=1e-6)
+    _, pull = rp.vjp(lambda q: jitted(q, 600), p)
+    assert_allclose([pull(row)[0] for row in np.eye(3)], expected, atol=1e-6)
+    assert trips(jitted) > 600, rp.explain(jitted)

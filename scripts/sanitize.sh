@@ -1,6 +1,6 @@
 #!/usr/bin/env bash
 # Runs the tests under ASan and UBSan (address), and the threaded ones under TSan (thread). With no argument, both.
-# Each build has its own copy of the package, so the one in the checkout is left alone.
+# Each build has its own copy of the package and an environment that imports it, so the one in the checkout is left alone.
 source "$(dirname "$0")/common.sh"
 
 configure_default
@@ -11,6 +11,8 @@ build() {
   mkdir -p "$folder/python"
   cp -r python/reprise "$folder/python"
   rm -f "$folder"/python/reprise/*.so
+  .venv/bin/python -m venv --without-pip "$folder/venv"
+  printf '%s\n' "$PWD/$folder/python" "$PWD"/.venv/lib/python*/site-packages >"$(echo "$folder"/venv/lib/python*/site-packages)/reprise.pth"
   cmake -S . -B "$folder" -G Ninja --log-level=WARNING -DREPRISE_PYTHON=ON -DREPRISE_TESTS=ON -DCMAKE_BUILD_TYPE=Sanitize \
     -DPython_EXECUTABLE="$PWD/.venv/bin/python" -DREPRISE_PACKAGE_DIR="$PWD/$folder/python/reprise" \
     -DCMAKE_CXX_FLAGS="-Og -g1 -DNDEBUG $2"
@@ -21,8 +23,8 @@ build() {
 python_tests() {
   local runtimes
   runtimes="$("${CXX:-c++}" -print-file-name="$2") $("${CXX:-c++}" -print-file-name=libstdc++.so)"
-  LD_PRELOAD=$runtimes PYTHONPATH=$PWD/build/$1/python PYTHONMALLOC=malloc REPRISE_SANITIZED=1 \
-    .venv/bin/python -m pytest -q --capture=sys "${@:3}"
+  LD_PRELOAD=$runtimes PYTHONMALLOC=malloc REPRISE_SANITIZED=1 \
+    "build/$1/venv/bin/python" -m pytest -q --capture=sys "${@:3}"
 }
 
 address() {

@@ -56,6 +56,10 @@ class Ledger {
   // Guards a value, once, and returns the object that the program is to see. It may be null.
   PyObject* observe(Value& value);
   PyObject* admit(Register where);
+  // The object that the program has seen for a value, or null if it has not looked.
+  PyObject* peek(const Value& value) const {
+    return value.source == Value::no_source ? value.object : entries_[value.source].seen;
+  }
   // Guards only that it is bound.
   void require_present(const Value& value);
 

@@ -104,7 +104,7 @@ void Recorder::estimate_loss() {
 void Recorder::note_changing_locals(std::span<const Value> slots) {
   for (const Frame& frame : frames_) {
     for (int local = 0; local < frame.code->local_count; ++local) {
-      if (ledger.is_changing(slots[frame.base + Frame::first_local + local].object)) {
+      if (ledger.is_changing(ledger.peek(slots[frame.base + Frame::first_local + local]))) {
         experience_.changing_locals.insert(frame.key_of_local(local));
       }
     }

@@ -24,10 +24,10 @@ def _weights(shape: tuple[int, ...], seed: int) -> np.ndarray:
     return np.random.default_rng(seed).uniform(0.5, 1.5, shape) if seed or np.prod(shape) != 1 else np.ones(shape)
 
 
-def _weighted_sum(f: Callable[[Any], Any]) -> Callable[[Any], Tensor]:
+def _weighted_sum(f: Callable[[Any], Any], copy: Callable[[Any], Any]) -> Callable[[Any], Tensor]:
     def total(point: Any) -> Tensor:
         # Copies, because `f` may write to its arguments.
-        outputs = [_core.asarray(leaf) for leaf in tree.leaves(f([_core.array(x) for x in point])) if _is_float(leaf)]
+        outputs = [_core.asarray(leaf) for leaf in tree.leaves(f([copy(x) for x in point])) if _is_float(leaf)]
         if not outputs:
             raise TypeError("check_grads: the function returns no floats, so it has no derivative to check")
         return _core.stack([(output * _weights(output.shape, seed)).sum() for seed, output in enumerate(outputs)]).sum()
@@ -98,9 +98,10 @@ def check_grads(
             changed[index] = value
         return f(*tree.unflatten(structure, changed))
 
+    copy: Any = _core.array if any(isinstance(leaves[index], Tensor) for index in paths) else np.array
     derivative: Callable[..., Any] = call
     for level in range(1, order + 1):
-        scalar = _weighted_sum(derivative)
+        scalar = _weighted_sum(derivative, copy)
         derivative = grad(scalar)
         for position, (path, gradient) in enumerate(zip(paths.values(), derivative(point), strict=True)):
             what = f"derivative of order {level} for the argument {path!r}"

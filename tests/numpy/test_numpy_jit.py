@@ -149,3 +149,15 @@ def test_arrays_and_tensors_mix():
     for y, product in calls(f, np.zeros(2), rp.ones(2)):
         assert type(y) is np.ndarray and y.tolist() == [1, 1]
         assert type(product) is rp.Tensor and product.tolist() == [2, 2]
+
+
+def test_a_nan_still_does_not_fit_an_integer_array():
+    def f(counts, x):
+        counts[0] = x[0]
+
+    jitted, counts = rp.jit(f), np.zeros(1, int)
+    for value in (1.5, 2.5, 3.5):
+        jitted(counts, np.array([value]))
+    with pytest.raises(ValueError, match="NaN"):
+        jitted(counts, np.array([np.nan]))
+    assert counts[0] == 3 and jitted.stats.replays == 2

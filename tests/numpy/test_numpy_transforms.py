@@ -275,3 +275,21 @@ def test_an_exception_leaves_no_transform_open():
         rp.grad(lambda x: x[3])(X)
     jitted = rp.jit(np.sum)
     assert jitted(X) == jitted(X) and jitted.stats.replays == 1
+
+
+@every_way
+def test_no_grad_and_checkpoint(gradient_of):
+    def f(x):
+        with rp.no_grad():
+            scale = np.exp(x) * np.i0(x)
+        return np.sum(rp.checkpoint(filled)(x)) + scale @ x
+
+    gradient = gradient_of(f)
+    for _ in range(4):
+        np.testing.assert_allclose(gradient(X), differences(filled, X).sum(1) + np.exp(X) * np.i0(X))
+
+
+def test_check_grads_takes_numpy_code():
+    rp.check_grads(filled, (X,), order=2)
+    with pytest.raises(AssertionError):
+        rp.check_grads(lambda x: filled(x) * rp.stop_gradient(x[0]), (X,))

@@ -115,6 +115,14 @@ def _install_views() -> None:
         functions(f"atleast_{rank}d", _at_least(rank), roles="o")
 
 
+def _set_item(a: Any, key: Any, value: Any) -> None:
+    """NumPy refuses a scalar that does not fit an integer array, so a replay holds only while it does."""
+    if a.dtype.kind in "iu" and isinstance(value, rp.Tensor) and value.ndim == 0 and value.dtype.kind == "f":
+        limits = np.iinfo(a.dtype)
+        require(_core.capture.is_batched(value) or bool((value > limits.min - 1.0) & (value < limits.max + 1.0)))
+    a[key] = value
+
+
 def _copy_to(dst: Any, src: Any, casting: Any = None, where: Any = True) -> None:
     dst[...] = src if where is True else rp.where(where, cast(src, dst.dtype), dst)
 
@@ -150,8 +158,8 @@ def _put(a: Any, ind: Any, v: Any) -> None:
 
 def _install_items() -> None:
     methods("__getitem__", operator.getitem, "a key", "ok", "elastic")
-    methods("__setitem__", operator.setitem, "a key value", "Wko", "elastic")
-    methods("fill", lambda a, value: operator.setitem(a, ..., value), roles="Wo", traits="elastic")
+    methods("__setitem__", _set_item, roles="Wko", traits="elastic")
+    methods("fill", lambda a, value: _set_item(a, ..., value), roles="Wo", traits="elastic")
     methods("sort", _sort_in_place, roles="w.")
     methods("put", _put, roles="wo")
     functions("put", _put, roles="wo")

@@ -1,5 +1,7 @@
 """Gradients pass through linked loops."""
 
+import math
+
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
@@ -33,6 +35,13 @@ def settle(p, tolerance):
     return total * 1e-3 + x.sum()
 
 
+def tabulated(p, steps):
+    x, table = p[0], np.linspace(1, 2, 8)
+    for _ in range(steps):
+        x = 0.999 * x + 1e-3 * p[1] * table[int(x * 7) % 8] + 1e-4 * p[2] * p[3] * math.floor(x)
+    return x
+
+
 def collect(p, steps):
     x, seen = p, []
     for t in range(steps):
@@ -41,7 +50,7 @@ def collect(p, steps):
     return np.sum(np.array(seen) ** 2)
 
 
-@pytest.mark.parametrize(("f", "setting"), [(simulate, 2000), (settle, 1e-2), (collect, 3000)])
+@pytest.mark.parametrize(("f", "setting"), [(simulate, 2000), (settle, 1e-2), (collect, 3000), (tabulated, 2000)])
 def test_gradients_through_long_loops(f, setting):
     p, jitted = np.array([1.1, 0.4, 0.3, 0.7]), rp.jit(rp.value_and_grad(f), strict=True)
     slopes = [(f(p + step, setting) - f(p - step, setting)) / 2e-7 for step in 1e-7 * np.eye(4)]

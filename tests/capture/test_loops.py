@@ -348,6 +348,15 @@ def test_a_loop_stays_linked_when_the_code_around_it_has_had_its_recordings():
     assert f.stats.recordings == 32 and trips(f) > 49 * N
 
 
+def test_a_loop_that_needs_each_length_of_a_slice_soon_stops_recording():
+    def f(x):
+        return np.array([x[i:].std() + x[i:].sum() for i in range(len(x))])
+
+    g = rp.jit(f)
+    assert_allclose(g(ramp(600)), f(ramp(600)), atol=1e-9)
+    assert len(rp.explain(g).regions) < 12 and any("too many" in note.reason for note in rp.explain(g).notes)
+
+
 def test_a_loop_that_cannot_be_linked_is_unrolled_or_says_why():
     def f(x, names, n):
         for i in range(n):

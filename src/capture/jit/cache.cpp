@@ -14,6 +14,9 @@ constexpr int max_attempts_per_position = 32;
 constexpr int max_refusals_per_position = 3;
 constexpr std::size_t max_events = 200;
 
+// A loop that needs the length of a slice has a recording for each, but only for so many.
+constexpr int max_length_misses = 6;
+
 // After this many misses at one instruction, it runs for real or starts a region of its own.
 constexpr int pin_misses_before_step = 8;
 constexpr int branch_misses_before_split = 12;
@@ -112,7 +115,11 @@ void Cache::learn(Position& position, std::span<PyObject* const> entry) {
     miss = std::move(found);
   }
   if (closest == nullptr) return;
-  if (miss.progress == closest->prelude.size()) return note(Event::Kind::Rerecorded, closest->start, miss.description);
+  if (miss.progress == closest->prelude.size()) {
+    if (closest->in_loop && !closest->elastic && ++position.length_misses == max_length_misses)
+      position.attempts = max_attempts_per_position;
+    return note(Event::Kind::Rerecorded, closest->start, miss.description);
+  }
   const Origin& origin = closest->origins[miss.progress];
   note(Event::Kind::Rerecorded, origin.location.code ? origin.location : closest->start, miss.description);
   if (!origin.pins && closest->prelude[miss.progress].kind == Action::Kind::Equal) {

@@ -31,6 +31,7 @@ struct Position {
   std::shared_ptr<LoopHead> head;  // If a closed loop comes round here, or only a flow can run a region from here.
   int attempts = 0;
   int refusals = 0;
+  int length_misses = 0;
   std::unordered_map<std::uint64_t, int> misses;  // By site.
 
   // Replays the first variant that applies, as `Region::run` does.

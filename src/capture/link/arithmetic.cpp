@@ -240,17 +240,19 @@ std::optional<Term> compute_call(Writer& writer, State& state, PyObject* callabl
                                  PyTypeObject* recorded) {
   const Meaning* meaning = meaning_of(callable);
   if (meaning == nullptr || arguments.empty()) return std::nullopt;
-  const bool takes_arrays = meaning->lowering == truth || meaning->lowering == convert ||
-                            meaning->lowering == make_range || meaning->lowering == real_function ||
-                            meaning->lowering == classify;
+  const Lowering lowering = meaning->lowering;
+  const bool is_discrete = lowering == truth || lowering == classify || lowering == make_range ||
+                           (lowering == convert && recorded == &PyLong_Type);
+  const bool takes_arrays = is_discrete || lowering == convert || lowering == real_function;
   Operands operands{writer, state, meaning->kernel, {}, recorded};
   for (const Term& argument : arguments) {
     Term number = writer.variable_of(argument);
-    if (number.kind == Term::Kind::Array && takes_arrays) number = only_element(writer, number);
+    if (number.kind == Term::Kind::Array && takes_arrays)
+      number = (is_discrete ? detached_element : only_element)(writer, number);
     if (number.kind != Term::Kind::Number) return std::nullopt;
     operands.numbers.push_back(number);
   }
-  return meaning->lowering(operands);
+  return lowering(operands);
 }
 
 std::optional<Term> compute_attribute(Writer& writer, PyObject* descriptor, const Term& number) {

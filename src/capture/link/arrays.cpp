@@ -354,6 +354,15 @@ Term only_element(Writer& writer, const Term& array) {
   return element;
 }
 
+Term detached_element(Writer& writer, const Term& array) {
+  const DType dtype = writer.flow[array.array()].dtype;
+  if (!array.tracked || !writer.flow[array.array()].shape.empty()) return only_element(writer, array);
+  const ScalarId element = writer.new_scalar(dtype);
+  graph::Graph copy{{{graph::Role::Input, dtype}, {graph::Role::Result, dtype, 1}}, {{cpu::Kernel::Copy, {{0}}, {1}}}};
+  writer.add(flow::Run{.graph = std::move(copy), .bindings = {{0, array.array()}, {1, element}}, .detached = {0}});
+  return Term::number(element, numpy_number_type(dtype));
+}
+
 Term another_view(Writer& writer, const Term& array) {
   if (!writer.flow[array.array()].extents.empty()) return array;
   const ArrayId other = writer.new_array(writer.flow[array.array()]);

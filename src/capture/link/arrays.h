@@ -20,6 +20,8 @@ std::optional<Term> apply_to_array(Writer& writer, Heap& heap, Primitive primiti
 Term select(Writer& writer, Heap& heap, const Term& array, const Term& key);
 // As it is before the region's Run.
 Term only_element(Writer& writer, const Term& array);
+// The same, for a use that has no derivative.
+Term detached_element(Writer& writer, const Term& array);
 // The same elements in another variable, unless their extents vary.
 Term another_view(Writer& writer, const Term& array);
 // The same array with extents that do not vary. The flow fails if they differ.

@@ -51,6 +51,7 @@ WRITES = _split("""
 """)
 
 FUNCTIONS = _split("""
+    complex(s.real, f) | 1j * s | s ** 0.5
     linalg.cho_factor(m @ m.T) | np.polynomial.polynomial.polyval(a, v) | special.logsumexp(v, b=w)
     np.var(a, dtype=float)
     np.mean(a, where=a > 0.6) | [x * k[0] for k, x in np.ndenumerate(m)] | np.array(np.linalg.slogdet(m))

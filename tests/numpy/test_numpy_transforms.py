@@ -1,7 +1,10 @@
 """`grad`, `jvp` and `vmap` through NumPy code, with and without `jit`."""
 
+import array
+import cmath
 import math
 import operator
+import statistics
 
 import numpy as np
 import pytest
@@ -82,6 +85,10 @@ def logs_what_it_cannot_differentiate(x):
     return x @ x
 
 
+def uses_python_complex_numbers(x):
+    return np.exp(1j * x[0]).real + abs(complex(x[1], float(x[2]))) + ((1 + 2j) / float(x[0])).imag
+
+
 def wants_errors(x):
     with np.errstate(all="raise"):
         return np.sum(np.log(x))
@@ -89,7 +96,7 @@ def wants_errors(x):
 
 PROGRAMS = [
     writes_through_views, overwrites_what_the_tape_saved, uses_python_floats, branches, changes_a_shape_on_each_step,
-    masks, keeps_state, wants_errors,
+    masks, keeps_state, uses_python_complex_numbers, wants_errors,
 ]  # fmt: skip
 
 
@@ -103,7 +110,7 @@ def test_gradients_match_differences(f, gradient_of):
         np.testing.assert_allclose(found, differences(f, x), rtol=1e-6, atol=1e-8)
 
 
-@pytest.mark.parametrize("f", [writes_through_views, masks])
+@pytest.mark.parametrize("f", [writes_through_views, branches, masks])
 def test_regions_under_a_tape_are_replayed(f):
     outer, inner = rp.jit(rp.grad(f)), rp.jit(f)
     for _ in range(6):
@@ -220,7 +227,7 @@ UNKNOWN = {
     "quad": lambda x: scipy.integrate.quad(lambda t: x[0] * t, 0, 1)[0],
     "solve_ivp": lambda x: scipy.integrate.solve_ivp(lambda t, y: -x[0] * y, (0, 1), [1.0]).y[0, -1],
     "CubicSpline": lambda x: scipy.interpolate.CubicSpline([0, 1, 2], x)(0.5) + 0,
-    "complex": lambda x: abs(complex(x[0], x[1]) * 2) + x[2],
+    "cmath": lambda x: cmath.sqrt(x[0]).real + x[2],
     "longdouble": lambda x: float(np.longdouble(x[0]) * 2) + x[2],
     "flatiter": writes_through_flat,
     "setitem": writes_in_an_unknown_call,
@@ -237,7 +244,7 @@ def test_a_gradient_across_an_unknown_call_is_an_error(name, gradient_of):
     for _ in range(4):
         with pytest.raises(TypeError, match=r"test_numpy_transforms.py:\d+.*rp\.Function") as caught:
             gradient(X)
-        assert caught.match(f"{name}|__call__|sum|array|abs|float|differentiated number")
+        assert caught.match(f"{name}|__call__|sum|array|abs|float|complex.real")
 
 
 @pytest.mark.parametrize("way", ["grad", "jit(grad)", "grad(jit)"])
@@ -293,3 +300,27 @@ def test_check_grads_takes_numpy_code():
     rp.check_grads(filled, (X,), order=2)
     with pytest.raises(AssertionError):
         rp.check_grads(lambda x: filled(x) * rp.stop_gradient(x[0]), (X,))
+
+
+@pytest.mark.parametrize(
+    "statement",
+    [
+        "z = np.zeros(2, complex); z.imag[1] = x[0]; y = abs(z)",
+        "z = x + 0j; z.real[0] = 0; y = z.real",
+        "np.lib.stride_tricks.as_strided(y, (3,), (8,))[:] = x",
+        "np.ma.array(y)[0] = x[0]",
+        "y[:] = x; y.flat[0] = 0",
+        "z = array.array('d', [0]); z[0] = x[0]; y = z[0]",
+        "z = np.zeros(2, np.longdouble); z[0] = x[0]; y = float(z.sum())",
+        "y = np.frombuffer(x.tobytes())",
+        "y = statistics.mean(x)",
+    ],
+)
+@pytest.mark.parametrize("way", ["grad", "jit(grad)"])
+def test_what_no_shadow_can_follow_is_an_error_and_not_a_zero(statement, way):
+    scope = {"np": np, "array": array, "statistics": statistics}
+    exec(f"def f(x): y = np.zeros(3); {statement}; return np.sum(y) + x[2]", scope)
+    gradient = WAYS[way](scope["f"])
+    for _ in range(3):
+        with pytest.raises((TypeError, ValueError), match=r"a derivative|read-only"):
+            gradient(X)

@@ -205,7 +205,7 @@ def as_scalar_function(case):
         result = 0.0
         value, a, _, v, w, m, *_ = function(a.copy(), b, v.copy(), w.copy(), m.copy(), n, i.copy(), s, f)
         for leaf in leaves([value, a, v, w, m] if case in WRITES else [value, s]):
-            if isinstance(leaf, (float, np.inexact, np.ndarray)) and np.result_type(leaf).kind in "fc":
+            if isinstance(leaf, (float, complex, np.inexact, np.ndarray)) and np.result_type(leaf).kind in "fc":
                 weights = np.cos(np.arange(np.size(leaf))).reshape(np.shape(leaf))
                 result = result + np.sum(np.real(leaf) * weights) + np.sum(np.imag(leaf))
         return result

@@ -434,6 +434,9 @@ def _install_numpy() -> None:
     _rules(np.generic, "dtype ndim shape size", "getter")
     _rules(np.ndarray, "dtype ndim shape size", "getter")
     _rules(np.ndarray, "__len__", "read", "x")
+    for cls in (float, np.float32, np.float64):
+        rule(ratio := support.alias(cls.as_integer_ratio), "pure", "s")
+        rule(cls.as_integer_ratio, body=bodies.integer_ratio(ratio))
     rule(np.ndarray.__iter__, body=cursors.tensor_rows)
     rule(np.ndarray.__contains__, body=bodies.contains)
     rule(type(np.r_).__getitem__, body=bodies.index_trick)

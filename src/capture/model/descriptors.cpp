@@ -54,6 +54,9 @@ void guard_native_descriptor(Model& model, PyObject* descriptor, PyObject* insta
 // For a getter that runs no Python code, and whose value no recorded write can change.
 bool get_purely(Model& model, Call& call, PyObject* descriptor, PyObject* instance) {
   if (is_fixed(instance)) return model.finish(call, model.ledger.freeze(checked(fetch(descriptor, instance, nullptr))));
+  if (const Known* known = model.ledger.find(instance); known != nullptr && known->followed) {
+    throw Interruption{Reason::UnknownAttribute, Py_TYPE(instance)->tp_name + ("." + utf8(PyDescr_NAME(descriptor)))};
+  }
   if (model.tensors.is_output(instance)) throw Interruption{Reason::ValueRead, {}};
   const bool is_constant = is_atom(instance) && !model.ledger.is_changing(instance);
   const Register where = is_constant ? null_register : model.ledger.try_register(instance);

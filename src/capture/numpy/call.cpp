@@ -123,6 +123,14 @@ void keep_followed_writes_outside(Model& model, const Arguments& arguments) {
   }
 }
 
+// Arrays with other roots may show the same memory, and their shadows would not learn of the write.
+void decline_followed_writes_to_shared_memory(const Arguments& arguments) {
+  const auto is_shared_target = [](const Operand& operand) {
+    return (operand.role == 'w' || operand.role == 'W') && exporter_of(operand.object) != nullptr;
+  };
+  if (is_following() && std::ranges::any_of(arguments.operands, is_shared_target)) throw Declined{};
+}
+
 Ref carry_out(Model& model, Call& call, const Entry& entry) {
   // Shapes and views involve no arithmetic.
   const bool is_quiet = entry.body == nullptr || model.tensors.is_table_on();
@@ -133,6 +141,7 @@ Ref carry_out(Model& model, Call& call, const Entry& entry) {
     const std::size_t nodes_before = model.tensors.node_count();
     const Arguments arguments(model, call, entry);
     is_batched = arguments.is_batched;
+    decline_followed_writes_to_shared_memory(arguments);
     keep_followed_writes_outside(model, arguments);
     const Ref example = ask_numpy(arguments, is_quiet);
     Ref result = Results(model, entry, arguments).make(example);

@@ -148,6 +148,11 @@ PyObject* root_of(PyObject* array) {
   }
 }
 
+PyObject* exporter_of(PyObject* array) {
+  PyObject* root = root_of(array);
+  return keeper_of(root) == nullptr ? PyArray_BASE(as<PyArrayObject>(root)) : nullptr;
+}
+
 bool has_writable_memory(PyObject* array) {
   return (PyArray_FLAGS(as<PyArrayObject>(root_of(array))) & (NPY_ARRAY_WRITEABLE | NPY_ARRAY_OWNDATA)) != 0;
 }

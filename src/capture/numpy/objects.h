@@ -42,6 +42,8 @@ struct Extent {
 Extent extent_of(PyObject* array);
 // The last ndarray in its chain of bases.
 PyObject* root_of(PyObject* array);
+// The object other than an array whose memory it shows, or null.
+PyObject* exporter_of(PyObject* array);
 // True if writing to its memory cannot fault.
 bool has_writable_memory(PyObject* array);
 

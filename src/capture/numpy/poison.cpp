@@ -61,7 +61,9 @@ bool is_inexact_array(PyObject* object) {
 // True if it may hold floats that neither a shadow nor a look at its references can find.
 bool may_hide_floats(PyObject* object) {
   if (is_array(object)) return !type_of_array(object);
-  if (is_atom(object)) return PyComplex_Check(object) || (bridge::is_numpy_scalar(object) && !scalar_dtype(object));
+  if (is_atom(object))
+    return PyComplex_Check(object) || PyBytes_Check(object) ||
+           (bridge::is_numpy_scalar(object) && !scalar_dtype(object));
   return !is_fixed(object) && !is_container(object) && !bridge::is_tensor(object);
 }
 
@@ -90,6 +92,10 @@ void add_references(PyObject* object, std::vector<Ref>& pending) {
   }
   if (bridge::is_ndarray(object) && !(is_array(object) && type_of_array(object)))
     pending.push_back(invoke(objects_in, object));
+  if (bridge::is_ndarray(object)) {
+    if (PyObject* exporter = exporter_of(object)) pending.push_back(Ref::borrow(exporter));
+    if (!is_array(object) || !type_of_array(object)) pending.push_back(Ref::borrow(root_of(object)));
+  }
   if (type_of(object) == flat_iterator) pending.push_back(bridge::attribute(object, "base"));
   if (PyObject_IS_GC(object) == 0) return;
   const visitproc visit = [](PyObject* part, void* list) {
@@ -150,8 +156,8 @@ Tensor Quarantine::poisoned(const Tensor& value, const std::string& call) const 
 }
 
 void Quarantine::poison_array(PyObject* array, const std::string& call) const {
-  if (!has_writable_memory(array)) refuse(call);
   const Tensor target = to_tensor(array);
+  if (!target.defined() || !has_writable_memory(array)) refuse(call);
   ops::write(ops::assign_op, target, poisoned(target, call));
 }
 
@@ -160,6 +166,11 @@ void Quarantine::poison(PyObject* result, const std::string& call) {
   for (const Ref& object : known_) {
     old.insert(object);
     if (is_array(object)) old.insert(root_of(object));
+    // The call may have stored floats in it.
+    const bool is_opaque_buffer = bridge::is_ndarray(object) ? is_array(object) && !type_of_array(object)
+                                                             : !is_atom(object) && PyObject_CheckBuffer(object) != 0;
+    if (is_opaque_buffer && may_hide_floats(object) && !is_followed(object))
+      attach(object, poisoned(Tensor::of({0.0}), call));
   }
   for (const auto& [array, copy] : arrays_) {
     if (is_inexact_array(array) && has_changed(array, copy)) poison_array(array, call);

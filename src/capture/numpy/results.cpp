@@ -111,8 +111,13 @@ Ref Results::follow(PyObject* example, PyObject* computed) {
     return model_.tensors.give(fitted(tensor, {*dtype}), Form::Scalar);
   }
   if (!is_array(example)) return number(example, tensor);
-  const std::optional<ArrayType> type = type_of_array(example);
+  std::optional<ArrayType> type = type_of_array(example);
   if (!type) throw Declined{};
+  // A copy in the place of a view must not take writes.
+  const auto is_viewed = [&](const Operand& operand) {
+    return is_array(operand.plain) && may_share(example, operand.plain);
+  };
+  type->writable = type->writable && std::ranges::none_of(arguments_.operands, is_viewed);
   Ref array = model_.tensors.give(fitted(tensor, *type), Form::Array);
   if (is_elastic_) mark_elastic(array);
   return array;
@@ -157,6 +162,10 @@ Ref Results::constant(PyObject* example) {
 }
 
 Ref Results::number(PyObject* example, const Tensor& tensor) {
+  // Python's complex has no shadow, but NumPy's is one of its subclasses.
+  if (PyComplex_CheckExact(example) && is_wrapped(tensor)) {
+    return model_.tensors.give(fitted(tensor, {DType::Complex128}), Form::Scalar);
+  }
   if (!PyFloat_CheckExact(example)) {
     if (entry_.trigger != Trigger::Always || !(PyLong_CheckExact(example) || PyBool_Check(example))) throw Declined{};
     const auto value = tensor.item<std::int64_t>();

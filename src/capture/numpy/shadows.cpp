@@ -172,7 +172,11 @@ Form form_of(PyObject* object) {
 
 Tensor to_tensor(PyObject* object) {
   if (bridge::is_tensor(object)) return bridge::tensor_of(object);
-  if (is_array(object)) return array_tensor(object);
+  if (is_array(object)) {
+    Tensor tensor = array_tensor(object);
+    // Its memory may be followed under another dtype.
+    return tensor.defined() && !is_wrapped(tensor) && is_followed(object) ? Tensor() : tensor;
+  }
   if (const Tensor* shadow = attached(object)) {
     if (!PyFloat_CheckExact(object) && !scalar_dtype(object)) return {};  // It is only marked.
     Tensor tensor = ops::alias(*shadow, ops::layout_of(*shadow));
@@ -246,6 +250,7 @@ Tensor followed_tensor(PyObject* object) {
   if (!PyObject_TypeCheck(object, array_type)) return {};
   PyObject* root = root_of(object);
   if (const Shadow* shadow = shadow_of(root); shadow != nullptr && is_wrapped(shadow->tensor)) return shadow->tensor;
+  if (const Tensor* mark = attached(root)) return *mark;
   if (open_tables == nullptr) return {};
   const auto& roots = open_tables->roots;
   for (auto entry = roots.lower_bound({root, DType{}}); entry != roots.end() && entry->first.first == root; ++entry) {

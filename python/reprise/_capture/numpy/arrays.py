@@ -117,9 +117,10 @@ def _install_views() -> None:
 
 def _set_item(a: Any, key: Any, value: Any) -> None:
     """NumPy refuses a scalar that does not fit an integer array, so a replay holds only while it does."""
-    if a.dtype.kind in "iu" and isinstance(value, rp.Tensor) and value.ndim == 0 and value.dtype.kind == "f":
-        limits = np.iinfo(a.dtype)
-        require(_core.capture.is_batched(value) or bool((value > limits.min - 1.0) & (value < limits.max + 1.0)))
+    is_scalar = isinstance(value, rp.Tensor) and value.ndim == 0 and not _core.capture.is_batched(value)
+    if is_scalar and a.dtype.kind in "iu" and value.dtype.kind != "c" and not np.can_cast(value.dtype, a.dtype):
+        limits, number = np.iinfo(a.dtype), value.astype(float)
+        require(bool((number > limits.min - 1.0) & (number < limits.max + 1.0)))
     a[key] = value
 
 

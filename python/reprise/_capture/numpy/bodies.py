@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from reprise._capture.support import alias, call_unknown, is_number
+from reprise._core import capture as _native
 
 dense_grid = alias(np.mgrid.__getitem__)
 open_grid = alias(np.ogrid.__getitem__)
@@ -110,6 +111,20 @@ def _enumerated(arr: Any) -> Iterator[tuple[tuple[int, ...], Any]]:
 
 def ndenumerate(arr: Any) -> Any:
     return _enumerated(arr) if type(arr) is np.ndarray else call_unknown(np.ndenumerate, arr)
+
+
+def integer_ratio(method: Any) -> Any:
+    """A body for `as_integer_ratio`, by which `Fraction` and `statistics` take a float apart."""
+
+    def body(self: Any, /) -> Any:
+        if _native.is_following() and _native.is_wrapped(_native.to_tensor(self)):
+            raise TypeError(
+                "a derivative cannot pass through as_integer_ratio, which Fraction and the statistics module use. "
+                "Use NumPy's functions, or call rp.stop_gradient first"
+            )
+        return method(self)
+
+    return body
 
 
 def contains(self: Any, value: Any, /) -> bool:

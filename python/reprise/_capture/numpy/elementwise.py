@@ -114,10 +114,24 @@ def _divmod(a: Any, b: Any) -> Any:
     return rp.floor_divide(a, b), rp.remainder(a, b)
 
 
+def _power(a: Any, b: Any) -> Any:
+    """For a scalar, `** 0.5` is C's `pow`, which differs from a square root at minus infinity and minus zero."""
+    if type(b) is float and b == 0.5 and isinstance(a, rp.Tensor) and a.ndim == 0 and a.dtype.kind == "f":
+        return rp.sqrt(rp.where(a == -np.inf, -a, a)) + 0.0
+    return rp.power(a, b)
+
+
 def install() -> None:
     for name, function in _ARITHMETIC.items():
         binary = getattr(operator, f"__{name}__")
-        add("", binary, getattr(rp, function), "a b", "o", f"elastic operator {_ON_NUMBERS.get(name, '')}")
+        add(
+            "",
+            binary,
+            _power if name == "pow" else getattr(rp, function),
+            "a b",
+            "o",
+            f"elastic operator {_ON_NUMBERS.get(name, '')}",
+        )
         in_place = getattr(operator, f"__i{name}__")
         add("", in_place, in_place, "a b", "wo", "elastic operator", binary)
     for name, function in _COMPARISONS.items():
@@ -130,7 +144,7 @@ def install() -> None:
     ):
         add("", unary, body, "a", "o", "elastic operator computed")
     add("", operator.invert, rp.invert, "a", "o", "elastic operator")
-    add("", pow, rp.power, "a b", "o", "elastic operator followed raises")
+    add("", pow, _power, "a b", "o", "elastic operator followed raises")
     add("", divmod, _divmod, "", "o", "elastic operator followed raises")
     functions("divmod", _divmod, roles="o")
 

@@ -52,6 +52,7 @@ def _converter(dtype: Any) -> Body:
 def install() -> None:
     add("float", float, _double, traits="computed")
     add("", vars(float)["real"], _double, traits="followed")
+    add("complex", complex, lambda real, imag=0.0: cast(real, complex) + cast(imag, complex) * 1j, traits="followed")
     add("min", min, _extreme(rp.less), roles="o", traits="extreme")
     add("max", max, _extreme(rp.greater), roles="o", traits="extreme")
     methods("item", lambda a: a.reshape(()), traits="computed")

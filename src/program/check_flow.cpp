@@ -40,9 +40,9 @@ class FlowChecker {
     for (const flow::Block& block : flow_.blocks) {
       for (const flow::Instruction& instruction : block.instructions) {
         if (instruction.fails_to != flow::BlockId::None) go_to(instruction.fails_to);
-        std::visit([this](const auto& operation) { check(operation); }, instruction.operation);
+        std::visit([this](const auto& operation) { this->check(operation); }, instruction.operation);
       }
-      std::visit([this](const auto& end) { check(end); }, block.end);
+      std::visit([this](const auto& end) { this->check(end); }, block.end);
       timeline.blocks.push_back(std::exchange(events_, {}));
     }
     for (const flow::Array& x : flow_.arrays) {

@@ -268,5 +268,7 @@ def functional(
             f"functional: inputs must be a tuple, list or dict of arguments, not a {type(inputs).__name__}. "
             "Pass a single argument as (x,)"
         )
-    kept = [{} if name in drop_output_collections else getattr(outputs, name) for name in OutputCollection._fields]
+    kept: list[Any] = [
+        {} if name in drop_output_collections else getattr(outputs, name) for name in OutputCollection._fields
+    ]
     return result, OutputCollection(*kept)

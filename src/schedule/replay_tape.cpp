@@ -79,7 +79,7 @@ TapePattern::TapePattern(ops::Recorder& recorder, const std::vector<Edge>& outpu
       const Edge& edge = input.edge;
       if (edge.node == nullptr || edge.node->recording == recorder.id || leaves.contains(edge.origin)) continue;
       const int position = edge.origin < 0 ? -1 : recorder.input_of(edge.origin);
-      if (position < 0 || !autograd::has_distinct_elements(recorder.inputs[position].tensor)) {
+      if (position < 0 || ops::may_overlap_itself(ops::layout_of(recorder.inputs[position].tensor))) {
         recorder.spoil("a gradient follows an array whose elements repeat");
         return;
       }

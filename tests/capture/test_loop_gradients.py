@@ -42,6 +42,15 @@ def tabulated(p, steps):
     return x
 
 
+def adaptive(p, end):
+    t, y = 0.0, p[0]
+    while t < end:
+        h = 0.005 + 0.005 * abs(math.cos(y))
+        y = y + h * (p[2] * np.sin(t) - p[1] * p[3] * y)
+        t += h
+    return y * t
+
+
 def collect(p, steps):
     x, seen = p, []
     for t in range(steps):
@@ -50,7 +59,9 @@ def collect(p, steps):
     return np.sum(np.array(seen) ** 2)
 
 
-@pytest.mark.parametrize(("f", "setting"), [(simulate, 2000), (settle, 1e-2), (collect, 3000), (tabulated, 2000)])
+@pytest.mark.parametrize(
+    ("f", "setting"), [(simulate, 2000), (settle, 1e-2), (collect, 3000), (tabulated, 2000), (adaptive, 15.0)]
+)
 def test_gradients_through_long_loops(f, setting):
     p, jitted = np.array([1.1, 0.4, 0.3, 0.7]), rp.jit(rp.value_and_grad(f), strict=True)
     slopes = [(f(p + step, setting) - f(p - step, setting)) / 2e-7 for step in 1e-7 * np.eye(4)]

@@ -62,7 +62,7 @@ def test_awkward_arrays_are_copied():
         assert rp.asarray(array).tolist() == [1, 2, 3]
 
 
-@pytest.mark.parametrize("value", [np.zeros(2, np.float16), "text", None, {}, object(), [None]], ids=repr)
+@pytest.mark.parametrize("value", [np.zeros(2, np.float16), "text", None, {}, object(), [None]])
 def test_what_a_tensor_cannot_hold_is_refused(value):
     with pytest.raises(TypeError):
         rp.asarray(value)

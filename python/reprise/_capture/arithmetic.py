@@ -18,14 +18,15 @@ _OPERATORS = {
     "mod": "remainder", "and": "and", "or": "or", "xor": "xor", "lshift": "shift_left", "rshift": "shift_right",
 }  # fmt: skip
 _REAL = {
-    **{name: name for name in ("sqrt", "exp", "expm1", "log", "log1p", "log2", "log10", "erf", "erfc", "atan2", "fmod")},
+    **{name: name for name in ("sqrt", "exp", "expm1", "log", "log1p", "log2", "log10", "erf", "erfc")},
     **{name: name for stem in ("sin", "cos", "tan") for name in (stem, f"{stem}h", f"a{stem}", f"a{stem}h")},
-    "fabs": "abs", "pow": "power", "copysign": "copysign",
+    "fabs": "abs", "pow": "power", "copysign": "copysign", "atan2": "atan2", "fmod": "fmod",
 }  # fmt: skip
 _CONVERSION = ("convert", "copy")
 _METHODS = {
     "__neg__": ("arithmetic", "negative"), "__abs__": ("arithmetic", "abs"), "__invert__": ("arithmetic", "invert"),
-    "__bool__": ("truth", "copy"), **dict.fromkeys(("__pos__", "__int__", "__float__", "__index__", "item"), _CONVERSION),
+    "__bool__": ("truth", "copy"),
+    **dict.fromkeys(("__pos__", "__int__", "__float__", "__index__", "item"), _CONVERSION),
 }  # fmt: skip
 _SCALAR_TYPES = {np.dtype(code).type for code in "?bhilBHILfdFD"}
 

@@ -22,6 +22,7 @@ std::optional<Interruption> interpret(Stack& stack, Recorder& recorder, Experien
     try {
       const bool is_closed_head = frame.instruction().heads_loop && loops.closes(stack, jumped_back, recorder.bulk());
       if (is_closed_head && moved) return Interruption{Reason::Loop, {}};
+
       jumped_back = frame.jumps_back();
       recorder.count_instruction(frame);
       execute(stack, &model);

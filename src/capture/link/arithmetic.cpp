@@ -241,14 +241,18 @@ std::optional<Term> compute_call(Writer& writer, State& state, PyObject* callabl
   const Meaning* meaning = meaning_of(callable);
   if (meaning == nullptr || arguments.empty()) return std::nullopt;
   const Lowering lowering = meaning->lowering;
-  const bool is_discrete = lowering == truth || lowering == classify || lowering == make_range ||
+  const bool is_discrete = lowering == compare || lowering == compare_reversed || lowering == truth ||
+                           lowering == classify || lowering == make_range ||
                            (lowering == convert && recorded == &PyLong_Type);
   const bool takes_arrays = is_discrete || lowering == convert || lowering == real_function;
   Operands operands{writer, state, meaning->kernel, {}, recorded};
   for (const Term& argument : arguments) {
     Term number = writer.variable_of(argument);
-    if (number.kind == Term::Kind::Array && takes_arrays)
+    if (number.kind == Term::Kind::Array && takes_arrays) {
+      PyTypeObject* type = number.type;
       number = (is_discrete ? detached_element : only_element)(writer, number);
+      if (dtype_of_number(type)) number.type = type;
+    }
     if (number.kind != Term::Kind::Number) return std::nullopt;
     operands.numbers.push_back(number);
   }

@@ -22,8 +22,9 @@ Recorder::Recorder(const Frames& frames, std::vector<Value>& slots, Experience& 
       tensors(ledger, *region_),
       in_loop(experience.steering != nullptr || is_in_closed_loop(frames, experience)),
       frames_(frames),
-      experience_(experience) {
-  ledger.in_loop = region_->in_loop = in_loop;
+      experience_(experience),
+      started_in_loop_(in_loop && experience.steering == nullptr) {
+  ledger.in_loop = in_loop;
   recording = true;
 }
 
@@ -36,6 +37,7 @@ bool Recorder::is_active() { return recording; }
 
 void Recorder::count_instruction(const Frame& frame) {
   if (experience_.steering != nullptr) experience_.steering->note_nodes(tensors.node_count());
+  if (started_in_loop_) ledger.in_loop = in_loop = is_in_closed_loop(frames_, experience_);
   ++instructions_;
   visible_instructions_ += frame.code->is_visible() ? 1 : 0;
   region_->depth = std::max(region_->depth, frame.depth);
@@ -149,6 +151,7 @@ Recorder::Outcome Recorder::finish(Region::Exit exit, std::span<Value> state,
     return {nullptr, "it ended inside a transform", !is_accident && keep_scopes_outside()};
   }
   if (!escape.obstacle().empty()) return {nullptr, "it made " + escape.obstacle() + ", which cannot be made again"};
+  region.in_loop = in_loop && (!started_in_loop_ || (interruption && !is_step(interruption->reason)));
   if (std::string refusal = tensors.finish(); !refusal.empty()) return {nullptr, refusal, keep_scopes_outside()};
   region.exit = exit;
   region.frames = frames_;

@@ -31,7 +31,7 @@ class Recorder {
   Ledger ledger;
   Places places;
   TensorTrack tensors;
-  const bool in_loop;  // It starts inside a closed loop.
+  bool in_loop;  // It started inside a closed loop, and is still in one.
 
   void count_instruction(const Frame& frame);
   Bulk bulk() const;
@@ -65,6 +65,7 @@ class Recorder {
 
   const Frames& frames_;
   Experience& experience_;
+  const bool started_in_loop_;
   std::vector<Ref> watched_;
   std::vector<std::uint64_t> scope_sites_;
   std::optional<std::string> spoiled_;

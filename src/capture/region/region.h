@@ -67,7 +67,7 @@ struct Region {
   std::size_t effect_count = 0;
   // Other threads may run during its schedule, since none of its effects rests on what it read before.
   bool shares_gil = false;
-  bool in_loop = false;  // It starts inside a closed loop.
+  bool in_loop = false;  // It lies inside a closed loop, or is to be exported, and so has a fragment.
 
   std::int64_t plain_cost = 0;  // Estimated nanoseconds that CPython would take.
   std::int64_t loss = 0;        // Those that a replay takes, less these.

@@ -19,10 +19,6 @@ ctest --test-dir "$scratch/build" --output-on-failure
 cd "$scratch/build"
 ./latency policy.program
 strip -o stripped latency
-size_of() { xargs cat | wc -c; }
-libraries=$(ldd stripped | grep -o '/[^ ]*')
-runtimes='/(ld-linux|lib(c|m|gcc_s|stdc\+\+|pthread)\.so)'
-own=$(printf '%s\n' stripped "$libraries" | grep -vE "$runtimes" | size_of)
-echo "The stripped binary and its libraries have $own bytes, and the system's C and C++ runtimes" \
-  "$(grep -E "$runtimes" <<<"$libraries" | size_of)."
-((own < 8000000)) || die "that is not under 8 MB"
+total=$(ldd stripped | grep -o '/[^ ]*' | xargs cat stripped | wc -c)
+echo "The stripped binary has $(wc -c <stripped) bytes, and $total with its libraries."
+((total < 8000000)) || die "that is not under 8 MB"

@@ -13,6 +13,7 @@ case ${1:-} in
   arm)
     install_packages g++-aarch64-linux-gnu qemu-user googletest
     require aarch64-linux-gnu-g++ qemu-aarch64
+    export GTEST_FILTER=-ThreadPool.WorksInAForkedChild # qemu-user itself aborts when a forked child starts a thread.
     options=(--toolchain "$PWD/cmake/aarch64.cmake" -DCMAKE_DISABLE_FIND_PACKAGE_GTest=ON)
     [[ ! -d /usr/src/googletest ]] || options+=(-DFETCHCONTENT_SOURCE_DIR_GOOGLETEST=/usr/src/googletest)
     ;;

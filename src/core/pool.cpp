@@ -1,6 +1,7 @@
 #include "core/pool.h"
 
 #include <cstdlib>
+#include <exception>
 #include <utility>
 
 #ifdef __linux__
@@ -62,6 +63,8 @@ void* allocate_fresh(std::size_t bytes) {
   if (!has_started) {
     has_started = true;
     thread_local const Keeper keeper;
+    // The C++ runtime allocates a thread's exception state on first use, and aborts if by then it cannot.
+    [[maybe_unused]] const volatile int in_flight = std::uncaught_exceptions();
   }
   if (void* block = ask_system(bytes)) {
     if (std::exchange(is_starved, false)) cache.room = budget;

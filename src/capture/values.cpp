@@ -15,7 +15,7 @@ bool is_numpy_number(PyTypeObject* type) {
 }
 
 // Floats, complex numbers and NumPy's scalars are a header followed by plain bits.
-std::span<char> bits_of(PyObject* atom) {
+std::span<char> plain_bits(PyObject* atom) {
   return {reinterpret_cast<char*>(atom) + sizeof(PyObject), Py_TYPE(atom)->tp_basicsize - sizeof(PyObject)};
 }
 
@@ -78,7 +78,7 @@ bool same_atom(PyObject* a, PyObject* b) {
     return PyObject_RichCompareBool(a, b, Py_EQ) == 1;
   }
   if (type == &PyRange_Type) return same_range(a, b);
-  return std::memcmp(bits_of(a).data(), bits_of(b).data(), bits_of(a).size()) == 0;
+  return std::memcmp(plain_bits(a).data(), plain_bits(b).data(), plain_bits(a).size()) == 0;
 }
 
 Ref unshared_copy(PyObject* atom) {
@@ -93,7 +93,7 @@ Ref unshared_copy(PyObject* atom) {
     return invoke(object_of(type), range_part(atom, "start"), range_part(atom, "stop"), range_part(atom, "step"));
   }
   Ref copy = checked(type->tp_alloc(type, 0));
-  std::memcpy(bits_of(copy).data(), bits_of(atom).data(), bits_of(atom).size());
+  std::memcpy(plain_bits(copy).data(), plain_bits(atom).data(), plain_bits(atom).size());
   return copy;
 }
 

@@ -1,5 +1,7 @@
 #include "schedule/flow_builder.h"
 
+#include <bit>
+
 #include <algorithm>
 #include <cmath>
 #include <cstdlib>
@@ -33,7 +35,7 @@ Slice resolve(std::optional<std::int64_t> start, std::optional<std::int64_t> sto
   return slice;
 }
 
-std::int64_t integer_of(const flow::Bits& bits) { return *reinterpret_cast<const std::int64_t*>(bits.data()); }
+std::int64_t integer_of(const flow::Bits& bits) { return std::bit_cast<std::array<std::int64_t, 2>>(bits)[0]; }
 
 flow::Bits first_element(const Tensor& x) {
   flow::Bits bits{};

@@ -1,8 +1,7 @@
 #include "schedule/flow_builder.h"
 
-#include <bit>
-
 #include <algorithm>
+#include <bit>
 #include <cmath>
 #include <cstdlib>
 #include <cstring>

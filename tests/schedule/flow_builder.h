@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cstdint>
+#include <cstring>
 #include <functional>
 #include <map>
 #include <utility>
@@ -21,7 +22,7 @@ using schedule::FlowValue;
 template <class T>
 flow::Bits bits_of(T value) {
   flow::Bits bits{};
-  *reinterpret_cast<T*>(bits.data()) = value;
+  std::memcpy(bits.data(), &value, sizeof value);
   return bits;
 }
 

@@ -324,3 +324,15 @@ def test_what_no_shadow_can_follow_is_an_error_and_not_a_zero(statement, way):
     for _ in range(3):
         with pytest.raises((TypeError, ValueError), match=r"a derivative|read-only"):
             gradient(X)
+
+
+@pytest.mark.parametrize("wrap", [lambda f: f, rp.jit])
+def test_a_scalar_keeps_its_gradient_through_an_outside_list(wrap):
+    kept = []
+
+    def f(x):
+        kept.extend((x, 2 * x))
+        return kept.pop() * kept.pop()
+
+    slope = wrap(rp.grad(f))
+    assert [slope(x) for x in (1.0, 2.0, 3.0, 4.0)] == [4, 8, 12, 16]

@@ -61,9 +61,9 @@ def test_memory_is_flat_on_the_other_paths(kind):
     assert growth(call, count) < MEGABYTE
 
 
-def executable_bytes():
+def executable_bytes(access="x"):
     lines = (line.split() for line in Path("/proc/self/maps").read_text().splitlines())
-    spans = [[int(end, 16) for end in line[0].split("-")] for line in lines if "x" in line[1] and len(line) == 5]
+    spans = [[int(end, 16) for end in line[0].split("-")] for line in lines if access in line[1] and len(line) == 5]
     return sum(high - low for low, high in spans)
 
 
@@ -82,9 +82,9 @@ def test_dropping_a_function_frees_its_recordings_and_native_code():
 
 @isolated
 def test_no_page_is_writable_and_executable():
-    f = rp.jit(walk)
+    f, others = rp.jit(walk), executable_bytes("wx")  # Some builds of ctypes have one.
     f(np.ones(3), 2000)
-    assert not [line for line in Path("/proc/self/maps").read_text().splitlines() if line.split()[1][1:3] == "wx"]
+    assert rp.explain(f).loops and executable_bytes("wx") == others
 
 
 @pytest.mark.parametrize("transform", [lambda f: f, rp.grad, rp.vmap])

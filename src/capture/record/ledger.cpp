@@ -124,6 +124,8 @@ Ref Ledger::admit_atom(Register where, PyObject* atom) {
   Known& known = remember(copy, where, entry.path);
   known.original = Ref::borrow(atom);
   known.followed = is_followed;
+  // The copy outlives the region if C code puts it in an outside container.
+  if (is_followed) numpy::attach(copy, numpy::followed_tensor(atom));
   known.batched = is_followed && numpy::followed_tensor(atom).is_batched();
   return copy;
 }

@@ -106,10 +106,12 @@ def _cho_solve(c_and_lower: Any, b: Any, *, check_finite: bool = True) -> Any:
     return _solve_triangular(factor, half, "C" if lower else "N", lower, check_finite=False)
 
 
-def _cho_factor(a: Any, lower: bool = False, *, check_finite: bool = True) -> Any:
-    """The other triangle keeps what it held."""
-    factor = _cholesky(a, lower, check_finite=check_finite)
-    return factor + (rp.triu(a, 1) if lower else rp.tril(a, -1)), lower
+def _cho_factor(keeps_other_triangle: bool) -> Body:
+    def body(a: Any, lower: bool = False, *, check_finite: bool = True) -> Any:
+        factor = _cholesky(a, lower, check_finite=check_finite)
+        return (factor + (rp.triu(a, 1) if lower else rp.tril(a, -1)) if keeps_other_triangle else factor), lower
+
+    return body
 
 
 def _general(function: Body) -> Body:
@@ -120,7 +122,8 @@ def _general(function: Body) -> Body:
 def install_scipy_linalg(linalg: Any) -> None:
     functions("cholesky", _cholesky, module=linalg)
     functions("solve_triangular", _solve_triangular, module=linalg)
-    functions("cho_factor", _cho_factor, module=linalg)
+    keeps_other_triangle = linalg.cho_factor([[2.0, 1.0], [1.0, 2.0]])[0][1, 0] != 0  # It depends on SciPy's version.
+    functions("cho_factor", _cho_factor(keeps_other_triangle), module=linalg)
     functions("cho_solve", _cho_solve, module=linalg)
     for name, parameters in (("solve", "a b"), ("inv", "a"), ("det", "a")):
         functions(name, _general(getattr(rp.linalg, name)), f"{parameters} * check_finite", module=linalg)

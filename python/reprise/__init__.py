@@ -3,7 +3,7 @@
 from math import e, inf, nan, pi
 
 from reprise import _core, decorator, distributed, fft, linalg, nn, optim, random, tree
-from reprise._capture.report import CaptureError
+from reprise._capture.error import CaptureError
 from reprise._checking import check_grads
 from reprise._core import *  # noqa: F403
 from reprise._export import export

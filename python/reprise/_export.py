@@ -8,15 +8,17 @@ import traceback
 import warnings
 from collections.abc import Callable, Mapping, Sequence
 from types import CodeType
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from reprise import _core, _programs, _saving, decorator, tree
-from reprise._capture import report
-from reprise._capture.report import CaptureError
+from reprise._capture.error import CaptureError
 from reprise._core import Tensor
 from reprise._program import Program, argument_tree
+
+if TYPE_CHECKING:
+    from reprise._capture import report
 
 _NUMBERS = (bool, int, float, complex)
 
@@ -146,11 +148,15 @@ class _Export:
         _, reason, interruption = cause
         if interruption is None:
             return reason, ""
+        from reprise._capture import report
+
         found = report._interruption(interruption, self._code)
         return f"{found.reason}, so {reason}" if reason else found.reason, "take that out of the exported function"
 
     def _finding(self, location: Any, reason: str, remedy: str = "") -> report.Finding:
         is_users = location is not None and location[0] is not None and location[0].co_filename != __file__
+        from reprise._capture import report
+
         return report._finding(location if is_users else (None, 0), self._code, reason, remedy)
 
     def _place(self, location: Any) -> str:

@@ -8,12 +8,14 @@ import sys
 import warnings
 from collections.abc import Callable
 from types import MethodType
-from typing import Any, NamedTuple, overload
+from typing import TYPE_CHECKING, Any, NamedTuple, overload
 
 from reprise._capture import rules
-from reprise._capture.report import Explanation
 from reprise._core import capture as _native
 from reprise.decorator import _binds, _Transform, unwrap
+
+if TYPE_CHECKING:
+    from reprise._capture.report import Explanation
 
 
 class Stats(NamedTuple):
@@ -80,6 +82,8 @@ def jit(f: Any = ..., *, strict: bool = False) -> Any:
 
 def explain(f: Callable[..., Any]) -> Explanation:
     """Return what a jitted function has recorded so far: its regions, breaks, re-recordings and fused steps."""
+    from reprise._capture.report import Explanation
+
     layers, target = unwrap(f)
     jitted = next((layer for layer in layers if isinstance(layer, Jitted)), None)
     if jitted is None:

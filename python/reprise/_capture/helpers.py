@@ -16,7 +16,7 @@ import numpy as np
 from numpy._core.umath import _extobj_contextvar
 
 from reprise import _core
-from reprise._capture import arithmetic, forecast, numpy, objects, report, sources, statements, support
+from reprise._capture import arithmetic, error, forecast, numpy, objects, sources, statements, support
 from reprise._capture.numpy.entries import Deferred
 from reprise.tree._nodes import KINDS
 
@@ -61,7 +61,7 @@ BY_NAME: dict[str, Any] = {
     "forecast": forecast.forecast,
     "asarray": _core.asarray,
     "build_class": builtins.__build_class__,
-    "capture_error": report.capture_error,
+    "capture_error": error.capture_error,
     "enum_hash": enum.Enum.__hash__,
     "opname": opcode.opname,
     "dict_setitem": dict.__setitem__,

@@ -63,12 +63,6 @@ _EVENTS = {
 }
 
 
-class CaptureError(RuntimeError):
-    """A function under `jit(strict=True)` met a break."""
-
-    __module__ = "reprise"
-
-
 @dataclasses.dataclass(frozen=True)
 class Finding:
     """Something that happened at a line of the user's code."""
@@ -153,11 +147,6 @@ def _interruption(interruption: tuple[str, str, Any], fallback: CodeType | None)
     reason, subject, location = interruption
     cause, remedy = _BREAKS.get(reason) or (_BOUNDARIES[reason], "")
     return _finding(location, fallback, cause.format(subject), remedy)
-
-
-def capture_error(interruption: tuple[str, str, Any], fallback: CodeType | None = None) -> CaptureError:
-    finding = _interruption(interruption, fallback)
-    return CaptureError(f"jit(strict=True) met a break at {finding}\n    Without strict=True, it runs on every call.")
 
 
 @dataclasses.dataclass(frozen=True, repr=False)

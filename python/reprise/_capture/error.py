@@ -1,0 +1,18 @@
+"""The error for a break. Its words are in `report`, which is slow to import and seldom needed."""
+
+from __future__ import annotations
+
+from typing import Any
+
+
+class CaptureError(RuntimeError):
+    """A function under `jit(strict=True)` met a break."""
+
+    __module__ = "reprise"
+
+
+def capture_error(interruption: tuple[str, str, Any]) -> CaptureError:
+    from reprise._capture.report import _interruption
+
+    finding = _interruption(interruption, None)
+    return CaptureError(f"jit(strict=True) met a break at {finding}\n    Without strict=True, it runs on every call.")

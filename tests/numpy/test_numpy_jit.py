@@ -161,3 +161,16 @@ def test_a_nan_still_does_not_fit_an_integer_array():
     with pytest.raises(ValueError, match="NaN"):
         jitted(counts, np.array([np.nan]))
     assert counts[0] == 3 and jitted.stats.replays == 2
+
+
+def test_a_row_assigned_to_a_column_of_its_own_matrix_gives_what_numpy_gives():
+    def f(m, k):
+        m[:, k] = m[1]
+
+    jitted = rp.jit(f, strict=True)
+    for k in (0, 2, 3, 2, 1):
+        wanted, got = np.arange(16.0).reshape(4, 4), np.arange(16.0).reshape(4, 4)
+        f(wanted, k)
+        jitted(got, k)
+        assert np.array_equal(got, wanted)
+    assert jitted.stats.replays > 0

@@ -178,6 +178,25 @@ void select_in_prelude(Model& model, Call& call) {
   }
 }
 
+// Between two vectors of one array whose strides differ, such as a row and a column, NumPy copies element by element,
+// and so may read what it has just written. Only NumPy can say what that gives.
+void leave_crossing_assignment(Model& model, Call& call, const Entry& entry) {
+  if (!entry.roles.starts_with("Wk") || !call.has(3) || is_following()) return;
+  PyObject* array = model.argument(call, 0);
+  PyObject* source = model.argument(call, 2);
+  if (!is_array(array) || !is_array(source) || root_of(array) != root_of(source)) return;
+  if (!Survey(model.ledger, model.places).visit(model.argument(call, 1))) return;
+  const Ref target = Ref::steal(select_view(array, model.argument(call, 1), nullptr));
+  PyErr_Clear();
+  if (!target || root_of(target) != root_of(array)) return;
+  const std::optional<ArrayType> to = type_of_array(target);
+  const std::optional<ArrayType> from = type_of_array(source);
+  if (to && from && to->shape.size() == 1 && from->shape.size() == 1 && to->strides[0] != from->strides[0] &&
+      (to->strides[0] < 0) == (from->strides[0] < 0)) {
+    throw Interruption{Reason::OutsideState, "an assignment between two vectors of one array"};
+  }
+}
+
 // An array whose length follows a loop's trip count is made for real, so that each count needs no recording.
 void leave_changing_shape(Model& model, Call& call, const Entry& entry) {
   if (entry.trigger != Trigger::Always || model.recorder.in_loop || !model.ledger.has_loops()) return;
@@ -239,6 +258,7 @@ bool call_entry(Model& model, Call& call, const Entry& entry) {
   }
   if (!applies(model, call, entry)) return false;
   leave_changing_shape(model, call, entry);
+  leave_crossing_assignment(model, call, entry);
   if (const Ref extents = entry.measure != Measure::None ? try_measure(model, call, entry.measure) : Ref())
     return model.finish(call, extents);
   if (entry.trigger == Trigger::Always && pass_to_counterpart(model, call)) return true;

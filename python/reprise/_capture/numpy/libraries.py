@@ -122,7 +122,7 @@ def _general(function: Body) -> Body:
 def install_scipy_linalg(linalg: Any) -> None:
     functions("cholesky", _cholesky, module=linalg)
     functions("solve_triangular", _solve_triangular, module=linalg)
-    keeps_other_triangle = linalg.cho_factor([[2.0, 1.0], [1.0, 2.0]])[0][1, 0] != 0  # It depends on SciPy's version.
+    keeps_other_triangle = linalg.cho_factor(np.eye(2) + 1)[0][1, 0] != 0  # It depends on SciPy's version.
     functions("cho_factor", _cho_factor(keeps_other_triangle), module=linalg)
     functions("cho_solve", _cho_solve, module=linalg)
     for name, parameters in (("solve", "a b"), ("inv", "a"), ("det", "a")):

@@ -3,8 +3,8 @@
 #include <array>
 
 #include "bridge/ndarray.h"
+#include "capture/numpy/objects.h"
 #include "capture/numpy/shadows.h"
-#include "capture/values.h"
 
 namespace rp::capture {
 namespace {
@@ -63,10 +63,8 @@ Ref box(const flow::Bits& bits, PyTypeObject* type) {
   if (type == &PyLong_Type) return checked(PyLong_FromLongLong(element_in<std::int64_t>(bits)));
   if (type == &PyFloat_Type) return checked(PyFloat_FromDouble(element_in<double>(bits)));
   if (type == &PyBool_Type) return boolean(element_in<bool>(bits));
-  if (type == types().numpy_bool) return invoke(object_of(type), boolean(element_in<bool>(bits)));
-  Ref number = checked(type->tp_alloc(type, 0));
-  std::memcpy(payload_of(number), bits.data(), item_size(dtype_of_number(type).value_or(DType::Bool)));
-  return number;
+  if (type == &PyComplex_Type) return checked(PyComplex_FromCComplex(element_in<Py_complex>(bits)));
+  return numpy::new_scalar(dtype_of_number(type).value_or(DType::Bool), bits.data());
 }
 
 }  // namespace rp::capture

@@ -16,7 +16,7 @@ test:
 	$(PY) -m pytest -q -n auto --dist loadfile
 
 test-all:
-	@scripts/test-python.sh 3.11 3.12 3.13 3.14 3.15
+	@scripts/test-python.sh
 
 bench: build
 	@scripts/bench.sh $(ARGS)
@@ -27,11 +27,8 @@ lint:
 sanitize:
 	@scripts/sanitize.sh
 
-fuzz: build
-	$(PY) tests/capture/fuzz.py --programs 50000
-	$(PY) tests/capture/fuzz.py --programs 3000 --kind numpy
-	$(PY) tests/capture/fuzz.py --programs 5000 --kind loops
-	REPRISE_NATIVE=0 $(PY) tests/capture/fuzz.py --programs 5000 --kind loops --seed 5000
+fuzz:
+	@scripts/fuzz.sh $(VERSIONS)
 
 fuzz-loaders:
 	@scripts/fuzz-loaders.sh $(DURATION)

@@ -5,6 +5,7 @@ set -euo pipefail
 cd "$(dirname "${BASH_SOURCE[0]}")/.."
 
 cache="${XDG_CACHE_HOME:-$HOME/.cache}/reprise"
+python_versions="3.11 3.12 3.13 3.14 3.15"
 export PIP_DISABLE_PIP_VERSION_CHECK=1
 
 die() {
@@ -93,3 +94,26 @@ configure() {
 configure_default() { configure "" .venv build/default; }
 
 job_count() { nproc 2>/dev/null || getconf _NPROCESSORS_ONLN; }
+
+find_python() {
+  local prefix="$cache/py$1"
+  if "python$1" -c 'import ensurepip, os, sysconfig; os.stat(sysconfig.get_path("include") + "/Python.h")' 2>/dev/null; then
+    echo "python$1"
+    return
+  fi
+  if [[ ! -x $prefix/bin/python ]]; then
+    has micromamba || die "CPython $1 is missing. Put python$1 (with headers and venv) or micromamba on PATH."
+    micromamba create -q -y -p "$prefix" -c conda-forge "python=$1" >&2 || die "conda-forge has no CPython $1"
+  fi
+  echo "$prefix/bin/python"
+}
+
+# build_for VERSION: builds the extension for a CPython from PATH or else from conda-forge, with .venv-VERSION to run it.
+# ccache shares the engine's objects between versions.
+build_for() {
+  local python
+  echo "== CPython $1"
+  python=$(find_python "$1")
+  configure "$python" ".venv-$1" "build/py$1"
+  cmake --build "build/py$1" -j "$(job_count)" --target _core
+}

@@ -336,3 +336,46 @@ def test_a_scalar_keeps_its_gradient_through_an_outside_list(wrap):
 
     slope = wrap(rp.grad(f))
     assert [slope(x) for x in (1.0, 2.0, 3.0, 4.0)] == [4, 8, 12, 16]
+
+
+def function_of(body):
+    scope = {"np": np, "rp": rp, "math": math}
+    exec(f"def f(x, k=0): {body}", scope)
+    return scope["f"]
+
+
+@every_way
+@pytest.mark.parametrize(
+    "statement",
+    [
+        "m[:, k] = m[1]",
+        "m[k] = m[:, 1]",
+        "m[::-1, k] = m[1:2, ::-1]",
+        "np.copyto(m[:, k], m[1])",
+        "v = m.ravel(); v[k : k + 8 : 2] = v[2:6]",
+    ],
+)
+def test_a_copy_between_crossing_vectors_goes_in_numpys_order(statement, gradient_of):
+    f = function_of(f"m = np.outer(x, x + 1); {statement}; return np.sin(m).ravel() @ np.arange(16.0)")
+    x, column = np.append(X, -0.4), [0]
+    gradient = gradient_of(lambda x: f(x, column[0]))
+    for column[0] in (0, 2, 3, 1, 2):
+        np.testing.assert_allclose(gradient(x), differences(lambda x: f(x, column[0]), x), rtol=1e-6)
+    np.testing.assert_allclose(rp.vmap(f, (0, None))(np.stack([x, -x]), 2), [f(x, 2), f(-x, 2)])
+
+
+@pytest.mark.parametrize(
+    "statement",
+    [
+        "np.fill_diagonal(m, m[0, ::-1])",
+        "np.concatenate([m[1:], m[:1]], out=m)",
+        "np.stack([m[2], m[1], m[0]], out=m)",
+        "np.copyto(m[:, 2], m[1], where=x > 0)",
+    ],
+)
+def test_other_writes_that_read_what_they_wrote_are_left_to_numpy(statement):
+    f = function_of(f"m = np.outer(x, x + 1); {statement}; return m.ravel() @ np.arange(9.0)")
+    jitted = rp.jit(f, strict=True)
+    assert [jitted(X) for _ in range(3)] == pytest.approx([f(X)] * 3) and jitted.stats.replays > 0
+    with pytest.raises(TypeError, match="copy the source first"):
+        rp.grad(f)(X)

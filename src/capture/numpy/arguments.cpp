@@ -115,13 +115,10 @@ Arguments::Pair Arguments::convert_atom(PyObject* atom, char role) {
 }
 
 Arguments::Pair Arguments::convert_sequence(PyObject* sequence, char role, int depth) {
-  // NumPy walks a long list, such as a loop's results, sooner than guards on each item would.
-  constexpr Py_ssize_t longest_guarded = 256;
-  if (Py_SIZE(sequence) > longest_guarded && !is_following() && !model_.places.is_absorbed(sequence)) {
-    throw Interruption{Reason::OutsideState, "a long list"};
-  }
-  // A guard and an input for each item would cost more than NumPy does, and would hold for one length only.
-  if (Py_SIZE(sequence) > longest_guarded && model_.ledger.find(sequence) != nullptr && !model_.ledger.is_rehearsal) {
+  // NumPy walks a long list, such as a loop's results, sooner than a guard and an input for each item would.
+  if (Py_SIZE(sequence) > longest_guarded &&
+      ((!is_following() && !model_.places.is_absorbed(sequence)) ||
+       (model_.ledger.find(sequence) != nullptr && !model_.ledger.is_rehearsal))) {
     throw Interruption{Reason::OutsideState, "a long list"};
   }
   model_.places.absorb(sequence);

@@ -18,6 +18,8 @@ struct Operand {
   Ref plain;  // What NumPy gets in its place.
   Tensor tensor;
   char role;
+
+  bool is_written() const { return role == 'w' || role == 'W'; }
 };
 
 class Arguments {

@@ -4,6 +4,7 @@
 #include "bridge/port.h"
 #include "capture/helpers.h"
 #include "capture/model/indexing.h"
+#include "capture/numpy/overlap.h"
 #include "capture/numpy/primitives.h"
 #include "capture/numpy/results.h"
 #include "capture/record/survey.h"
@@ -114,8 +115,7 @@ Ref ask_numpy(const Arguments& arguments, bool is_quiet) {
 void keep_followed_writes_outside(Model& model, const Arguments& arguments) {
   if (!arguments.writes || model.recorder.in_loop || model.ledger.is_rehearsal || model.ledger.in_transform) return;
   const auto is_outside_target = [&](const Operand& operand) {
-    return (operand.role == 'w' || operand.role == 'W') &&
-           ops::memory_of(operand.tensor).tag.recording != ops::recording_id();
+    return operand.is_written() && ops::memory_of(operand.tensor).tag.recording != ops::recording_id();
   };
   if (std::ranges::any_of(arguments.operands, is_outside_target) &&
       std::ranges::any_of(arguments.operands, is_wrapped, &Operand::tensor)) {
@@ -126,12 +126,12 @@ void keep_followed_writes_outside(Model& model, const Arguments& arguments) {
 // Arrays with other roots may show the same memory, and their shadows would not learn of the write.
 void decline_followed_writes_to_shared_memory(const Arguments& arguments) {
   const auto is_shared_target = [](const Operand& operand) {
-    return (operand.role == 'w' || operand.role == 'W') && exporter_of(operand.object) != nullptr;
+    return operand.is_written() && exporter_of(operand.object) != nullptr;
   };
   if (is_following() && std::ranges::any_of(arguments.operands, is_shared_target)) throw Declined{};
 }
 
-Ref carry_out(Model& model, Call& call, const Entry& entry) {
+Ref carry_out(Model& model, Call& call, const Entry& entry, bool is_in_order) {
   // Shapes and views involve no arithmetic.
   const bool is_quiet = entry.body == nullptr || model.tensors.is_table_on();
   if (!is_quiet && !is_following()) throw Declined{};
@@ -141,6 +141,7 @@ Ref carry_out(Model& model, Call& call, const Entry& entry) {
     const std::size_t nodes_before = model.tensors.node_count();
     const Arguments arguments(model, call, entry);
     is_batched = arguments.is_batched;
+    if (!is_in_order) leave_overlapping_write(arguments);
     decline_followed_writes_to_shared_memory(arguments);
     keep_followed_writes_outside(model, arguments);
     const Ref example = ask_numpy(arguments, is_quiet);
@@ -175,25 +176,6 @@ void select_in_prelude(Model& model, Call& call) {
     call.arguments[0] = {Ref::borrow(view)};
     const bool is_element = form.only_integers && form.integers == type->shape.size();
     call.arguments[1] = {is_element ? checked(PyTuple_New(0)) : Ref::borrow(Py_Ellipsis)};
-  }
-}
-
-// Between two vectors of one array whose strides differ, such as a row and a column, NumPy copies element by element,
-// and so may read what it has just written. Only NumPy can say what that gives.
-void leave_crossing_assignment(Model& model, Call& call, const Entry& entry) {
-  if (!entry.roles.starts_with("Wk") || !call.has(3) || is_following()) return;
-  PyObject* array = model.argument(call, 0);
-  PyObject* source = model.argument(call, 2);
-  if (!is_array(array) || !is_array(source) || root_of(array) != root_of(source)) return;
-  if (!Survey(model.ledger, model.places).visit(model.argument(call, 1))) return;
-  const Ref target = Ref::steal(select_view(array, model.argument(call, 1), nullptr));
-  PyErr_Clear();
-  if (!target || root_of(target) != root_of(array)) return;
-  const std::optional<ArrayType> to = type_of_array(target);
-  const std::optional<ArrayType> from = type_of_array(source);
-  if (to && from && to->shape.size() == 1 && from->shape.size() == 1 && to->strides[0] != from->strides[0] &&
-      (to->strides[0] < 0) == (from->strides[0] < 0)) {
-    throw Interruption{Reason::OutsideState, "an assignment between two vectors of one array"};
   }
 }
 
@@ -258,7 +240,7 @@ bool call_entry(Model& model, Call& call, const Entry& entry) {
   }
   if (!applies(model, call, entry)) return false;
   leave_changing_shape(model, call, entry);
-  leave_crossing_assignment(model, call, entry);
+  const bool is_in_order = follow_order_of_copy(model, call, entry) || !entry.piecemeal;
   if (const Ref extents = entry.measure != Measure::None ? try_measure(model, call, entry.measure) : Ref())
     return model.finish(call, extents);
   if (entry.trigger == Trigger::Always && pass_to_counterpart(model, call)) return true;
@@ -269,7 +251,7 @@ bool call_entry(Model& model, Call& call, const Entry& entry) {
     if (view != array && call.has(2) && call.arguments[1].object.get() == Py_Ellipsis) return model.finish(call, view);
   }
   try {
-    return model.finish(call, carry_out(model, call, entry));
+    return model.finish(call, carry_out(model, call, entry, is_in_order));
   } catch (const Declined&) {
     return false;
   }

@@ -34,11 +34,10 @@ void set_trait(Entry& entry, std::string_view trait) {
                                                                       {"extreme", Trigger::Extreme},
                                                                       {"computed", Trigger::Computed},
                                                                       {"followed", Trigger::Followed}};
-  static constexpr std::pair<std::string_view, bool Entry::*> flags[] = {{"compares", &Entry::compares},
-                                                                         {"describes", &Entry::describes},
-                                                                         {"elastic", &Entry::elastic},
-                                                                         {"fills", &Entry::fills},
-                                                                         {"raises", &Entry::raises}};
+  static constexpr std::pair<std::string_view, bool Entry::*> flags[] = {
+      {"compares", &Entry::compares}, {"copies", &Entry::copies}, {"describes", &Entry::describes},
+      {"elastic", &Entry::elastic},   {"fills", &Entry::fills},   {"piecemeal", &Entry::piecemeal},
+      {"raises", &Entry::raises}};
   for (const auto& [name, trigger] : triggers) {
     if (name != trait) continue;
     (entry.trigger == Trigger::Operator ? entry.on_numbers : entry.trigger) = trigger;

@@ -47,6 +47,8 @@ struct Entry {
   Measure measure = Measure::None;
   bool compares = false;   // A branch is likely to follow.
   bool describes = false;  // It looks only at shapes and dtypes.
+  bool copies = false;     // It assigns its last operand to the first, or to what a key selects of that.
+  bool piecemeal = false;  // NumPy may write before it has read all its operands.
 
   bool elastic = false;           // Its nodes do not depend on the lengths of its operands.
   bool fills = false;             // Its body is better than a constant even if no argument changes.

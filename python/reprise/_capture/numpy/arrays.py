@@ -159,13 +159,13 @@ def _put(a: Any, ind: Any, v: Any) -> None:
 
 def _install_items() -> None:
     methods("__getitem__", operator.getitem, "a key", "ok", "elastic")
-    methods("__setitem__", _set_item, roles="Wko", traits="elastic")
+    methods("__setitem__", _set_item, roles="Wko", traits="elastic copies")
     methods("fill", lambda a, value: _set_item(a, ..., value), roles="Wo", traits="elastic")
     methods("sort", _sort_in_place, roles="w.")
     methods("put", _put, roles="wo")
     functions("put", _put, roles="wo")
-    functions("copyto", _copy_to, roles="wo.", traits="elastic")
-    alike("fill_diagonal", "a val", "wo")
+    functions("copyto", _copy_to, roles="wo.", traits="elastic copies piecemeal")
+    alike("fill_diagonal", "a val", "wo", "piecemeal")
     alike("put_along_axis", "arr indices values axis", "woo.")
     alike("take", "a indices axis", "oo.")
     alike("take_along_axis", "arr indices axis", "oo.")
@@ -180,6 +180,10 @@ def _install_items() -> None:
 def _concatenate(arrays: Any, axis: Any = 0, *, dtype: Any = None) -> Any:
     parts = [cast(part, dtype) for part in arrays]
     return rp.concatenate(parts, axis) if axis is not None else rp.concatenate([part.ravel() for part in parts])
+
+
+def _stack(arrays: Any, axis: Any = 0, *, dtype: Any = None) -> Any:
+    return rp.stack([cast(part, dtype) for part in arrays], axis)
 
 
 def _block(arrays: Any) -> Any:
@@ -197,8 +201,8 @@ def _block(arrays: Any) -> Any:
 
 
 def _install_joining() -> None:
-    functions("concatenate", _concatenate)
-    functions("stack", lambda arrays, axis=0, *, dtype=None: rp.stack([cast(part, dtype) for part in arrays], axis))
+    functions("concatenate", _concatenate, traits="piecemeal")
+    functions("stack", _stack, traits="piecemeal")
     alike("vstack hstack dstack column_stack", "tup")
     functions("block", _block)
     alike("append", "arr values axis", "oo.")

@@ -10,6 +10,7 @@ B = np.arange(40.0) % 7 - 2
 K = np.arange(40) * 7 % 11
 WEIGHTS, KEPT, TRIPS, COUNT = [0.5, 2.0, -1.0, 3.0, 1.0], [1.0], 9, 0
 STATE = Base(1.0)
+MARKS = [k % 4 for k in range(40)]
 
 
 def set_free(value):
@@ -47,7 +48,7 @@ def f(x, n, items, table, box, k=1, *, flag=True, mode=None):
 {body}
         return c, s, t, e, v, w, row, pair, held, {result}
     finally:
-        LOG.append((A.copy(), B.copy(), K.copy(), KEPT[:], made[:4], made[4:][-6:], len(made), total, COUNT, STATE.a))
+        LOG.append((A.copy(), B.copy(), K.copy(), KEPT[:], made[:4], made[4:][-6:], len(made), total, COUNT, STATE.a, MARKS[:]))
         del KEPT[1:]
 
 
@@ -61,8 +62,8 @@ class LoopWriter(Writer):
     reset = "A[:] = np.arange(48.0).reshape(8, 6) % 5; B[:] = np.arange(40.0) % 7 - 2; STATE.a = 1.0"
     block_share = 0.3
     places = {
-        "int": ["c", "COUNT"],
-        "real": ["s", "t", "STATE.a", "GD['b']"],
+        "int": ["c", "COUNT", "MARKS[<index>]", "MARKS[2]"],
+        "real": ["s", "t", "STATE.a", "GD['b']", "WEIGHTS[j % 5]"],
         "element": ["e", "B[<index>]", "A[<int> % 8, <int> % 6]", "v[<int> % 6]", "row[2]", "A[j % 8][i % 6]"],
         "vector": ["v", "w", "row"],
         "ten": ["held"],
@@ -71,7 +72,7 @@ class LoopWriter(Writer):
         "int": ["i", "j", "i", "j", "1", "2", "-3", "k", "TRIPS"],
         "index": ["i", "j", "i % 40", "-1 - j", "K[i % 40]", "c % 40", "(i * j) % 41"],
         "real": ["0.5", "1.0", "-2.0", "G1", "total", "pair[0]", "WEIGHTS[i % 5]", "KEPT[-1]"],
-        "vector": ["A[<int> % 8]", "B[j % 30 : j % 30 + 6]"],
+        "vector": ["A[<int> % 8]", "B[j % 30 : j % 30 + 6]", "B[j % 5 :: i % 3 + 1][:6]"],
         "bool": ["flag", "i % 3 == 0", "i == j", "j > 4"],
         "count": ["TRIPS", "TRIPS + k", "i % 5", "12", "j % 7 + 1"],
         "ten": ["x", "GT"],
@@ -108,7 +109,7 @@ class LoopWriter(Writer):
     statements = """
         <int!> = <int> % 1000 | <int!> += <int> % 5 | <real!> = <real> | <real!> += <real> | <element!> = <element> | <element!> += <real>
         <vector!> = <vector> | <vector!> += <vector> | <vector!> %= 5 | v, w = w, v | s, t = t, <real> | pair = (<real>, <int>)
-        A[<int> % 8] = <vector> | A[i % 8, j % 7 :] -= <element> * A[<int> % 8, j % 7 :] | B[: <int> % 9] = <real>
+        A[<int> % 8] = <vector> | A[i % 8, j % 7 :] -= <element> * A[<int> % 8, j % 7 :] % 17 | B[: <int> % 9] = <real>
         B[1:] = B[:-1] | K[<index>] = <int> % 40 | KEPT.append(<real>) | made.append(<any>) | held = <ten> | held[i % 3] = <real>
     """
     rare = """

@@ -335,6 +335,66 @@ def test_a_list_read_at_indices_from_an_array(jit):
     return thrice(jit(f), ramp(400).tolist(), np.arange(N) * 7 % 400)
 
 
+@linked
+def test_a_list_written_at_indices_that_vary(jit):
+    def f(n, counts):
+        is_prime, steps = [True] * n, [0.0] * n
+        for i in range(2, n):
+            if is_prime[i]:
+                counts[i % 10] += 1
+                counts[0] = counts[-1] - counts[0]
+                for j in range(i * i, n, i):
+                    is_prime[j] = False
+        for i in range(1, n):
+            steps[i] = steps[i - 1] * 0.5 + i
+            steps[i // 2], steps[i] = steps[i], steps[i // 2]
+        return is_prime, steps, counts
+
+    return thrice(jit(f), N, [0] * 10)
+
+
+@linked
+def test_a_written_list_that_is_left_in_the_middle(jit):
+    def f(values, others, last):
+        for i in range(N + 1):
+            values[i] = others[i - 1] + i if i < N - 9 else last
+
+    g, seen = jit(f), []
+    for last in (3, 2**70, 0.5, None):
+        values, others = [1] * N, [2] * N
+        seen += [outcome(g, values, others, last), values, outcome(g, others, others, last), others]
+    return seen
+
+
+@linked
+def test_a_slice_whose_step_varies(jit):
+    def f(x):
+        total = 0.0
+        for i in range(N):
+            total += x[i % 5 :: i % 3 + 1].sum()
+        return total
+
+    return thrice(jit(f), ramp(64))
+
+
+def test_a_slice_with_very_many_steps_is_soon_taken_for_real():
+    def sieve(is_prime):
+        for i in range(2, len(is_prime)):
+            if is_prime[i]:
+                is_prime[2 * i :: i] = False
+        return is_prime.sum()
+
+    f = rp.jit(sieve)
+    assert f(np.ones(N, bool)) == sieve(np.ones(N, bool))
+    assert len(rp.explain(f).regions) < 20 and trips(f) > N // 2
+
+
+def test_a_loop_over_very_many_objects_is_not_unrolled():
+    words = ["ab", "c"] * 10_000
+    f = rp.jit(lambda: sum([len(word.upper()) for word in words]))
+    assert f() == 30_000 and rp.explain(f).regions[0].guards < 100
+
+
 def test_a_loop_stays_linked_when_the_code_around_it_has_had_its_recordings():
     @rp.jit
     def f(x):

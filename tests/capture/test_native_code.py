@@ -1,11 +1,14 @@
 """What C code reads, keeps or calls on the quiet, and which a recording therefore has to account for."""
 
+import abc
 import collections
 import contextvars
 import dataclasses
+import functools
 import inspect
 import math
 import operator
+import threading
 import types
 
 import numpy as np
@@ -185,3 +188,110 @@ def test_subclasses_of_ordered_dict_and_tuple(jit):
 
     pair = collections.namedtuple("Pair", "a b")(1, 2)
     return repeat(jit(lambda: (Recent([("a", 1), ("b", 2), ("a", 3)]), repr(pair), math.prod([vector(), 2]))))
+
+
+@captured
+def test_a_class_made_abstract_between_calls(jit):
+    class Shape(abc.ABC):
+        pass
+
+    f = jit(lambda: Shape())
+    seen = repeat(f)
+    for methods in ({"area"}, {"area", "name"}, set()):
+        Shape.__abstractmethods__ = frozenset(methods)
+        seen += repeat(f)
+    return seen
+
+
+@with_breaks
+def test_hashing_patched_onto_the_class_of_a_key(jit):
+    class Key:
+        pass
+
+    class Pair(tuple):
+        __slots__ = ()
+
+    keys = Key(), Key()
+    f = jit(lambda: (len({*keys}), len({Key(): 1, Key(): 2}), Pair([1]) in {(1,)}))
+    seen = repeat(f)
+    Pair.__hash__ = lambda self: 5
+    seen += repeat(f)
+    Key.__hash__, Key.__eq__ = lambda self: 1, lambda self, other: True
+    return seen + repeat(f)
+
+
+@captured
+def test_iteration_patched_onto_a_subclass_of_list(jit):
+    class Row(list):
+        pass
+
+    f, row = jit(lambda row: (tuple(row), list(Row([3])))), Row([1, 2])
+    seen = repeat(f, row)
+    Row.__iter__ = lambda self: iter("ab")
+    return seen + repeat(f, row)
+
+
+@captured
+def test_print_options_changed_between_calls(jit):
+    f = jit(lambda x: (repr(x), f"{[x, np.int8(3)]}"))
+    seen = repeat(f, np.float64(1.5))
+    with np.printoptions(legacy="1.25"):
+        return seen + repeat(f, np.float64(1.5))
+
+
+@captured
+def test_a_thread_local_is_initialised_in_order(jit):
+    class Local(threading.local):
+        def __init__(self):
+            self.seen = len(log)
+            log.append("initialised")
+
+    def f():
+        log.append("before")
+        local.more = 1
+        return local.seen
+
+    log, seen = [], []
+    local, g = Local(), jit(f)
+    seen += repeat(g)
+    for _ in range(3):
+        thread = threading.Thread(target=lambda: seen.extend(repeat(g)))
+        thread.start()
+        thread.join()
+    return seen, log
+
+
+@captured
+def test_native_fields_that_a_subclass_hides(jit):
+    def hiding(base, *names):
+        return type("Hiding", (base,), dict.fromkeys(names, property(lambda self: "hidden")))
+
+    add = hiding(functools.partial, "func", "args", "keywords")(operator.add, 1)
+    negate = hiding(staticmethod, "__func__")(operator.neg)
+    table = hiding(collections.defaultdict, "default_factory")(int)
+    error = hiding(ImportError, "msg")("shown")
+    return repeat(jit(lambda: (add(2), negate(3), table[len(table)], str(error))))
+
+
+@captured
+def test_an_error_keeps_its_count_of_characters(jit):
+    errors = repeat(jit(lambda: (BlockingIOError(11, "busy", 7), OSError(11, "busy"))))
+    return [[getattr(error, "characters_written", None) for error in pair] for pair in errors]
+
+
+@captured
+def test_iterators_know_how_much_is_left(jit):
+    class Indexed:
+        def __getitem__(self, index):
+            return "abc"[index]
+
+    class Sized(Indexed):
+        def __len__(self):
+            return 3
+
+    def f():
+        sources = [1, 2, 3], (1, 2), "abc", range(9, 0, -4), {1: 2, 3: 4}.items(), collections.deque("ab"), Sized()
+        return [*map(iter, (*sources, {1, 2}, Indexed())), *map(reversed, sources), zip([1]), enumerate([1])]
+
+    iterators = repeat(jit(f))[-1]
+    return [[(operator.length_hint(each, -1), next(each, None)) for _ in range(5)] for each in iterators]

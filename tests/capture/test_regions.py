@@ -1,6 +1,7 @@
 """How much is recorded, and when `jit` stops recording."""
 
 import gc
+import heapq
 import os
 import random
 import signal
@@ -115,6 +116,26 @@ def test_a_long_loop_is_recorded_in_bounded_pieces():
 
     assert f(rp.zeros(())).item() == sum(range(40_000))
     assert len(rp.explain(f).regions) < 8
+
+
+def test_a_container_that_is_looked_through_again_and_again_fills_a_region():
+    @rp.jit
+    def f(names, heap):
+        for name in names:
+            heapq.heappush(heap, name)
+        return heap
+
+    names = [f"{k:04}" for k in range(3000)]
+    assert f(names, []) == names and rp.explain(f).regions[0].effects < 1500
+
+
+def test_a_list_that_holds_itself_is_refused_at_once():
+    endless = []
+    endless += [endless, endless]
+    f = rp.jit(lambda: rp.ones(2).reshape(endless))
+    with pytest.raises(TypeError):
+        f()
+    assert f.stats.breaks == 1
 
 
 def test_what_does_not_pay_is_left_to_cpython():

@@ -144,3 +144,48 @@ def test_an_allocation_that_fails_is_a_memory_error_and_all_still_works(kind):
     assert all(np.all(block == 1) for block in [square(row[:50]) for _ in range(2500)])
     assert summed(np.ones(3)) == 9 and hoarding(np.zeros(3), 50) == 0
     assert_array_equal(taped(np.zeros(3), 50), 1)
+
+
+@pytest.mark.parametrize("what", ["large arrays", "small arrays", "numbers", "a tape"])
+@isolated
+def test_a_loop_that_runs_out_of_memory_leaves_what_python_could_have(what):
+    def hoard(x, counter):
+        for _ in range(10**9):
+            x = np.sin(x)
+            counter[0] += 1
+            state["trips"] += 1
+            if what != "a tape":
+                kept.append((*x, -x[0], -x[1]) if what == "numbers" else x)
+        return x.sum()
+
+    rp.set_num_threads(1)
+    state, kept, counter = {"trips": 0}, [], np.zeros(1)
+    x = np.ones({"large arrays": 10_000, "a tape": 300}.get(what, 2))
+    f = rp.jit(rp.grad(hoard) if what == "a tape" else hoard)
+    cap_memory(16 * MEGABYTE)
+    with pytest.raises(MemoryError):
+        f(x, counter)
+    appended = len(kept)
+    kept.clear()
+    assert 0 <= counter[0] - state["trips"] <= 1 and (what == "a tape" or 0 <= state["trips"] - appended <= 1)
+    assert rp.explain(f).loops[0].trips > 100
+
+
+@pytest.mark.parametrize("library", ["np", "rp"])
+@isolated
+def test_a_replay_that_runs_out_of_memory_raises_at_its_line(library):
+    @rp.jit
+    def f(x, log):
+        log.append("before")
+        try:
+            return x[:, None] * x
+        except MemoryError:
+            return None
+
+    rp.set_num_threads(1)
+    x, log = globals()[library].ones(1000), []
+    kept = [f(x, log)]
+    cap_memory(50 * MEGABYTE)
+    while kept[-1] is not None:
+        kept.append(f(x, log))
+    assert len(log) == len(kept) and f.stats.replays > 0

@@ -27,6 +27,7 @@ from reprise._capture.support import (
 )
 
 _MOST_COMPARED_ONE_BY_ONE = 64
+_DEFAULT_FACTORY = vars(defaultdict)["default_factory"]
 
 raise_key_error = alias({}.pop)
 
@@ -168,7 +169,7 @@ def dict_equal(a: Any, b: Any, /) -> Any:
         return NotImplemented
     if dict.__len__(a) != dict.__len__(b):
         return False
-    keys = simple_keys_of(dict, a)
+    keys = simple_keys_of(a, dict)
     if keys is None:
         return call_unknown(dict.__eq__, a, b)
     for key in keys:
@@ -189,9 +190,10 @@ def dict_missing(self: Any, key: Any, /) -> Any:
 
 
 def default_missing(self: Any, key: Any, /) -> Any:
-    if self.default_factory is None:
+    factory = _DEFAULT_FACTORY.__get__(self)
+    if factory is None:
         raise_key_error(key)
-    self[key] = value = self.default_factory()
+    self[key] = value = factory()
     return value
 
 
@@ -252,7 +254,7 @@ def ordered_dict_from_keys(iterable: Any, value: Any = None) -> OrderedDict[Any,
 def default_dict_init(self: Any, factory: Any = None, /, *args: Any, **named: Any) -> None:
     if factory is not None and not callable(factory):
         call_failing(defaultdict, factory)
-    defaultdict.default_factory.__set__(self, factory)  # type: ignore[misc, union-attr]
+    _DEFAULT_FACTORY.__set__(self, factory)
     dict.update(self, *args, **named)
 
 

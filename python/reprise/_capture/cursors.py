@@ -57,6 +57,15 @@ class SequenceCursor(Cursor):
         self._index = index + self._step
         return self._base.__getitem__(sequence, index)
 
+    def __length_hint__(self) -> int:
+        return 0 if self._sequence is None else _left(self._base.__len__(self._sequence), self._index, self._step)
+
+
+def _left(length: int, index: int, step: int) -> int:
+    if not 0 <= index < length:
+        return 0
+    return length - index if step > 0 else index + 1
+
 
 @seal
 class RangeCursor(Cursor):
@@ -74,6 +83,9 @@ class RangeCursor(Cursor):
             raise StopIteration
         self._value = value + self._step
         return value
+
+    def __length_hint__(self) -> int:
+        return max(0, -((self._value - self._stop) // self._step))
 
 
 @seal
@@ -108,6 +120,10 @@ class SnapshotCursor(Cursor):
             raise RuntimeError("dictionary keys changed during iteration")
         return value if self._part == VALUES else (key, value)
 
+    def __length_hint__(self) -> int:
+        is_valid = self._container is not None and self._base.__len__(self._container) == len(self._keys)
+        return len(self._keys) - self._index if is_valid else 0
+
 
 def _changed_size(base: type) -> str:
     if base is OrderedDict:
@@ -135,6 +151,9 @@ class DequeCursor(Cursor):
         self._index = index + self._step
         return deque.__getitem__(items, index)
 
+    def __length_hint__(self) -> int:
+        return 0 if self._items is None else _left(deque.__len__(self._items), self._index, self._step)
+
 
 @seal
 class IndexCursor(Cursor):
@@ -156,6 +175,13 @@ class IndexCursor(Cursor):
             except (IndexError, StopIteration):
                 self._index = -1
         raise StopIteration
+
+    def __length_hint__(self) -> Any:
+        if self._index < 0:
+            return 0
+        if not has_method(self._sequence, "__len__"):
+            return NotImplemented
+        return _left(len(self._sequence), self._index, self._step)
 
 
 @seal
@@ -265,7 +291,7 @@ def snapshot(base: Any, part: int = KEYS, reverse: bool = False, of_view: bool =
 
     def body(source: Any, /) -> Cursor:
         container = view_source(source) if of_view else source
-        keys = simple_keys_of(base, container)
+        keys = simple_keys_of(container, base)
         if keys is None:
             return call_unknown(getattr(type(source) if of_view else base, name), source)
         return SnapshotCursor(base, container, keys[::-1] if reverse else keys, part)
@@ -273,12 +299,12 @@ def snapshot(base: Any, part: int = KEYS, reverse: bool = False, of_view: bool =
     return body
 
 
-def simple_keys_of(base: Any, container: Any) -> tuple[Any, ...] | None:
+def simple_keys_of(container: Any, base: Any) -> tuple[Any, ...] | None:
     """What the built-in class would iterate over. Its rule gives None if looking a key up would run the user's code."""
     return tuple(base.__iter__(container))
 
 
-def no_keys(base: Any, container: Any) -> None:
+def no_keys(container: Any, base: Any) -> None:
     return None
 
 

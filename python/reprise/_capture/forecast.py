@@ -6,29 +6,30 @@ from typing import Any
 
 import numpy as np
 
-from reprise._capture.cursors import Cursor, Enumerate, Map, RangeCursor, SequenceCursor, Zip
+from reprise._capture.cursors import Cursor, Enumerate, Map, RangeCursor, SequenceCursor, SnapshotCursor, Zip
 from reprise._core import Tensor
 
 _UNKNOWN = (None,)
+_TOO_MANY_TO_UNROLL = 10_000
 
 
 def _of_sequence(cursor: SequenceCursor) -> tuple[Any, ...] | None:
     sequence, base = cursor._sequence, cursor._base
     length = 0 if sequence is None else base.__len__(sequence)
     holds_numbers = base in (list, tuple) and length > 0 and type(base.__getitem__(sequence, 0)) in (int, float)
-    if base not in (Tensor, np.ndarray) and not holds_numbers:
-        return None
-    return (length - cursor._index if cursor._step > 0 else cursor._index + 1,)
+    is_uniform = base in (Tensor, np.ndarray) or holds_numbers
+    return (cursor.__length_hint__(),) if is_uniform or length >= _TOO_MANY_TO_UNROLL else None
 
 
 def forecast(iterator: Any) -> tuple[Any, ...] | None:
     """The trips that are left, or None if that is unknown, then the numbers that bound them.
 
-    A loop over objects has no forecast: each trip does something else.
+    A loop over objects has no forecast, unless they are very many: each trip does something else.
     """
     if type(iterator) is RangeCursor:
-        value, stop, step = iterator._value, iterator._stop, iterator._step
-        return max(0, -((value - stop) // step)), value, stop, step
+        return iterator.__length_hint__(), iterator._value, iterator._stop, iterator._step
+    if type(iterator) is SnapshotCursor and len(iterator._keys) >= _TOO_MANY_TO_UNROLL:
+        return (iterator.__length_hint__(),)
     if type(iterator) is SequenceCursor:
         return _of_sequence(iterator)
     if type(iterator) is Enumerate:

@@ -35,6 +35,7 @@ is_following = _native.is_following
 sum_numbers = alias(sum)
 sum_exactly = alias(math.fsum)
 _ARGS = vars(BaseException)["args"]
+_MESSAGE = vars(ImportError)["msg"]
 
 
 def sum_(iterable: Any, /, start: Any = 0) -> Any:
@@ -250,7 +251,8 @@ def exception_str(self: BaseException, /) -> str:
 
 
 def import_error_str(self: ImportError, /) -> str:
-    return self.msg if type(self.msg) is str else exception_str(self)
+    message = _MESSAGE.__get__(self)
+    return message if type(message) is str else exception_str(self)
 
 
 def key_error_str(self: KeyError, /) -> str:

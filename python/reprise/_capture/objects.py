@@ -21,6 +21,9 @@ from reprise._capture.support import (
 )
 
 _PLACEHOLDER = getattr(functools, "Placeholder", MISSING)
+# C code reads these fields themselves, whatever a subclass puts under their names.
+_FUNC, _ARGS, _KEYWORDS = (vars(functools.partial)[name] for name in ("func", "args", "keywords"))
+_STATIC_FUNCTION = vars(staticmethod)["__func__"]
 
 new_partial = alias(functools.partial)
 
@@ -125,9 +128,9 @@ def partial(function: Any, /, *args: Any, **kwargs: Any) -> Any:
 
 
 def call_partial(self: Any, /, *args: Any, **kwargs: Any) -> Any:
-    if _has_placeholder(self.args):
+    if _has_placeholder(first := _ARGS.__get__(self)):
         return call_unknown(functools.partial.__call__, self, *args, **kwargs)
-    return self.func(*self.args, *args, **(self.keywords | kwargs))
+    return _FUNC.__get__(self)(*first, *args, **(_KEYWORDS.__get__(self) | kwargs))
 
 
 def call_itemgetter(self: Any, value: Any, /) -> Any:
@@ -153,4 +156,4 @@ def call_wrapped(self: Any, /, *args: Any, **kwargs: Any) -> Any:
 
 
 def call_wrapped_function(self: Any, /, *args: Any, **kwargs: Any) -> Any:
-    return self.__func__(*args, **kwargs)
+    return _STATIC_FUNCTION.__get__(self)(*args, **kwargs)

@@ -195,7 +195,7 @@ def _install_iteration() -> None:
     rule(zip, body=cursors.zip_)
     rule(map, body=cursors.map_)
     rule(filter, body=cursors.filter_)
-    rule(cursors.simple_keys_of, "direct", ".K", cursors.no_keys)
+    rule(cursors.simple_keys_of, "simple_keys", "R+.", cursors.no_keys)
     for cls in (list, tuple, str, bytes):
         _rules(cls, "__iter__", body=cursors.forwards(cls))
         _rules(cls, "__reversed__", body=cursors.backwards(cls))
@@ -277,15 +277,15 @@ def _install_mappings() -> None:
     for cls in (dict, OrderedDict, defaultdict):
         _rules(cls, "__lt__ __le__ __gt__ __ge__", body=support.not_implemented)
         _rules(cls, "clear popitem", "direct", "Wv|v")
-        _rules(cls, "copy", "direct", "E")
+        _rules(cls, "copy", "direct", "R=")
         _rules(cls, "__ior__", "direct", "Wd")
         for name in ("__or__", "__ror__"):
-            _rules(cls, name, "direct", "Ed", containers.unless_foreign(getattr(cls, name), dict))
+            _rules(cls, name, "direct", "R=d", containers.unless_foreign(getattr(cls, name), dict))
     rule(dict.copy, "direct", "R")
     _rules(OrderedDict, "update __init__", body=containers.updating(operator.setitem))
-    _rules(OrderedDict, "__setitem__ __delitem__", "direct", "Uk.")
+    _rules(OrderedDict, "__setitem__ __delitem__", "direct", "W+k.")
     _rules(OrderedDict, "pop setdefault", "direct", "Wk.")
-    _rules(OrderedDict, "move_to_end", "direct", "Ukv|v")
+    _rules(OrderedDict, "move_to_end", "direct", "W+kv|v")
     rule(OrderedDict.fromkeys, body=containers.ordered_dict_from_keys)
     _rules(OrderedDict, "__eq__ __ne__", "pure", "v")
     rule(types.MappingProxyType, "read", "x")
@@ -301,12 +301,12 @@ def _install_sets() -> None:
         rule(cls, "direct", "h", containers.from_items(cls, 0))
         rule(cls.__len__, "length")
         rule(cls.__contains__, "contains_key")
-        _rules(cls, "copy", "direct", "E")
+        _rules(cls, "copy", "direct", "R=")
         for name in ("union", "difference", "symmetric_difference"):
-            _rules(cls, name, "direct", "Eh", containers.from_items(getattr(cls, name), 1))
-        _rules(cls, "intersection issubset issuperset isdisjoint", "direct", "Eh")  # These may stop early.
+            _rules(cls, name, "direct", "R=h", containers.from_items(getattr(cls, name), 1))
+        _rules(cls, "intersection issubset issuperset isdisjoint", "direct", "R=h")  # These may stop early.
         for name in vars(cls).keys() & {*_ARITHMETIC.split(), *_COMPARISONS.split(), *_IN_PLACE.split()}:
-            roles = "Wh" if name in _IN_PLACE.split() else "Eh"
+            roles = "Wh" if name in _IN_PLACE.split() else "R=h"
             _rules(cls, name, "direct", roles, containers.unless_foreign(getattr(cls, name), set, frozenset))
     rule(set.update, "direct", "Wh", containers.set_update)
     rule(set.__init__, "direct", "Wh", containers.from_items(set.__init__, 1))

@@ -24,6 +24,7 @@ from reprise._core import capture as _native
 
 resume = _native.resume
 _IMPORT = builtins.__import__
+_STOP_VALUE = vars(StopIteration)["value"]
 _SEQUENCE_FLAG, _MAPPING_FLAG, _MATCH_SELF_FLAG = 1 << 5, 1 << 6, 1 << 22
 _COUNTS_EXCESS = sys.version_info >= (3, 14)
 _CLOSE_RETURNS = sys.version_info >= (3, 13)
@@ -286,7 +287,7 @@ def delegate(value: Any, receiver: Any) -> tuple[bool, Any]:
             return False, method(error)
         return False, next(receiver) if value is None else receiver.send(value)
     except StopIteration as stop:
-        return True, stop.value
+        return True, _STOP_VALUE.__get__(stop)
 
 
 def generator_throw(generator: Any, error: Any, value: Any = None, traceback: Any = None, /) -> Any:

@@ -36,6 +36,11 @@ struct Position {
 
   // Replays the first variant that applies, as `Region::run` does.
   Variant* replay(std::span<PyObject* const> entry, Ref& result, std::vector<Value>& slots);
+  // Estimated nanoseconds for trying them all.
+  std::int64_t loss_of_search() const {
+    constexpr std::int64_t loss_per_miss = 60;
+    return loss_per_miss * (1 + std::ssize(variants));
+  }
 };
 
 // Something that `rp.explain` tells.

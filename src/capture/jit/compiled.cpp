@@ -28,7 +28,6 @@ Compiled& self_of(PyObject* object) { return *as<Compiled>(object); }
 
 // Returns null, with no exception, if CPython is to make the call.
 Ref call_captured(Compiled& self, PyObject* target, std::span<PyObject* const> arguments, PyObject* keywords) {
-  constexpr std::int64_t loss_per_miss = 60;
   constexpr std::int64_t tolerated_per_replay = 1000;
   const std::shared_ptr<Cache> cache = self.cache;
   Position* entry = cache->entry_for(static_cast<Py_ssize_t>(arguments.size()), keywords);
@@ -47,7 +46,7 @@ Ref call_captured(Compiled& self, PyObject* target, std::span<PyObject* const> a
     const bool may_record = cache->should_record(*entry, slots);
     if (may_record || cache->has_linked_loop)
       return Session(*cache, self.stats, self.strict).start_from(*entry, slots, may_record);
-    cache->add_loss(loss_per_miss * static_cast<std::int64_t>(1 + entry->variants.size()));
+    cache->add_loss(entry->loss_of_search());
     return {};
   }
   const Region& region = *variant->region;

@@ -1,6 +1,7 @@
 #include "capture/jit/loop_head.h"
 
 #include <algorithm>
+#include <new>
 
 #include "capture/record/closing.h"
 
@@ -11,6 +12,7 @@ constexpr std::size_t max_loops = 4;
 constexpr int max_failures = 3;  // The first trips often differ in type from the rest.
 
 // Estimated nanoseconds.
+constexpr std::int64_t cost_per_visit = 200;  // A costly entry that fails is tried again only after as long.
 constexpr std::int64_t cost_per_link = 300'000;
 constexpr std::int64_t tolerated_loss = 20'000'000;
 constexpr std::int64_t largest_credit = 100'000'000;
@@ -37,7 +39,7 @@ bool stays_in_loop(const Region& region, const Experience& experience) {
 }
 
 std::optional<LinkedLoop::Passage> LoopHead::run(std::span<PyObject* const> slots) {
-  if (balance_ < -tolerated_loss) return std::nullopt;
+  if (balance_ < -tolerated_loss || (visits_to_skip_ > 0 && visits_to_skip_-- > 0)) return std::nullopt;
   // A loop with many paths is not linked again for each one.
   if (generation_ != cache_.loop_generation && (loops_.empty() || ++stale_runs_ > links_ / 4)) {
     generation_ = cache_.loop_generation;
@@ -55,6 +57,7 @@ std::optional<LinkedLoop::Passage> LoopHead::run(std::span<PyObject* const> slot
 std::optional<LinkedLoop::Passage> LoopHead::try_loop(const std::shared_ptr<const LinkedLoop>& loop,
                                                       std::span<PyObject* const> slots) {
   std::optional<LinkedLoop::Passage> passage = loop->run(slots);
+  visits_to_skip_ = passage ? 0 : visits_to_skip_ + loop->entry_cost() / cost_per_visit;
   if (!passage) return passage;
   ++passages;
   balance_ = std::min(balance_ + passage->saving, largest_credit);
@@ -73,8 +76,14 @@ std::shared_ptr<const LinkedLoop> LoopHead::link_loop(std::span<PyObject* const>
   }
   const CollectorPause pause;
   balance_ -= cost_per_link;
-  Linked linked = link(position_.frames, slots, regions_at);
-  std::shared_ptr<const LinkedLoop> loop = LinkedLoop::compile(position_.frames, linked);
+  Linked linked;
+  std::shared_ptr<const LinkedLoop> loop;
+  try {
+    linked = link(position_.frames, slots, regions_at);
+    loop = LinkedLoop::compile(position_.frames, linked);
+  } catch (const std::bad_alloc&) {
+    linked.refusals.push_back({"memory ran out", locate(position_.frames)});
+  }
   if (!loop) {
     if (++failures_ == max_failures && !linked.refusals.empty()) give_up(linked.refusals.back());
     return nullptr;

@@ -34,6 +34,7 @@ class LoopHead {
   std::vector<std::shared_ptr<const LinkedLoop>> loops_;  // The newest first. A run in progress shares its own.
   std::int64_t generation_ = 0;                           // Of the cache, when they were linked.
   std::int64_t balance_ = 0;                              // Estimated nanoseconds saved.
+  std::int64_t visits_to_skip_ = 0;
   int links_ = 0;
   int failures_ = 0;  // In this generation.
   int stale_runs_ = 0;

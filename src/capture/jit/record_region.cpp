@@ -2,11 +2,13 @@
 
 #include "capture/machine/interpreter.h"
 #include "capture/model/model.h"
+#include "ops/level.h"
 
 namespace rp::capture {
 namespace {
 
 std::optional<Interruption> interpret(Stack& stack, Recorder& recorder, Experience& experience, Location& start) {
+  const ops::Override recording(stack.recorder, &recorder);
   Model model(stack, recorder);
   LoopWatch loops(experience);
   const auto& boundaries = experience.boundaries;
@@ -27,6 +29,7 @@ std::optional<Interruption> interpret(Stack& stack, Recorder& recorder, Experien
       recorder.count_instruction(frame);
       execute(stack, &model);
     } catch (const PythonError&) {  // A signal came while the loop was judged.
+      recorder.spoil("it was interrupted");
       stack.unwind();
     } catch (Interruption& interruption) {
       if (!moved && !is_step(interruption.reason)) interruption.reason = Reason::OutsideState;
@@ -45,9 +48,7 @@ Recorded record_region(Stack& stack, Experience& experience, RecordingTerms term
   }
   Location start = locate(stack.frames);
   Recorder recorder(stack.frames, stack.slots, experience);
-  stack.recorder = &recorder;
   const std::optional<Interruption> interruption = interpret(stack, recorder, experience, start);
-  stack.recorder = nullptr;
   if (terms.forbids_breaks && interruption && is_break(interruption->reason) && recorder.ledger.in_transform)
     recorder.spoil({});
   const Region::Exit end = stack.raised ? Region::Exit::Raise : Region::Exit::Return;

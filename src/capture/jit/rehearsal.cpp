@@ -6,6 +6,7 @@
 #include "capture/machine/interpreter.h"
 #include "capture/model/model.h"
 #include "capture/numpy/poison.h"
+#include "ops/level.h"
 
 namespace rp::capture {
 namespace {
@@ -16,12 +17,12 @@ struct Progress {
 };
 
 // It stops where a signal may be taken, once it has run `least` instructions, or else after just one.
-Progress interpret(Stack& stack, std::int64_t least, const Experience* loops = nullptr) {
+Progress try_interpret(Stack& stack, std::int64_t least, const Experience* loops) {
   Experience experience;
   Recorder recorder(stack.frames, stack.slots, experience);
   recorder.ledger.is_rehearsal = true;
   recorder.spoil({});
-  stack.recorder = &recorder;
+  const ops::Override recording(stack.recorder, &recorder);
   Model model(stack, recorder);
   Progress progress;
   try {
@@ -35,9 +36,18 @@ Progress interpret(Stack& stack, std::int64_t least, const Experience* loops = n
     if (progress.count == 0 && !is_step(interruption.reason)) interruption.reason = Reason::OutsideState;
     progress.interruption = std::move(interruption);
   }
-  stack.recorder = nullptr;
   recorder.finish(Region::Exit::Continue, stack.frames.empty() ? std::span(&stack.outcome, 1) : stack.slots, {});
   return progress;
+}
+
+Progress interpret(Stack& stack, std::int64_t least, const Experience* loops = nullptr) {
+  try {
+    return try_interpret(stack, least, loops);
+  } catch (...) {  // Memory ran out.
+    bridge::set_python_error();
+    stack.unwind();
+    return {};
+  }
 }
 
 // What the current instruction hands to CPython.

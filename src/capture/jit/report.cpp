@@ -57,6 +57,7 @@ Ref describe(const Interruption& interruption, const Location& location) {
 
 Ref describe(const Cache& cache) {
   static constexpr std::array kinds{"rerecorded", "refused", "bounded", "rested", "unlinked"};
+  const CollectorPause pause;  // A finaliser might call the function, and add to the cache.
   const Ref regions = checked(PyList_New(0));
   for (std::size_t i = 0; i < cache.positions().size(); ++i) {
     for (std::size_t k = 0; k < cache.positions()[i]->variants.size(); ++k) {
@@ -71,7 +72,7 @@ Ref describe(const Cache& cache) {
     check(PyList_Append(loops, tuple(describe(locate(position->frames)), integer(head->passages), integer(head->trips),
                                      boolean(head->is_native()))));
   }
-  return tuple(regions, loops, list(std::vector(cache.events), [](const Event& event) {
+  return tuple(regions, loops, list(cache.events, [](const Event& event) {
                  return tuple(text(kinds.at(static_cast<std::size_t>(event.kind))), text(event.description),
                               describe(event.location));
                }));

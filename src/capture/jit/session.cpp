@@ -21,38 +21,46 @@ constexpr std::int64_t loss_per_rehearsed_instruction = 300;
 
 }  // namespace
 
+// What a step throws is raised where the stack stands, so that `finally` and `with` see it.
+template <class Step>
+void Session::attempt(const Step& step) {
+  try {
+    step();
+  } catch (...) {
+    bridge::set_python_error();
+    interpreted_ = true;
+    previous_ = nullptr;
+    stack_.show_handled();
+    stack_.unwind();
+  }
+}
+
 Ref Session::start_from(Position& entry, std::span<PyObject* const> slots, bool may_record) {
   stack_.frames = entry.frames;
   for (PyObject* slot : slots) stack_.push(Ref::borrow(slot));
-  may_record ? record(entry) : run_plainly();
+  attempt([&] { may_record ? record(entry) : run_plainly(); });
   return run();
 }
 
 Ref Session::continue_after(Variant& variant, std::vector<Value> slots) {
-  follow(variant, {}, std::move(slots));
+  attempt([&] { follow(variant, {}, std::move(slots)); });
   return run();
 }
 
 Ref Session::run() {
-  while (!stack_.frames.empty()) {
-    if (schedule::replay_allowed()) {
-      visit(cache_.position_of(stack_.frames));
-    } else if (numpy::is_following()) {
-      interpreted_ = true;
-      rehearse(stack_);
-    } else {
-      interpreted_ = true;
-      cache_.add_loss(loss_per_instruction);
-      execute(stack_, nullptr);
-      breathe(stack_);
-    }
-  }
+  while (!stack_.frames.empty()) attempt([&] { advance(); });
   stats_.replays += interpreted_ ? 0 : 1;
   if (strict_error_) {  // Even if the function caught it.
     stack_.outcome = {strict_error_};
     stack_.raised = true;
   }
   return stack_.take_outcome();
+}
+
+void Session::advance() {
+  if (is_short_of_memory_) return interpret(false);
+  if (!schedule::replay_allowed()) return interpret(true);  // Any instruction may allow it again.
+  visit(cache_.position_of(stack_.frames));
 }
 
 void Session::visit(Position* position) {
@@ -67,8 +75,10 @@ void Session::visit(Position* position) {
   std::vector<Value> slots;
   stack_.hide_handled();
   if (!std::exchange(left_loop_, false) && run_loop(*position)) return;
-  if (Variant* variant = position->replay(entry_, result, slots))
+  if (Variant* variant = position->replay(entry_, result, slots)) {
+    if (variant != position->favourite && position->variants.size() > 1) cache_.add_loss(position->loss_of_search());
     return follow(*variant, std::move(result), std::move(slots));
+  }
   const bool may_record = cache_.should_record(*position, entry_);
   stack_.show_handled();
   return may_record ? record(*position) : run_plainly();
@@ -78,19 +88,12 @@ bool Session::run_loop(Position& position) {
   if (!position.head && cache_.experience.closes_at(position.frames.back())) {
     position.head = std::make_shared<LoopHead>(cache_, position);
   }
-  std::optional<LinkedLoop::Passage> passage;
-  try {
-    if (position.head) passage = position.head->run(entry_);
-  } catch (...) {  // Memory ran out.
-    bridge::set_python_error();
-    stack_.show_handled();
-    stack_.unwind();
-    return true;
-  }
+  std::optional<LinkedLoop::Passage> passage = position.head ? position.head->run(entry_) : std::nullopt;
   if (!passage) return false;
   previous_ = nullptr;
   follows_step_ = false;
   left_loop_ = !passage->is_out_of_time;
+  is_short_of_memory_ = passage->is_short_of_memory;
   stack_.frames = std::move(passage->frames);
   stack_.slots.swap(passage->slots);
   stack_.show_handled();
@@ -165,12 +168,20 @@ void Session::run_plainly() {
     } while (!stack_.frames.empty() && !experience.closes_at(stack_.frame()));
     return;
   }
-  while (!stack_.frames.empty()) {
-    if (numpy::is_following()) {
-      rehearse(stack_);
-    } else {
-      cache_.add_loss(loss_per_instruction * run_unrecorded(stack_));
-    }
+  while (!stack_.frames.empty()) interpret(false);
+}
+
+// Goes on for a moment, with no region.
+void Session::interpret(bool one_instruction) {
+  interpreted_ = true;
+  if (numpy::is_following()) {
+    rehearse(stack_);
+  } else if (one_instruction) {
+    cache_.add_loss(loss_per_instruction);
+    execute(stack_, nullptr);
+    breathe(stack_);
+  } else {
+    cache_.add_loss(loss_per_instruction * run_unrecorded(stack_));
   }
 }
 

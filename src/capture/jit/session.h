@@ -28,7 +28,10 @@ class Session {
   Ref continue_after(Variant& variant, std::vector<Value> slots);
 
  private:
+  template <class Step>
+  void attempt(const Step& step);
   Ref run();
+  void advance();
   void visit(Position* position);
   bool run_loop(Position& position);
   void follow(Variant& variant, Ref result, std::vector<Value> slots);
@@ -36,6 +39,7 @@ class Session {
 
   void pass(const Interruption& interruption);
   void run_plainly();
+  void interpret(bool one_instruction);
   bool is_forbidden(const std::optional<Interruption>& interruption) const {
     return strict_ && !strict_error_ && interruption && is_break(interruption->reason);
   }
@@ -50,7 +54,8 @@ class Session {
   Ref strict_error_;
   int passes_ = 0;
   bool follows_step_ = false;
-  bool left_loop_ = false;  // A linked loop has just found no way on from here.
+  bool left_loop_ = false;           // A linked loop has just found no way on from here.
+  bool is_short_of_memory_ = false;  // Only the interpreter can then leave the exact state when it runs out.
   bool recorded_ = false;
   bool interpreted_ = false;
 };

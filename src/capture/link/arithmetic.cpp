@@ -10,6 +10,7 @@
 #include "capture/helpers.h"
 #include "capture/link/arrays.h"
 #include "capture/link/numbers.h"
+#include "capture/numpy/objects.h"
 #include "reprise/elementwise.h"
 
 namespace rp::capture {
@@ -56,7 +57,7 @@ struct Operands {
   }
   Term result(ScalarId scalar) const {
     const DType dtype = writer.flow[scalar].dtype;
-    return Term::number(scalar, are_python() ? python_number_type(dtype) : numpy_number_type(dtype));
+    return Term::number(scalar, are_python() ? python_number_type(dtype) : numpy::scalar_type(dtype));
   }
   Term python(ScalarId scalar) const { return Term::number(scalar, python_number_type(writer.flow[scalar].dtype)); }
 };

@@ -7,6 +7,7 @@
 #include "bridge/port.h"
 #include "capture/link/arithmetic.h"
 #include "capture/link/numbers.h"
+#include "capture/numpy/objects.h"
 #include "capture/numpy/primitives.h"
 #include "capture/numpy/shadows.h"
 #include "capture/values.h"
@@ -22,10 +23,6 @@ using Subscript = flow::Select::Subscript;
 constexpr std::int64_t selection_key = -2;
 constexpr std::int64_t review_key = -3;
 constexpr std::int64_t load_key = -4;
-
-void require(bool holds) {
-  if (!holds) throw Unlinkable{};
-}
 
 Term with_variable(Term array, ArrayId id) {
   array.index = static_cast<std::int32_t>(id);
@@ -58,7 +55,7 @@ Term load(Writer& writer, const Term& array) {
   require(element_count(writer.flow[array.array()].shape) == 1 && writer.flow[array.array()].extents.empty());
   const ScalarId element = writer.new_scalar(dtype);
   writer.add(flow::Load{element, array.array()});
-  return Term::number(element, numpy_number_type(dtype));
+  return Term::number(element, numpy::scalar_type(dtype));
 }
 
 class Selection {
@@ -261,7 +258,7 @@ class Binder {
   PyTypeObject* type_of_output(std::size_t i) const {
     const DType dtype = fragment_.outputs[i].traits.dtype;
     const Form form = region_.output_forms[i];
-    if (form >= Form::Scalar) return form == Form::Scalar ? numpy_number_type(dtype) : python_number_type(dtype);
+    if (form >= Form::Scalar) return form == Form::Scalar ? numpy::scalar_type(dtype) : python_number_type(dtype);
     return form == Form::Tensor ? bridge::tensor_type : types().ndarray;
   }
 
@@ -347,7 +344,7 @@ Term select(Writer& writer, Heap& heap, const Term& array, const Term& key) {
 // Variants that test one element must see one variable, or each of their branches would try all the others.
 Term only_element(Writer& writer, const Term& array) {
   if (const std::optional<std::int32_t> known = writer.recall({load_key, array.index})) {
-    return Term::number(static_cast<ScalarId>(*known), numpy_number_type(writer.flow[array.array()].dtype));
+    return Term::number(static_cast<ScalarId>(*known), numpy::scalar_type(writer.flow[array.array()].dtype));
   }
   const Term element = load(writer, array);
   writer.learn({load_key, array.index}, element.index);
@@ -360,7 +357,13 @@ Term detached_element(Writer& writer, const Term& array) {
   const ScalarId element = writer.new_scalar(dtype);
   graph::Graph copy{{{graph::Role::Input, dtype}, {graph::Role::Result, dtype, 1}}, {{cpu::Kernel::Copy, {{0}}, {1}}}};
   writer.add(flow::Run{.graph = std::move(copy), .bindings = {{0, array.array()}, {1, element}}, .detached = {0}});
-  return Term::number(element, numpy_number_type(dtype));
+  return Term::number(element, numpy::scalar_type(dtype));
+}
+
+void store_element(Writer& writer, const Term& array, const Term& number) {
+  const DType dtype = writer.flow[array.array()].dtype;
+  graph::Graph copy{{{graph::Role::Input, dtype}, {graph::Role::Input, dtype}}, {{cpu::Kernel::Copy, {{0}}, {1}}}};
+  writer.add(flow::Run{.graph = std::move(copy), .bindings = {{0, number.scalar()}, {1, array.array()}}});
 }
 
 Term another_view(Writer& writer, const Term& array) {

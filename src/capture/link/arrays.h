@@ -22,6 +22,7 @@ Term select(Writer& writer, Heap& heap, const Term& array, const Term& key);
 Term only_element(Writer& writer, const Term& array);
 // The same, for a use that has no derivative.
 Term detached_element(Writer& writer, const Term& array);
+void store_element(Writer& writer, const Term& array, const Term& number);
 // The same elements in another variable, unless their extents vary.
 Term another_view(Writer& writer, const Term& array);
 // The same array with extents that do not vary. The flow fails if they differ.

@@ -3,7 +3,6 @@
 #include <algorithm>
 #include <array>
 
-#include "bridge/port.h"
 #include "capture/link/arithmetic.h"
 #include "capture/link/arrays.h"
 #include "capture/link/numbers.h"
@@ -43,18 +42,6 @@ const Recipe* recipe_of(Primitive maker) {
   }};
   const auto* found = std::ranges::find(recipes, maker, &Recipe::maker);
   return found != recipes.end() ? found : nullptr;
-}
-
-// A list or tuple of numbers of one type, as a tensor.
-PyObject* table_of(PyObject* sequence, PyObject* type, PyObject* /*unused*/) {
-  const DType dtype = dtype_of_number(as<PyTypeObject>(type)).value_or(DType::Bool);
-  std::vector<std::byte> bytes;
-  for (PyObject* item : items_of(sequence)) {
-    const std::optional<flow::Bits> bits = type_of(item) == type ? unbox_untracked(item) : std::nullopt;
-    if (!bits) return PyErr_Format(PyExc_TypeError, "the items differ in type");
-    bytes.insert(bytes.end(), bits->begin(), bits->begin() + item_size(dtype));
-  }
-  return bridge::wrap(Tensor::from_bytes(bytes.data(), {Py_SIZE(sequence)}, dtype)).release();
 }
 
 [[noreturn]] void lost(const char* what) { throw Unlinkable{what}; }
@@ -137,6 +124,7 @@ std::vector<Term> Heap::unpack(const Term& container, std::int32_t count) {
     return std::ssize(object->items) == count ? object->items : throw Unlinkable{};
   Object* outside = state_.find_outside(container);
   if (outside != nullptr && outside->kind == Kind::List) lost("it reads all of a list that it appends to");
+  if (outside != nullptr && outside->kind == Kind::Table) lost("it reads all of a list that it writes to");
   std::vector<Term> items = hoister_.unpack({.kind = Action::Kind::Unpack, .a = container.index, .number = count});
   for (std::size_t i = 0; outside != nullptr && outside->kind == Kind::Dict && i < items.size(); i += 2) {
     if (const Term* value = find_item(*outside, items[i])) items[i + 1] = *value;
@@ -185,16 +173,32 @@ Term Heap::element_of_appended(Object& list, const Term& index) {
   return list.items[back];
 }
 
-Term Heap::element_of_table(const Term& sequence, const Term& index) {
+Heap::Table Heap::table_for(const Term& sequence) {
+  constexpr std::int64_t nanoseconds_per_item = 10;
   PyObject* object = hoister_.value(sequence);
   if (Py_SIZE(object) == 0 || !unbox(items_of(object)[0])) lost("it walks a list that holds more than numbers");
-  PyTypeObject* type = Py_TYPE(items_of(object)[0]);
-  const Term table = writer_.variable_of(hoister_.apply(table_of, sequence, hoister_.constant(object_of(type))));
-  constexpr std::int64_t nanoseconds_per_item = 10;
+  const Term type = hoister_.constant(type_of(items_of(object)[0]));
   hoister_.cost = std::max(hoister_.cost, nanoseconds_per_item * Py_SIZE(object));
-  Term number = only_element(writer_, select(writer_, *this, table, index));
-  number.type = type;
+  return {hoister_.apply(table_of, sequence, type), type};
+}
+
+Term Heap::element_of_table(const Term& sequence, const Term& index) {
+  const auto [tensor, type] = table_for(sequence);
+  Term number = only_element(writer_, select(writer_, *this, tensor, index));
+  number.type = as<PyTypeObject>(hoister_.value(type));
   return number;
+}
+
+// The region has read the item already, so selecting it cannot fail.
+void Heap::set_element(const Term& list, const Term& index, const Term& value) {
+  if (!list.is_fixed()) lost("it replaces an item of a list that it made");
+  const auto [tensor, type] = table_for(list);
+  const Term number = writer_.variable_of(value);
+  if (number.kind != Term::Kind::Number || object_of(number.type) != hoister_.value(type)) {
+    lost("it stores something in a list that is not a number of the type of the others");
+  }
+  changed(list, Kind::Table).items = {tensor, type};
+  store_element(writer_, select(writer_, *this, tensor, index), number);
 }
 
 Term Heap::element(const Term& sequence, const Term& index) {
@@ -206,7 +210,9 @@ Term Heap::element(const Term& sequence, const Term& index) {
   }
   Object* outside = state_.find_outside(sequence);
   if (outside != nullptr && outside->kind == Kind::List) return element_of_appended(*outside, index);
-  return index.is_fixed() ? hoister_.apply(element_at, sequence, index) : element_of_table(sequence, index);
+  const bool is_written = outside != nullptr && outside->kind == Kind::Table;
+  return index.is_fixed() && !is_written ? hoister_.apply(element_at, sequence, index)
+                                         : element_of_table(sequence, index);
 }
 
 Term Heap::instance_dict(const Term& object) {
@@ -242,7 +248,7 @@ Object& Heap::changed(const Term& term, Kind kind) {
   if (!term.is_fixed() || term.is_constant()) lost("it changes an object of the library's");
   Object* outside = state_.find_outside(term);
   if (outside == nullptr) outside = made(state_.add({kind, term.index}));
-  if (outside->kind != kind) lost("it changes both the items and the attributes of an object");
+  if (outside->kind != kind) lost("it changes one object in two ways");
   return *outside;
 }
 
@@ -329,6 +335,9 @@ void Heap::read_at_entry(Object& outside) {
     for (Py_ssize_t i = 1; i < std::ssize(items); ++i) {
       items[i] = hoister_.apply(element_at, origin, hoister_.constant(integer(-i)));
     }
+  } else if (outside.kind == Kind::Table) {
+    const auto [tensor, type] = table_for(origin);
+    items = {tensor, type};
   } else if (outside.kind == Kind::Generator) {
     PyObject* object = hoister_.value(origin);
     for (const std::int32_t offset : {offsetof(Generator, code), offsetof(Generator, state), offsetof(Generator, pc)}) {

@@ -29,6 +29,7 @@ class Heap {
   std::optional<Term> make(Primitive maker, std::vector<Term> arguments);
   void set_field(const Term& term, std::int32_t offset, const Term& value);
   void set_item(const Term& dict, const Term& key, const Term& value);
+  void set_element(const Term& list, const Term& index, const Term& value);
   // Returns true if the list is from outside, and so the item must be logged.
   bool append(const Term& list, const Term& item);
   void set_generator(const Term& generator, const Action& action, std::vector<Term> slots);
@@ -40,12 +41,19 @@ class Heap {
   void read_at_entry(Object& outside);
 
  private:
+  // A list or tuple of numbers, copied when the flow is entered.
+  struct Table {
+    Term tensor;
+    Term type;
+  };
+
   Object* made(const Term& term) { return term.kind == Term::Kind::Object ? &state_.objects[term.index] : nullptr; }
   Object& changed(const Term& term, Object::Kind kind);
   Register hoisted(const Term& term);
   Term constant_key(const Term& key);
   Term* find_item(Object& dict, const Term& key);
   Term element_of_appended(Object& list, const Term& index);
+  Table table_for(const Term& sequence);
   Term element_of_table(const Term& sequence, const Term& index);
   Term plus(const Term& a, const Term& b);
 

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <array>
 
+#include "capture/intrusion.h"
 #include "capture/link/numbers.h"
 #include "capture/values.h"
 
@@ -51,8 +52,7 @@ Register Hoister::add(Action action, std::span<const Register> operands, std::in
   action.out = static_cast<Register>(values_.size());
   values_.resize(values_.size() + results);
   if (perform({&action, 1}, {values_.data(), constants_.data(), operands_.data(), nullptr}) == 0) {
-    if (PyErr_Occurred() != nullptr && PyErr_ExceptionMatches(PyExc_Exception) == 0) throw PythonError{};
-    PyErr_Clear();
+    dismiss_error();
     throw Unlinkable{};
   }
   if (action.kind == Kind::Call && !can_be_shared(values_[action.out])) {

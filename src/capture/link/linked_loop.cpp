@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "capture/helpers.h"
 #include "capture/link/arrays.h"
 #include "capture/link/numbers.h"
 #include "capture/link/rebuild.h"
@@ -30,8 +31,10 @@ bool add_value(const Import& import, PyObject* object, std::vector<FlowValue>& v
   return true;
 }
 
-// Leaving under a tape copies the arrays that were written, so large ones need longer runs for the time to stay linear.
-std::chrono::microseconds time_for(std::span<const FlowValue> entry) {
+// Entering copies lists, and leaving under a tape copies the arrays that were written. So large ones need longer runs
+// for the time to stay linear.
+std::chrono::microseconds time_for(std::span<const FlowValue> entry, std::chrono::nanoseconds entry_cost) {
+  constexpr std::int64_t runs_per_entry = 4;
   constexpr std::int64_t elements_per_microsecond = 50;
   constexpr std::chrono::microseconds longest{50'000};
   std::int64_t elements = 0;
@@ -39,7 +42,15 @@ std::chrono::microseconds time_for(std::span<const FlowValue> entry) {
     const auto* tensor = std::get_if<Tensor>(&value);
     if (tensor != nullptr && tensor->is_tracked()) elements += tensor->size();
   }
-  return std::clamp(std::chrono::microseconds(elements / elements_per_microsecond), time_slice, longest);
+  const auto wanted = std::chrono::microseconds(elements / elements_per_microsecond) +
+                      std::chrono::duration_cast<std::chrono::microseconds>(runs_per_entry * entry_cost);
+  return std::clamp(wanted, time_slice, longest);
+}
+
+// CPython runs signal handlers and offers the GIL when it enters a function.
+void take_signals() {
+  static PyObject* const do_nothing = helper("do_nothing");
+  invoke(do_nothing);
 }
 
 void make_whole_arrays(const State& state, std::span<const FlowValue> values, ArrayObjects& arrays) {
@@ -57,7 +68,7 @@ std::unique_ptr<LinkedLoop> LinkedLoop::compile(const Frames& frames, Linked& li
     if (!add_value(linked.imports[i], linked.imported[i], entry)) return nullptr;
   }
   linked.imported.clear();
-  auto [replay, refusal] = schedule::FlowReplay::compile(std::exchange(linked.flow, {}), entry);
+  auto [replay, refusal] = schedule::FlowReplay::compile(std::exchange(linked.flow, {}), entry, take_signals);
   if (!replay) {
     linked.refusals.push_back({std::move(refusal), locate(frames)});
     return nullptr;
@@ -80,10 +91,11 @@ std::optional<LinkedLoop::Passage> LinkedLoop::run(std::span<PyObject* const> sl
     if (!add_value(import, registers[import.source.index], entry)) return std::nullopt;
   }
   schedule::FlowOutcome outcome;
-  if (!replay_->run(entry, time_for(entry), outcome)) return std::nullopt;
+  if (!replay_->run(entry, time_for(entry, std::chrono::nanoseconds(entry_cost())), outcome)) return std::nullopt;
 
   const auto& [cause, frames, state] = linked_.departures.at(outcome.exit);
-  Passage passage{frames, {}, cause == Departure::Cause::Time, 0, -cost_per_passage - linked_.entry.loss};
+  Passage passage{
+      frames, {}, cause == Departure::Cause::Time, outcome.is_short_of_memory, 0, -cost_per_passage - entry_cost()};
   ArrayObjects arrays;
   for (std::size_t i = 0; i < entry.size(); ++i) {
     const auto* tensor = std::get_if<Tensor>(&entry[i]);

@@ -17,6 +17,7 @@ class LinkedLoop {
     Frames frames;
     std::vector<Value> slots;
     bool is_out_of_time;
+    bool is_short_of_memory;
     std::int64_t trips;
     std::int64_t saving;  // Estimated nanoseconds against CPython.
   };
@@ -30,6 +31,8 @@ class LinkedLoop {
   // Runs for a few milliseconds at most. Gives nothing, having changed nothing, if it does not apply.
   std::optional<Passage> run(std::span<PyObject* const> slots) const;
 
+  // Estimated nanoseconds that the copying of lists adds to each run, even to one that does not apply.
+  std::int64_t entry_cost() const { return linked_.entry.loss; }
   bool is_native() const { return replay_->is_native(); }
 
  private:

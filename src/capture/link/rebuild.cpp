@@ -72,6 +72,8 @@ void Rebuilder::fill(const Object& object, PyObject* target) {
   }
   if (object.kind == Kind::List && object.origin == null_register) {
     perform_on({.kind = Action::Kind::Append}, target, object.items);
+  } else if (object.kind == Kind::Table) {
+    write_back(target, object_for(object.items[0]), as<PyTypeObject>(object_for(object.items[1])));
   } else if (object.kind == Kind::Generator) {
     perform_on({.kind = Action::Kind::SetGenerator, .number = object.generator_state, .word = object.generator_pc},
                target, object.items);

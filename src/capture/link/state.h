@@ -16,6 +16,10 @@ struct Unlinkable {
   std::string reason;  // A phrase. Empty if a guard simply fails.
 };
 
+inline void require(bool holds) {
+  if (!holds) throw Unlinkable{};
+}
+
 struct Term {
   enum class Kind : std::uint8_t {
     Fixed,   // An object that stays the same while the flow runs, or null. `index` is a register of the entry.
@@ -53,6 +57,7 @@ struct Object {
   enum class Kind : std::uint8_t {
     Tuple,
     List,       // If it is from outside: how many items were appended, then its last few from the end backwards.
+    Table,      // A list of numbers from outside, written in place: the tensor that stands for it, then their type.
     Dict,       // Keys and values in turn.
     Range,      // Start, stop and step.
     Generator,  // Its slots.

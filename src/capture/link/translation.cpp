@@ -4,6 +4,7 @@
 #include <set>
 
 #include "capture/decode/control_flow.h"
+#include "capture/helpers.h"
 #include "capture/link/arithmetic.h"
 #include "capture/link/arrays.h"
 #include "capture/link/heap.h"
@@ -18,10 +19,6 @@ namespace rp::capture {
 namespace {
 
 using Kind = Action::Kind;
-
-void require(bool holds) {
-  if (!holds) throw Unlinkable{};
-}
 
 bool is_mutable(const Object& object) {
   return object.kind != Object::Kind::Tuple && object.kind != Object::Kind::Range && object.maker != PySlice_New;
@@ -224,9 +221,20 @@ class Translation {
     }
   }
 
+  Term call_for_effect(const Action& action) {
+    static PyObject* const store = helper("list_setitem");
+    PyObject* method = hoister_.value(term(action.a));
+    const std::vector<Term> given = operands(action);
+    if (method != store || hoister_.value(heap_.class_of(given[1])) != object_of(&PyLong_Type)) {
+      throw Unlinkable{"it calls " + name_of_callable(method)};
+    }
+    heap_.set_element(given[0], given[1], given[2]);
+    return {};
+  }
+
   Term make(const Action& action) {
     if (action.kind == Kind::Tuple || action.kind == Kind::List) return sequence(action);
-    if (action.kind == Kind::Call) throw Unlinkable{"it calls " + name_of_callable(hoister_.value(term(action.a)))};
+    if (action.kind == Kind::Call) return call_for_effect(action);
     if (action.primitive == set_dict) {
       heap_.set_field(term(action.a), Object::dict_offset, term(action.b));
       return {};

@@ -106,7 +106,8 @@ bool list_store(Model& model, Call& call, const Rule& /*rule*/) {
   PyObject* index = model.argument(call, 1);
   if (PySlice_Check(index)) return call_directly(model, call, at_slice);
   if (is_changing_numpy_integer(model, index)) return false;
-  const bool is_costly = model.ledger.is_changing(index) || Py_SIZE(list) > largest_absorbed_for_a_write;
+  const bool is_costly =
+      model.recorder.in_loop || model.ledger.is_changing(index) || Py_SIZE(list) > largest_absorbed_for_a_write;
   const bool in_range = is_costly && PyLong_CheckExact(index) && !model.places.is_written(list) &&
                         model.places.try_element(list, index) != nullptr;
   return call_directly(model, call, in_range ? blindly : at_index);
@@ -140,6 +141,18 @@ bool deque_state(Model& model, Call& call, const Rule& /*rule*/) {
   return model.finish_in_prelude(call, true);
 }
 
+// Of a dict or a set. The body deals with keys that would run the user's code.
+bool simple_keys(Model& model, Call& call, const Rule& rule) {
+  PyObject* container = model.argument(call, 0);
+  const Ref contents = contents_of(container);
+  const std::span<PyObject*> items = items_of(contents);
+  model.ledger.items_seen += items.size();
+  for (std::size_t i = 0; i < items.size(); i += PyDict_Check(container) ? 2 : 1) {
+    if (!is_simple_key(items[i])) return false;
+  }
+  return call_directly(model, call, rule);
+}
+
 bool view_source(Model& model, Call& call, const Rule& /*rule*/) {
   return model.finish(call, model.places.field(model.argument(call, 0), offsets::view_source));
 }
@@ -152,7 +165,7 @@ std::span<const NamedTreatment> container_treatments() {
       {"dict_store", dict_store},       {"dict_delete", dict_delete}, {"length", length},
       {"sequence_item", sequence_item}, {"list_store", list_store},   {"list_append", list_append},
       {"list_pop", list_pop},           {"unpack", unpack},           {"view_source", view_source},
-      {"deque_state", deque_state},
+      {"deque_state", deque_state},     {"simple_keys", simple_keys},
   };
   return treatments;
 }

@@ -54,8 +54,7 @@ bool special_method(Model& model, Call& call, const Rule& rule) {
 bool native_special_method(Model& model, Call& call, const Rule& rule) {
   if (call.positional() == 0 || call.keywords || (rule.roles == "__iter__" && !call.has(1))) return false;
   PyObject* method = model.places.lookup(type_of(model.argument(call, 0)), rule.name);
-  if (method == nullptr || !(Py_IS_TYPE(method, &PyWrapperDescr_Type) || Py_IS_TYPE(method, &PyMethodDescr_Type)))
-    return false;
+  if (method == nullptr || !is_native_method(method)) return false;
   return model.redirect(call, method);
 }
 

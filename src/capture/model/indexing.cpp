@@ -7,13 +7,28 @@
 #include "capture/values.h"
 
 namespace rp::capture {
+namespace {
+
+std::span<PyObject*> parts_of(PyObject*& key) { return PyTuple_CheckExact(key) ? items_of(key) : std::span(&key, 1); }
+
+// A step decides the strides of a view, so each value needs a recording anyway. Past a few, the indexing runs for real.
+void pin_steps(Model& model, PyObject* key) {
+  if (PyTuple_CheckExact(key)) model.places.absorb(key);
+  for (PyObject* part : parts_of(key)) {
+    PyObject* step = PySlice_Check(part) ? model.places.field(part, offsetof(PySliceObject, step)) : nullptr;
+    if (model.ledger.is_changing(step)) model.ledger.pin(step);
+  }
+}
+
+}  // namespace
 
 IndexForm form_of_index(Model& model, PyObject* key) {
+  pin_steps(model, key);
   Survey survey(model.ledger, model.places);
   if (!survey.visit(key) || !survey.can_snapshot) return {};
   IndexForm form{.changes = !survey.changing.empty()};
   std::size_t changing_integers = 0;
-  for (PyObject* part : PyTuple_CheckExact(key) ? items_of(key) : std::span(&key, 1)) {
+  for (PyObject* part : parts_of(key)) {
     const bool is_integer = PyLong_CheckExact(part) || PyObject_TypeCheck(part, types().numpy_integer);
     if (!is_integer && !PySlice_Check(part) && part != Py_None && part != Py_Ellipsis) return {};
     form.integers += is_integer ? 1 : 0;

@@ -2,6 +2,7 @@
 
 #include "bridge/port.h"
 #include "capture/helpers.h"
+#include "capture/intrusion.h"
 #include "capture/numpy/table.h"
 #include "capture/record/survey.h"
 #include "capture/values.h"
@@ -21,10 +22,6 @@ PyObject* descriptor_of(PyObject* method) {
     }
   }
   return nullptr;
-}
-
-bool is_native_method(PyObject* object) {
-  return Py_IS_TYPE(object, &PyWrapperDescr_Type) || Py_IS_TYPE(object, &PyMethodDescr_Type);
 }
 
 std::string describe_call(const Call& call) {
@@ -69,7 +66,7 @@ bool Model::redirect(Call& call, PyObject* callable) {
     ~Nesting() { --depth; }
   } const nesting{++redirections_};
   call.callable = Ref::borrow(callable);
-  this->call(call);
+  dispatch(call);
   return true;
 }
 
@@ -97,6 +94,7 @@ Ref Model::run(Call& call) {
   std::vector<PyObject*> arguments;
   arguments.reserve(call.arguments.size());
   for (Value& value : call.arguments) arguments.push_back(ledger.observe(value));
+  const schedule::Recording::Pause pause;  // Any tensor that it touches is a signal handler's.
   return checked(vectorcall(call.callable, arguments.data(), call.positional(), call.keywords));
 }
 
@@ -145,11 +143,27 @@ bool Model::call_ours(Call& call) {
 }
 
 void Model::call(Call& call) {
+  try {
+    dispatch(call);
+  } catch (const PythonError&) {
+    if (is_error_an_intrusion()) recorder.spoil("it was interrupted");
+    throw;
+  } catch (const std::exception& error) {
+    recorder.spoil(std::string("it met ") + error.what());
+    bridge::set_python_error();
+    throw PythonError{};
+  }
+}
+
+void Model::dispatch(Call& call) {
   static PyObject* const call_name = intern("__call__");
   const Ref callable = call.callable;
   const Rule* rule = find_rule(callable);
   const numpy::Entry* entry = numpy::find_entry(callable);
-  if (rule == nullptr && entry == nullptr) entry = numpy::find_late_entry(callable);
+  if (rule == nullptr && entry == nullptr) {
+    const schedule::Recording::Pause pause;  // It runs Python code, and so may run a signal handler.
+    entry = numpy::find_late_entry(callable);
+  }
   if (rule != nullptr || entry != nullptr) {
     ledger.freeze(callable);
     const bool is_method = is_native_method(callable);

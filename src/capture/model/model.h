@@ -41,12 +41,18 @@ class Model {
   bool finish_in_prelude(Call& call, bool computed);
 
  private:
+  void dispatch(Call& call);
   void enter(Call& call);
   bool unbind(Call& call);
   bool call_ours(Call& call);
 
   int redirections_ = 0;
 };
+
+// A method of a built-in type, unbound.
+inline bool is_native_method(PyObject* object) {
+  return Py_IS_TYPE(object, &PyWrapperDescr_Type) || Py_IS_TYPE(object, &PyMethodDescr_Type);
+}
 
 std::string name_of_callable(PyObject* callable);
 

@@ -1,15 +1,17 @@
 // The treatments of C functions whose use of each argument can be stated as a letter:
 //
-//   .  only stored or passed on            r  iterated, if built in: its items are only stored
-//   v  plain data, looked into fully       h  iterated, and its items are hashed
-//   n  the same, or an array's value       d  a dict that is copied
-//   s  the same, or a number or string     R  a container, as `self`, that is read
-//      of a subclass                       W  the same, read and written
+//   .  only stored or passed on            k  hashed and compared as a key
+//   v  plain data, looked into fully       r  iterated, if built in: its items are only stored
+//   n  the same, or an array's value       h  iterated, and its items are hashed
+//   s  the same, or a number or string     d  a dict that is copied
+//      of a subclass                       R  a container, as `self`, that is read
+//   c  the same, with classes, by identity W  the same, read and written
 //   a  one number or string                V  the same, with plain data that is compared
-//   k  hashed and compared as a key        A  the same, written without being read
-//   b  written, so made in this region     E  as R, but not of a subclass, which it would construct
-//   x  anything that the prelude reaches   K  as R, of any subclass, with simple keys
-//   c  as v, with classes, by identity     U  as W, of any subclass
+//   b  written, so made in this region     A  the same, written without being read
+//   x  anything that the prelude reaches
+//
+// R and W take the subclasses that C code cannot tell from their base. With "=" after the letter they take none, for
+// a method that would construct one. With "+" they take any.
 #include <algorithm>
 #include <array>
 
@@ -29,7 +31,7 @@ char role_of(const Call& call, const Rule& rule, std::size_t index) {
   return rule.roles.empty() ? '\0' : rule.roles[std::min(index, rule.roles.size() - 1)];
 }
 
-bool is_writer(const Rule& rule) { return rule.roles.find_first_of("WVAU") == 0; }
+bool is_writer(const Rule& rule) { return rule.roles.find_first_of("WVA") == 0; }
 
 bool holds_floats(PyObject* object) {
   if (PyTuple_Check(object) || PyList_Check(object)) return std::ranges::any_of(items_of(object), holds_floats);
@@ -44,7 +46,7 @@ class Preparation : public Survey {
 
   bool run(const Rule& rule) {
     for (std::size_t i = 0; i < call_.arguments.size(); ++i) {
-      if (!prepare(role_of(call_, rule, i), i)) return false;
+      if (!prepare(rule, i)) return false;
     }
     return true;
   }
@@ -66,9 +68,9 @@ class Preparation : public Survey {
   bool needs_prelude = false;
 
  private:
-  bool prepare(char role, std::size_t index) {
+  bool prepare(const Rule& rule, std::size_t index) {
     PyObject* object = model_.argument(call_, index);
-    switch (role) {
+    switch (role_of(call_, rule, index)) {
       case '.':
         return true;
       case 'x':
@@ -108,14 +110,7 @@ class Preparation : public Survey {
         return open(object) && pin_items(object, index);
       case 'R':
       case 'W':
-        return is_container(object) && (is_tame(object) || PyList_Check(object)) && absorbed(object);
-      case 'E':
-        if (Py_IS_TYPE(object, types().default_dict)) places_.field(object, offsets::default_factory);
-        return native_base(Py_TYPE(object)) == Py_TYPE(object) && is_container(object) && absorbed(object);
-      case 'K':
-        return is_container(object) && has_simple_keys(object) && absorbed(object);
-      case 'U':
-        return is_container(object) && absorbed(object);
+        return is_container(object) && takes(rule.subclasses, object) && absorbed(object);
       case 'V':
         return PyList_CheckExact(object) && visit(object);
       case 'A':
@@ -130,13 +125,11 @@ class Preparation : public Survey {
 
   bool accept(PyObject* other) override { return takes_classes_ && Py_IS_TYPE(other, &PyType_Type); }
 
-  static bool has_simple_keys(PyObject* container) {
-    const Ref contents = contents_of(container);
-    const std::span<PyObject*> items = items_of(contents);
-    for (std::size_t i = 0; i < items.size(); i += PyDict_Check(container) ? 2 : 1) {
-      if (!is_simple_key(items[i])) return false;
-    }
-    return true;
+  bool takes(Rule::Subclasses subclasses, PyObject* container) {
+    if (subclasses == Rule::Subclasses::Any) return true;
+    if (subclasses == Rule::Subclasses::Tame) return PyList_Check(container) || places_.is_tame(container);
+    if (Py_IS_TYPE(container, types().default_dict)) places_.field(container, offsets::default_factory);
+    return native_base(Py_TYPE(container)) == Py_TYPE(container);
   }
 
   bool holds_new_mutable(PyObject* object, int depth = 0) {
@@ -155,7 +148,7 @@ class Preparation : public Survey {
   bool open(PyObject* iterable) {
     if (PyUnicode_CheckExact(iterable) || PyRange_Check(iterable) || PyBytes_CheckExact(iterable))
       return visit(iterable);
-    return is_tame(iterable) && absorbed(iterable);
+    return places_.is_tame(iterable) && absorbed(iterable);
   }
 
   bool pin_items(PyObject* iterable, std::size_t index) {
@@ -188,8 +181,8 @@ bool write(Model& model, Call& call, const Rule& rule) {
   for (std::size_t i = 0; i < call.arguments.size(); ++i) {
     arguments.push_back(as_it_is_now(model, call.arguments[i].object, role_of(call, rule, i)));
   }
-  if (rule.roles[0] == 'A' && !model.places.is_absorbed(target)) {
-    model.places.prepare_blind_write(target);
+  model.places.prepare_call(target);
+  if (!model.places.is_absorbed(target)) {
     for (Value& value : call.arguments) value = {Ref::borrow(model.ledger.original_of(value.object))};
   }
   Ref result;
@@ -228,12 +221,11 @@ bool read_unless_fixed(Model& model, Call& call, const Rule& rule) {
 
 // `Base.__new__(cls, ...)`.
 bool allocate(Model& model, Call& call, const Rule& rule) {
-  static PyObject* const finalizer = intern("__del__");
   if (call.positional() == 0 || !PyType_Check(model.argument(call, 0))) return false;
   auto* type = as<PyTypeObject>(model.argument(call, 0));
   if (!can_rebuild(native_base(type))) throw Interruption{Reason::UnknownCall, type->tp_name};
-  if (model.places.lookup(object_of(type), finalizer) != nullptr) throw Interruption{Reason::Finalizer, type->tp_name};
-  return call_directly(model, call, rule);
+  if (model.places.makes_plainly(object_of(type))) return call_directly(model, call, rule);
+  throw Interruption{type->tp_finalize != nullptr ? Reason::Finalizer : Reason::Raises, type->tp_name};
 }
 
 }  // namespace
@@ -257,7 +249,9 @@ bool call_purely(Model& model, Call& call, const Rule& rule) {
     if (preparation.needs_prelude) return false;
   }
   preparation.pin_all();
-  return model.finish(call, model.run(call));
+  const Ref result = model.run(call);
+  if (!preparation.has_numpy_scalar || !PyUnicode_Check(result)) return model.finish(call, result);
+  return preparation.can_snapshot && model.finish_in_prelude(call, false);  // It follows `np.set_printoptions`.
 }
 
 std::span<const NamedTreatment> role_treatments() {

@@ -54,6 +54,10 @@ void add_rule(PyObject* callable, std::string_view treatment, std::string_view r
           .keyword_role = bar != std::string_view::npos ? roles.at(bar + 1) : '\0',
           .name = intern(std::string(roles).c_str()),
           .body = body != Py_None ? Py_NewRef(body) : nullptr};
+  if (rule.roles.size() > 1 && (rule.roles[1] == '=' || rule.roles[1] == '+')) {
+    rule.subclasses = rule.roles[1] == '=' ? Rule::Subclasses::None : Rule::Subclasses::Any;
+    rule.roles.erase(1, 1);
+  }
   if (PyCFunction_Check(callable)) table().by_class_method[definition_of(callable)] = &rule;
 }
 

@@ -1,6 +1,7 @@
 // The table, filled by `reprise._capture`, that says how to record a call of each known callable.
 #pragma once
 
+#include <cstdint>
 #include <string>
 
 #include "capture/machine/native_call.h"
@@ -14,11 +15,14 @@ struct Rule;
 using Treatment = bool (*)(Model& model, Call& call, const Rule& rule);
 
 struct Rule {
+  enum class Subclasses : std::uint8_t { None, Tame, Any };
+
   Treatment treatment = nullptr;
   std::string roles;         // What the callable does with each argument; the last repeats. See `model/roles.cpp`.
   char keyword_role = '\0';  // The same for named arguments, if it takes any.
-  PyObject* name = nullptr;  // The roles as a string, for the treatments that take a name instead.
-  PyObject* body = nullptr;  // A Python function to interpret when the treatment does not apply.
+  Subclasses subclasses = Subclasses::Tame;  // Of a container in the role R or W.
+  PyObject* name = nullptr;                  // The roles as a string, for the treatments that take a name instead.
+  PyObject* body = nullptr;                  // A Python function to interpret when the treatment does not apply.
 };
 
 // `roles` may end in "|" and the role of the keywords.

@@ -5,6 +5,7 @@
 #include "bridge/ndarray.h"
 #include "bridge/port.h"
 #include "capture/helpers.h"
+#include "capture/intrusion.h"
 #include "capture/model/indexing.h"
 #include "capture/record/survey.h"
 #include "capture/values.h"
@@ -15,8 +16,6 @@ namespace rp::capture {
 namespace {
 
 using bridge::is_tensor;
-
-bool is_ndarray(PyObject* object) { return Py_IS_TYPE(object, types().ndarray); }
 
 bool is_number(PyObject* object) {
   return PyBool_Check(object) ||
@@ -40,7 +39,7 @@ class OperandSurvey : public Survey {
       return true;
     }
     if (!bridge::is_scope(other))
-      return takes_anything_ && !is_ndarray(other) && (ledger_.find(other) == nullptr || ledger_.is_rehearsal);
+      return takes_anything_ && !numpy::is_array(other) && (ledger_.find(other) == nullptr || ledger_.is_rehearsal);
     if (ledger_.find(other) != nullptr && !ledger_.is_rehearsal) throw Interruption{Reason::OpenTransform, {}};
     return met_scope = true;
   }
@@ -53,7 +52,8 @@ class OperandSurvey : public Survey {
 // be a shape or an axis, except beside an operator.
 Ref with_tensors_for_arrays(Model& model, PyObject* object, bool for_operator, int depth = 0) {
   constexpr int max_depth = 64;
-  if ((PyTuple_CheckExact(object) || PyList_CheckExact(object)) && depth < max_depth) {
+  if (PyTuple_CheckExact(object) || PyList_CheckExact(object)) {
+    if (depth == max_depth) throw Interruption{Reason::UnknownOperand, "a very deep list"};
     model.places.absorb(object);
     Ref copy;
     for (Py_ssize_t i = 0; i < Py_SIZE(object); ++i) {
@@ -68,7 +68,7 @@ Ref with_tensors_for_arrays(Model& model, PyObject* object, bool for_operator, i
   const std::optional<DType> dtype =
       known != nullptr && known->is_changing() ? numpy::scalar_dtype(object) : std::nullopt;
   const bool is_scalar = (known != nullptr && known->followed) || (dtype && (for_operator || is_inexact(*dtype)));
-  const Tensor shadow = is_scalar || is_ndarray(object) ? model.tensors.shadow_of(object) : Tensor();
+  const Tensor shadow = is_scalar || numpy::is_array(object) ? model.tensors.shadow_of(object) : Tensor();
   if (!shadow.defined()) return Ref::borrow(object);
   model.tensors.fix_lengths_if_elastic(object);
   // Only an operator never gives back its operand, which is to be a tensor of its own.
@@ -83,8 +83,8 @@ bool apply_operator(Model& model, Call& call, const Rule& rule) {
   PyObject* left = model.argument(call, 0);
   PyObject* right = model.argument(call, 1);
   const bool is_array_operation =
-      is_tensor(left) ? is_tensor(right) || is_number(right) || is_ndarray(right)
-                      : is_tensor(right) && (is_number(left) || (is_ndarray(left) && rule.roles != "i"));
+      is_tensor(left) ? is_tensor(right) || is_number(right) || numpy::is_array(right)
+                      : is_tensor(right) && (is_number(left) || (numpy::is_array(left) && rule.roles != "i"));
   if (is_array_operation) return call_operation(model, call, rule);
   const auto is_numpy = [](PyObject* object) { return bridge::is_numpy_scalar(object); };
   if (is_number(left) && is_number(right) && (is_numpy(left) || is_numpy(right))) {  // It obeys `np.errstate`.
@@ -94,7 +94,7 @@ bool apply_operator(Model& model, Call& call, const Rule& rule) {
     return model.finish_in_prelude(call, model.ledger.is_changing(left) || model.ledger.is_changing(right));
   }
   if (call_purely(model, call, on_atoms)) return true;
-  const auto is_foreign = [](PyObject* object) { return is_ndarray(object) || PyByteArray_Check(object); };
+  const auto is_foreign = [](PyObject* object) { return numpy::is_array(object) || PyByteArray_Check(object); };
   if ((is_foreign(left) || is_foreign(right)) && is_immutable(Py_TYPE(left)) && is_immutable(Py_TYPE(right))) {
     throw Interruption{Reason::UnknownOperand,
                        std::string("an operator on a ") + Py_TYPE(is_foreign(left) ? left : right)->tp_name};
@@ -126,7 +126,7 @@ Ref with_tensors_for_integers(Model& model, PyObject* key) {
     }
     int overflow = 0;
     PyLong_AsLongLongAndOverflow(part, &overflow);
-    if (overflow == 0) swap_in(part, model.tensors.call(to_tensor, {&part, 1}, nullptr, {part}));
+    if (overflow == 0) swap_in(part, model.tensors.call(to_tensor, {&part, 1}, nullptr, {&part, 1}));
   }
   return checked(PyList_AsTuple(parts));
 }
@@ -189,13 +189,13 @@ bool call_operation(Model& model, Call& call, const Rule& rule) {
   }
   Ref result;
   try {
-    result = model.tensors.call(call.callable, arguments, call.keywords, std::move(survey.changing));
+    result = model.tensors.call(call.callable, arguments, call.keywords, survey.changing);
   } catch (const PythonError&) {
-    if (survey.met_scope || PyErr_ExceptionMatches(PyExc_Exception) == 0) {
+    if (survey.met_scope) {
       model.recorder.spoil("a transform raised");  // It may have changed state, so it cannot be tried again.
       throw;
     }
-    PyErr_Clear();
+    dismiss_error();
     throw Interruption{Reason::Raises, {}};
   }
   if (bridge::is_scope(result)) model.recorder.note_scope();

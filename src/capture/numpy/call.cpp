@@ -3,6 +3,7 @@
 
 #include "bridge/port.h"
 #include "capture/helpers.h"
+#include "capture/intrusion.h"
 #include "capture/model/indexing.h"
 #include "capture/numpy/overlap.h"
 #include "capture/numpy/primitives.h"
@@ -90,11 +91,11 @@ bool applies(Model& model, Call& call, const Entry& entry) {
     PyErr_Clear();
     throw Interruption{Reason::OutsideState, "a call that is better left to NumPy"};
   }
-  if (is_final || PyErr_ExceptionMatches(PyExc_Exception) == 0) {
+  if (is_final) {
     model.recorder.spoil("an operation raised");
     throw PythonError{};
   }
-  PyErr_Clear();
+  dismiss_error();
   throw Declined{};
 }
 
@@ -105,8 +106,8 @@ Ref ask_numpy(const Arguments& arguments, bool is_quiet) {
     return arguments.call_oracle();
   } catch (const PythonError&) {
     // For a batch there is no other call to make.
-    if (arguments.is_batched || PyErr_ExceptionMatches(PyExc_Exception) == 0) throw;
-    PyErr_Clear();
+    if (arguments.is_batched) throw;
+    dismiss_error();
     throw Interruption{Reason::Raises, {}};
   }
 }

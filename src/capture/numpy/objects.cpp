@@ -199,15 +199,17 @@ Keeper* keeper_of(PyObject* array) {
   return static_cast<Custody*>(PyCapsule_GetPointer(capsule, capsule_name))->keeper.get();
 }
 
-std::optional<DType> scalar_dtype(PyObject* object) {
+PyTypeObject* scalar_type(DType dtype) { return descriptor_of(dtype)->typeobj; }
+
+std::optional<DType> dtype_of_scalar_type(PyTypeObject* type) {
   for (const DTypeInfo& row : dtype_table) {
-    if (Py_IS_TYPE(object, descriptor_of(row.dtype)->typeobj)) return row.dtype;
+    if (type == scalar_type(row.dtype)) return row.dtype;
   }
   return std::nullopt;
 }
 
 Ref unshared_scalar(DType dtype, const std::byte* value) {
-  PyTypeObject* type = descriptor_of(dtype)->typeobj;
+  PyTypeObject* type = scalar_type(dtype);
   Ref scalar = checked(type->tp_alloc(type, 0));
   std::memcpy(address_of_scalar(scalar), value, static_cast<std::size_t>(item_size(dtype)));
   return scalar;

@@ -65,8 +65,10 @@ Ref new_kept_array(const ArrayType& type, std::byte* first, Keeper* keeper, bool
 // Null unless `new_kept_array` made it and it is still on that memory.
 Keeper* keeper_of(PyObject* array);
 
-// Nothing unless it is a NumPy scalar of a dtype that tensors have.
-std::optional<DType> scalar_dtype(PyObject* object);
+PyTypeObject* scalar_type(DType dtype);
+// Nothing unless it is the class of NumPy's scalars of a dtype that tensors have.
+std::optional<DType> dtype_of_scalar_type(PyTypeObject* type);
+inline std::optional<DType> scalar_dtype(PyObject* object) { return dtype_of_scalar_type(Py_TYPE(object)); }
 inline std::byte* address_of_scalar(PyObject* scalar) { return reinterpret_cast<std::byte*>(scalar + 1); }
 // A new object even for a bool, of which NumPy has only two.
 Ref unshared_scalar(DType dtype, const std::byte* value);

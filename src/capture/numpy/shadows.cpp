@@ -272,6 +272,16 @@ void Following::close() {
 Seclusion::Seclusion() { seclusion = this; }
 
 Seclusion::~Seclusion() {
+  do {
+    try {
+      end();
+    } catch (const std::bad_alloc&) {
+      continue;  // Another exception is already on its way.
+    }
+  } while (!unexposed_.empty());
+}
+
+void Seclusion::end() {
   seclusion = nullptr;
   while (!unexposed_.empty()) {
     Shadow* shadow = unexposed_.extract(unexposed_.begin()).value();

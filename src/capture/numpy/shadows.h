@@ -82,6 +82,9 @@ class Seclusion {
   Seclusion& operator=(const Seclusion&) = delete;
   ~Seclusion();
 
+  // Exposes the arrays, which takes memory. The destructor does it too, but cannot say that it failed.
+  void end();
+
   // True for an array that was made during this one, and for its views.
   bool made(PyObject* array) const;
 

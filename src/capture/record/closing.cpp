@@ -23,7 +23,7 @@ struct Forecast {
   bool has_changing_bound = false;
 };
 
-// Nothing for a loop over a container of objects.
+// Nothing for a loop over a few objects.
 std::optional<Forecast> forecast(Stack& stack) {
   static PyObject* const forecast_cursor = helper("forecast");
   const Instruction& head = stack.frame().instruction();

@@ -23,8 +23,9 @@ PyObject* new_frame(PyObject* code, PyObject* globals, PyObject* /*c*/) {
   return object_of(PyFrame_New(PyThreadState_Get(), as<PyCodeObject>(code), globals, nullptr));
 }
 
-PyObject* bind(PyObject* descriptor, PyObject* self, PyObject* /*c*/) {
-  return Py_TYPE(descriptor)->tp_descr_get(descriptor, self, type_of(self));
+PyObject* set_characters_written(PyObject* error, PyObject* count, PyObject* /*c*/) {
+  as<PyOSErrorObject>(error)->written = PyLong_AsSsize_t(count);
+  return nullptr;
 }
 
 PyObject* suppress_context(PyObject* exception, PyObject* /*b*/, PyObject* /*c*/) {
@@ -166,7 +167,7 @@ Register Escape::make_immutable(PyObject* object) {
                  of_field(object, offsetof(PyCFunctionObject, m_self)));
   }
   if (type == types().method_wrapper) {
-    return apply(bind, of_field(object, offsets::wrapper_descriptor), of_field(object, offsets::wrapper_self));
+    return apply(fetch, of_field(object, offsets::wrapper_descriptor), of_field(object, offsets::wrapper_self));
   }
   if (is_dict_view(object)) {
     PyTypeObject* owner = type->tp_base == &PyBaseObject_Type ? &PyDict_Type : &PyODict_Type;
@@ -180,7 +181,9 @@ Register Escape::make_immutable(PyObject* object) {
   if (type == &PyFrame_Type) {
     const Ref code = Ref::steal(object_of(PyFrame_GetCode(as<PyFrameObject>(object))));
     const Ref globals = checked(PyFrame_GetGlobals(as<PyFrameObject>(object)));
-    return ledger_.find(globals) != nullptr ? apply(new_frame, of(code), of(globals)) : refuse(object);
+    // A frame that has not run lacks the cells that CPython expects of such code.
+    const bool is_stand_in = ledger_.find(globals) != nullptr && as<PyCodeObject>(code)->co_nfreevars == 0;
+    return is_stand_in ? apply(new_frame, of(code), of(globals)) : refuse(object);
   }
   if (type == &PyTraceBack_Type) {
     const auto* entry = as<PyTracebackObject>(object);
@@ -228,8 +231,8 @@ Register Escape::make(PyObject* object) {
   return where;
 }
 
-void Escape::fill_field(PyObject* object, Register where, std::ptrdiff_t offset, bool even_if_null) {
-  if (field_at(object, offset) == nullptr && !even_if_null) return;
+void Escape::fill_field(PyObject* object, Register where, std::ptrdiff_t offset) {
+  if (field_at(object, offset) == nullptr) return;
   emit(
       {.kind = Kind::SetField, .a = where, .b = of_field(object, offset), .number = static_cast<std::int32_t>(offset)});
 }
@@ -251,7 +254,7 @@ void Escape::fill_items(PyObject* object, Register where) {
     call_method(&PySet_Type, "update", {where, emit({.kind = Kind::Tuple}, items)});
   } else {
     const Ref descriptor = checked(PyObject_GetAttrString(object_of(types().deque), "maxlen"));
-    const Register limit = of(checked(bind(descriptor, object, nullptr)));
+    const Register limit = of(checked(fetch(descriptor, object, nullptr)));
     call_method(types().deque, "__init__", {where, emit({.kind = Kind::Tuple}, items), limit});
   }
 }
@@ -269,6 +272,9 @@ void Escape::fill_members(PyObject* object, Register where) {
     fill_field(object, where, static_cast<std::ptrdiff_t>(offset));
   }
   if (as<PyBaseExceptionObject>(object)->suppress_context != 0) apply(suppress_context, where);
+  if (PyErr_GivenExceptionMatches(object, PyExc_OSError) != 0 && as<PyOSErrorObject>(object)->written != -1) {
+    apply(set_characters_written, where, of(integer(as<PyOSErrorObject>(object)->written)));
+  }
 }
 
 Action Escape::generator_state(Generator& generator, Register where) {

@@ -37,7 +37,7 @@ class Escape {
   void fill(PyObject* object, Register where);
   void fill_items(PyObject* object, Register where);
   void fill_members(PyObject* object, Register where);
-  void fill_field(PyObject* object, Register where, std::ptrdiff_t offset, bool even_if_null = false);
+  void fill_field(PyObject* object, Register where, std::ptrdiff_t offset);
   std::vector<Register> of_contents(PyObject* container);
   Register of_field(PyObject* object, std::ptrdiff_t offset);
 

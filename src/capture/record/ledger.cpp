@@ -4,6 +4,7 @@
 #include <cmath>
 
 #include "bridge/ndarray.h"
+#include "capture/intrusion.h"
 #include "capture/numpy/primitives.h"
 #include "capture/values.h"
 
@@ -271,8 +272,7 @@ Register Ledger::emit(Action action, const Route& route, std::span<const Registe
   action.out = allocate();
   const schedule::Recording::Pause pause;  // On a replay, it runs before the schedule.
   if (perform({&action, 1}, {values_.data(), region_.constants.data(), region_.operands.data(), nullptr}) == 0) {
-    if (PyErr_ExceptionMatches(PyExc_Exception) == 0) throw PythonError{};
-    PyErr_Clear();
+    dismiss_error();
     throw Interruption{Reason::Raises, {}};
   }
   set_route(action.out, route);

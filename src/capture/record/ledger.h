@@ -110,8 +110,9 @@ class Ledger {
 
   bool in_transform = false;
   bool in_loop = false;  // Numbers in variables and fields are then taken to change, without waiting to see them do so.
-  std::int64_t branches = 0;  // How many guards hold the outcome of a test on changing values.
-  bool is_rehearsal = false;  // No region will be kept, so there are no limits to keep to.
+  std::int64_t branches = 0;   // How many guards hold the outcome of a test on changing values.
+  std::size_t items_seen = 0;  // In containers that had to be looked through, each time that they were.
+  bool is_rehearsal = false;   // No region will be kept, so there are no limits to keep to.
 
  private:
   struct Entry {

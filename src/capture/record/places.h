@@ -2,7 +2,9 @@
 #pragma once
 
 #include <deque>
+#include <initializer_list>
 #include <map>
+#include <optional>
 #include <span>
 #include <unordered_map>
 #include <vector>
@@ -35,6 +37,10 @@ class Places {
 
   // An attribute of a class or of its bases, without descriptors.
   PyObject* lookup(PyObject* type, PyObject* name);
+  // Guards the methods of an object's class that C code is about to call, or to pass over.
+  void fix_methods(PyObject* object, std::initializer_list<PyObject*> names);
+  // False for a class that is abstract or has a finaliser.
+  bool makes_plainly(PyObject* type);
   PyObject* instance_dict(PyObject* object);
 
   // The exception that the jitted function's caller is handling.
@@ -54,21 +60,23 @@ class Places {
 
   // Guards all of a container's items. From then on C code may read it as if it had been built here.
   void absorb(PyObject* container);
+  // Guards what `capture::is_tame` finds, if it is true.
+  bool is_tame(PyObject* container);
   bool is_absorbed(PyObject* container);
   bool is_written(PyObject* container);
-  // Notes that a method of the first argument, which was absorbed or else is not read again, has changed it.
+  // These come before and after a method changes its first argument. Unless that was absorbed, it is not read again.
+  void prepare_call(PyObject* container);
   void note_call(PyObject* method, std::vector<Ref> arguments, PyObject* keywords);
-  void prepare_blind_write(PyObject* container);
 
   // Guards an outside generator's position and reads its slots, so that it may be run.
   void adopt(Generator& generator);
-
-  void keep(PyObject* object) { kept_.push_back(Ref::borrow(object)); }
 
   const std::deque<Effect>& effects() const { return effects_; }
   const std::vector<Ref>& adopted() const { return adopted_; }
   // Guards that the objects written to are still distinct from the others, and restores the absorbed ones' atoms.
   void finish();
+  // True if another thread or a signal handler was seen to change a container whose items had been taken as known.
+  bool is_disturbed() const { return is_disturbed_; }
 
  private:
   struct Place {
@@ -84,6 +92,8 @@ class Places {
     std::deque<Place> items;
     std::vector<Effect*> appended;
     Ref length;
+    std::optional<Py_ssize_t> size;  // What it should be, once that is relied on.
+    Ref contents;                    // As they were absorbed, until it is written to.
     bool absorbed = false;
     bool written = false;  // Its items.
     bool fields_written = false;
@@ -92,7 +102,11 @@ class Places {
   };
 
   Holder* holder_of(PyObject* object);
+  void keep(PyObject* object) { kept_.push_back(Ref::borrow(object)); }
   Holder* readable(PyObject* container);
+  bool was_resized(const Holder& holder);
+  void compare_with_absorbed(Holder& holder);
+  static void note_write(Holder& holder);
   Place* find_place(Holder& holder, PyObject* key);
   Place& add_place(Holder& holder, PyObject* key);
   Route route_to(const Holder& holder, PyObject* key);
@@ -107,6 +121,7 @@ class Places {
   std::vector<Ref> adopted_;
   std::vector<Ref> kept_;
   Register handled_outside_ = null_register;
+  bool is_disturbed_ = false;
 };
 
 // Replaces each changing atom directly in a container by its original.

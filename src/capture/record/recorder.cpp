@@ -8,6 +8,7 @@ namespace rp::capture {
 namespace {
 
 constexpr std::size_t max_region_instructions = 4'000'000;
+constexpr std::size_t max_items_seen = 1'000'000;
 
 constexpr std::int64_t shortest_without_gil = 20'000;  // Estimated nanoseconds.
 
@@ -49,7 +50,7 @@ Bulk Recorder::bulk() const {
 }
 
 bool Recorder::exceeds(std::size_t multiple) const {
-  return instructions_ > multiple * max_region_instructions ||
+  return instructions_ > multiple * max_region_instructions || ledger.items_seen > multiple * max_items_seen ||
          std::max({tensors.node_count(), region_->prelude.size(), places.effects().size()}) > multiple * max_size;
 }
 
@@ -115,6 +116,13 @@ void Recorder::note_changing_locals(std::span<const Value> slots) {
 
 Recorder::Outcome Recorder::finish(Region::Exit exit, std::span<Value> state,
                                    std::optional<Interruption> interruption) {
+  Outcome outcome = make_region(exit, state, std::move(interruption));
+  tensors.close();
+  return outcome;
+}
+
+Recorder::Outcome Recorder::make_region(Region::Exit exit, std::span<Value> state,
+                                        std::optional<Interruption> interruption) {
   Region& region = *region_;
   tensors.attach_shadows();
   if (exit == Region::Exit::Continue) note_changing_locals(state);
@@ -146,6 +154,7 @@ Recorder::Outcome Recorder::finish(Region::Exit exit, std::span<Value> state,
   places.finish();
 
   if (spoiled_) return {nullptr, *spoiled_};
+  if (places.is_disturbed()) return {nullptr, "another thread or a signal handler changed a container that it read"};
   if (escape.met_scope()) {
     const bool is_accident = interruption && interruption->reason == Reason::Raises;
     return {nullptr, "it ended inside a transform", !is_accident && keep_scopes_outside()};

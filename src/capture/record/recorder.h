@@ -58,6 +58,7 @@ class Recorder {
   Outcome finish(Region::Exit exit, std::span<Value> state, std::optional<Interruption> interruption);
 
  private:
+  Outcome make_region(Region::Exit exit, std::span<Value> state, std::optional<Interruption> interruption);
   bool exceeds(std::size_t multiple) const;
   bool keep_scopes_outside();
   void note_changing_locals(std::span<const Value> slots);

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <array>
 
+#include "bridge/ndarray.h"
 #include "capture/contents.h"
 #include "capture/record/places.h"
 #include "capture/values.h"
@@ -47,6 +48,9 @@ Register snapshot(Ledger& ledger, PyObject* object, int depth) {
 }  // namespace
 
 PyObject* pin_key(Ledger& ledger, Places& places, PyObject* key) {
+  static PyObject* const hash = intern("__hash__");
+  static PyObject* const equal = intern("__eq__");
+  places.fix_methods(key, {hash, equal});
   if (!is_compound_key(key)) return ledger.pin(key);
   places.absorb(key);
   const Ref contents = contents_of(key);
@@ -58,6 +62,7 @@ Register snapshot(Ledger& ledger, PyObject* object) { return snapshot(ledger, ob
 
 bool Survey::visit(PyObject* object, int depth) {
   if (is_atom(object)) {
+    has_numpy_scalar = has_numpy_scalar || bridge::is_numpy_scalar(object);
     if (ledger_.is_changing(object)) changing.push_back(object);
     return true;
   }
@@ -68,7 +73,7 @@ bool Survey::visit(PyObject* object, int depth) {
                        [&](std::ptrdiff_t offset) { return visit(places_.field(object, offset), depth + 1); });
   }
   const bool is_exact = native_base(Py_TYPE(object)) == Py_TYPE(object) && !Py_IS_TYPE(object, types().default_dict);
-  if (!is_tame(object) || !(is_exact || opens_subclasses())) return accept(object);
+  if (!(is_exact || opens_subclasses()) || !places_.is_tame(object)) return accept(object);
   if (is_dict_view(object)) {
     can_snapshot = false;
     return visit(places_.field(object, offsets::view_source), depth + 1);
@@ -81,6 +86,7 @@ bool Survey::visit(PyObject* object, int depth) {
   }
   const Ref contents = contents_of(object);
   const std::span<PyObject*> items = items_of(contents);
+  ledger_.items_seen += items.size();
   return std::all_of(items.begin(), items.end(), [&](PyObject* item) { return visit(item, depth + 1); });
 }
 

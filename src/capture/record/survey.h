@@ -30,6 +30,7 @@ class Survey {
 
   std::vector<PyObject*> changing;  // Once per occurrence.
   bool can_snapshot = true;
+  bool has_numpy_scalar = false;
 
  protected:
   virtual bool accept(PyObject* /*other*/) { return false; }

@@ -4,6 +4,7 @@
 
 #include "capture/numpy/objects.h"
 #include "capture/numpy/primitives.h"
+#include "ops/level.h"
 #include "ops/storage.h"
 #include "reprise/elementwise.h"
 
@@ -121,7 +122,7 @@ std::optional<Tensor> TensorTrack::stand_in(PyObject* number) {
 }
 
 Ref TensorTrack::call(PyObject* operation, std::span<PyObject* const> arguments, PyObject* keywords,
-                      std::vector<PyObject*> changing) {
+                      std::span<PyObject* const> changing) {
   // It is too late to interrupt once the operation has run.
   for (PyObject* atom : changing) {
     const Known& known = *ledger_.find(atom);
@@ -129,13 +130,10 @@ Ref TensorTrack::call(PyObject* operation, std::span<PyObject* const> arguments,
   }
   begin();
   const std::size_t nodes_before = node_count();
-  unclaimed_ = std::move(changing);
-  bridge::ScalarSource* const outer = bridge::scalar_source;
-  bridge::scalar_source = unclaimed_.empty() ? nullptr : this;
+  unclaimed_.assign(changing.begin(), changing.end());
+  const ops::Override source(bridge::scalar_source, unclaimed_.empty() ? nullptr : static_cast<ScalarSource*>(this));
   const std::size_t positional = arguments.size() - (keywords != nullptr ? PyTuple_GET_SIZE(keywords) : 0);
-  Ref result = Ref::steal(vectorcall(operation, arguments.data(), positional, keywords));
-  bridge::scalar_source = outer;
-  if (!result) throw PythonError{};
+  Ref result = checked(vectorcall(operation, arguments.data(), positional, keywords));
   for (PyObject* atom : unclaimed_) ledger_.pin(atom);
   std::int64_t elements = 0;
   for (PyObject* object : arguments) {
@@ -199,6 +197,7 @@ void TensorTrack::attach_shadows() {
 std::string TensorTrack::finish() {
   if (!recording_) return {};
   scalars_.clear();
+  region_.writes_arrays = recording_->wrote_to_input();
   schedule::Recording::Result result = recording_->finish(region_.in_loop);
   recording_.reset();
   region_.replay = std::move(result.replay);

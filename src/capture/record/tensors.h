@@ -1,6 +1,7 @@
 // Ties the tensors, NumPy values and changing numbers of a region to the engine's recording.
 #pragma once
 
+#include <deque>
 #include <memory>
 #include <optional>
 #include <string>
@@ -39,7 +40,7 @@ class TensorTrack final : private bridge::ScalarSource {
   // Calls an Operation. `changing` lists each occurrence of a changing atom in the arguments; those that the engine
   // does not take as run-time scalars get pinned.
   Ref call(PyObject* operation, std::span<PyObject* const> arguments, PyObject* keywords,
-           std::vector<PyObject*> changing);
+           std::span<PyObject* const> changing);
 
   // True if the prelude, which runs before the schedule, would see the present values of this tensor or array.
   bool is_settled(PyObject* tensor);
@@ -71,6 +72,11 @@ class TensorTrack final : private bridge::ScalarSource {
   // Compiles. Returns why it cannot, or nothing.
   std::string finish();
   void abandon() { recording_.reset(); }
+  // Hands the arrays that were made here over to NumPy.
+  void close() {
+    abandon();
+    seclusion_.end();
+  }
 
  private:
   // An input, a view of one, or a scalar that was computed here.
@@ -94,7 +100,7 @@ class TensorTrack final : private bridge::ScalarSource {
   std::unordered_set<PyObject*> elastic_views_;
   std::vector<numpy::Port> input_ports_;
   std::vector<numpy::Port> output_ports_;
-  std::vector<PyObject*> unclaimed_;
+  std::deque<PyObject*> unclaimed_;  // They are mostly claimed in order.
   std::optional<bool> is_table_on_;
   std::int64_t eager_cost_ = 0;
 };

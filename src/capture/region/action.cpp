@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "bridge/port.h"
 #include "capture/contents.h"
 #include "capture/machine/generator.h"
 #include "capture/values.h"
@@ -192,8 +193,8 @@ std::size_t perform(std::span<const Action> actions, const Registers& registers)
   std::size_t done = 0;
   try {
     while (done < actions.size() && perform_one(actions[done], registers)) ++done;
-  } catch (const PythonError&) {
-    return done;
+  } catch (...) {
+    bridge::set_python_error();
   }
   return done;
 }

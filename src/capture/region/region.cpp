@@ -4,6 +4,7 @@
 
 #include "bridge/gil.h"
 #include "bridge/port.h"
+#include "capture/intrusion.h"
 #include "capture/values.h"
 #include "ops/level.h"
 
@@ -29,6 +30,27 @@ class Run : public RegisterFile {
       if (!shadows.back().defined()) return false;
     }
     return true;
+  }
+
+  // Does all that follows the guards. False, having changed nothing, if that cannot be done.
+  bool commit() {
+    try {
+      if (region_.replay && !(region_.shares_gil ? run_schedule_without_gil() : run_schedule())) return false;
+    } catch (...) {
+      bridge::set_python_error();
+      return give_up(region_.writes_arrays);
+    }
+    const std::vector<Action>& epilogue = region_.epilogue;
+    const std::size_t done = epilogue.empty() ? 0 : perform(epilogue, registers);
+    return done == epilogue.size() || give_up(region_.writes_arrays || done > epilogue.size() - region_.effect_count);
+  }
+
+ private:
+  // Memory ran out. Where it can, the interpreter is left to meet that at its own line.
+  static bool give_up(bool has_changed_anything) {
+    if (has_changed_anything) throw PythonError{};
+    dismiss_error();
+    return false;
   }
 
   bool run_schedule_without_gil() {
@@ -69,7 +91,7 @@ std::string show(PyObject* object) {
   if (PyType_Check(object)) return std::string("class ") + as<PyTypeObject>(object)->tp_name;
   if (!is_atom(object) && !is_fixed(object)) return std::string("a ") + Py_TYPE(object)->tp_name;
   const Ref shown = Ref::steal(PyObject_Repr(object));
-  PyErr_Clear();
+  dismiss_error();
   const std::string text = shown ? utf8(shown) : "a huge number";
   return text.size() > longest ? std::string("a long ") + Py_TYPE(object)->tp_name : text;
 }
@@ -103,20 +125,14 @@ std::string describe(const Action& guard, const Origin& origin, const Registers&
 
 std::size_t RegisterFile::check_guards() const {
   const std::size_t passed = perform(region_.prelude, registers);
-  if (passed == region_.prelude.size() || PyErr_Occurred() == nullptr) return passed;
-  // The interpreter meets any ordinary exception again, at its own line.
-  if (PyErr_ExceptionMatches(PyExc_Exception) == 0) throw PythonError{};
-  PyErr_Clear();
+  if (passed < region_.prelude.size()) dismiss_error();
   return passed;
 }
 
 bool Region::run(std::span<PyObject* const> entry, Ref& result, std::vector<Value>& slots) const {
   if (!suits_thread() || needs_flow()) return false;
   Run run(*this, entry);
-  if (run.check_guards() < prelude.size() ||
-      (replay && !(shares_gil ? run.run_schedule_without_gil() : run.run_schedule())))
-    return false;
-  if (!epilogue.empty() && perform(epilogue, run.registers) < epilogue.size()) throw PythonError{};
+  if (run.check_guards() < prelude.size() || !run.commit()) return false;
   if (exit != Exit::Continue) {
     result = Ref::borrow(run.registers[state[0]]);
     return true;

@@ -64,7 +64,8 @@ struct Region {
   std::optional<Interruption> interruption;
   Location start;
   Location end;
-  std::size_t effect_count = 0;
+  std::size_t effect_count = 0;  // They end the epilogue.
+  bool writes_arrays = false;    // From outside.
   // Other threads may run during its schedule, since none of its effects rests on what it read before.
   bool shares_gil = false;
   bool in_loop = false;  // It lies inside a closed loop, or is to be exported, and so has a fragment.

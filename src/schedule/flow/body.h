@@ -66,6 +66,9 @@ struct Body {
 
   DType dtype(const View& view) const { return buffers[view.buffer].dtype; }
   bool can_fail(const Step& step) const { return step.is_check() || cpu::may_refuse(step.kernel, dtype(step.output)); }
+  bool writes_input(const Step& step) const {
+    return !step.is_check() && buffers[step.output.buffer].role == Role::Input;
+  }
   bool may_share_memory(BufferId a, BufferId b) const { return a == b || (buffers[a].marks & buffers[b].marks) != 0; }
   bool may_overlap(const View& a, const View& b) const;
 

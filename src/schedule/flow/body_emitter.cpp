@@ -72,8 +72,13 @@ class StepEmitter {
       if (body_.undoes_writes && body_.can_fail(steps[i])) fallible_count = i + 1;
     }
     for (std::size_t i = 0; i < steps.size(); ++i) {
-      const bool writes_input = !steps[i].is_check() && body_.buffers[steps[i].output.buffer].role == Role::Input;
-      writes_input&& i + 1 < fallible_count ? emit_with_undo(std::move(steps[i])) : emit(std::move(steps[i]));
+      const bool writes_input = body_.writes_input(steps[i]);
+      if (writes_input && i + 1 < fallible_count) {
+        emit_with_undo(std::move(steps[i]));
+      } else {
+        has_written_ = has_written_ || writes_input;
+        emit(std::move(steps[i]));
+      }
     }
     end_loop();
   }
@@ -164,7 +169,10 @@ class StepEmitter {
       return;
     }
     if (body_.can_fail(step) || clashes_with_loop(step, false)) end_loop();
-    is_unrolled ? unroll(memory_, step, failure_) : call_kernel(memory_, step, failure_);
+    if (is_unrolled) return unroll(memory_, step, failure_);
+    // Any kernel may run out of memory. That fails the graph only while nothing is left to undo.
+    const bool may_fail = body_.can_fail(step) || (!has_written_ && undoing_.empty() && !body_.writes_input(step));
+    call_kernel(memory_, step, may_fail ? failure_ : emitter_.nowhere());
   }
 
   void end_loop() {
@@ -178,8 +186,9 @@ class StepEmitter {
   Emitter& emitter_;
   const std::int64_t limit_;
   Label failure_;
-  std::vector<int> reads_;  // By buffer.
-  std::vector<Step> loop_;  // Not yet written.
+  bool has_written_ = false;  // To an input, with no way back.
+  std::vector<int> reads_;    // By buffer.
+  std::vector<Step> loop_;    // Not yet written.
   std::vector<Undo> undoing_;
 };
 

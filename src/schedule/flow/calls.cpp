@@ -51,18 +51,22 @@ std::int64_t same_bytes(const void* a, const void* b, std::size_t count) noexcep
   return std::memcmp(a, b, count) == 0 ? 1 : 0;
 }
 
+enum Outcome : std::int64_t { Threw, Refused, Ran };
+
 std::int64_t run_schedule(const schedule::Schedule* schedule, std::byte* const* memory, std::size_t count,
                           std::byte* workspace) noexcept {
   try {
-    return (workspace != nullptr ? schedule->run({memory, count}, workspace) : schedule->run({memory, count})) ? 1 : 0;
+    return (workspace != nullptr ? schedule->run({memory, count}, workspace) : schedule->run({memory, count}))
+               ? Ran
+               : Refused;
   } catch (const std::exception&) {
-    return 0;
+    return Threw;
   }
 }
 
 // What cannot refuse its values can only run out of memory.
 void check_outcome(Emitter& emitter, Value succeeded, bool can_fail, Label failure) {
-  can_fail ? emitter.require(succeeded, failure) : emitter.require_memory(succeeded);
+  can_fail ? emitter.require(succeeded, failure) : emitter.require_memory(succeeded, failure);
 }
 
 graph::Graph graph_of(const Body& body) {
@@ -126,9 +130,11 @@ void call_schedule(BodyMemory& memory, Label failure) {
   const Value workspace = emitter.is_self_contained
                               ? emitter.pointer(emitter.scratch(std::max(schedule->workspace_bytes(), cpu::cache_line)))
                               : emitter.constant(nullptr);
-  const Value succeeded = emitter.call(
+  const Value outcome = emitter.call(
       run_schedule, {emitter.constant(schedule), emitter.pointer(table), emitter.constant(count), workspace});
-  check_outcome(emitter, succeeded,
+  const bool writes = std::ranges::any_of(body.steps, [&](const Step& step) { return body.writes_input(step); });
+  emitter.require_memory(outcome, writes ? emitter.nowhere() : failure);
+  check_outcome(emitter, emitter.compare(Test::Equal, outcome, Ran),
                 std::ranges::any_of(body.steps, [&](const Step& step) { return body.can_fail(step); }), failure);
 }
 

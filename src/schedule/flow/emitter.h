@@ -57,8 +57,10 @@ class Emitter : public cpu::routine::Builder {
   void spend(Value nanoseconds) { assign(fuel, whole(Op::Subtract, fuel, nanoseconds)); }
 
   void require(Value condition, Label otherwise) { branch(negate(condition), otherwise); }
-  // Gives up if a call returned zero.
-  void require_memory(Value returned) { branch(compare(Test::Equal, returned, 0), out_of_memory_); }
+  // Goes to `failure` if a call returned zero, or gives up if that is nowhere.
+  void require_memory(Value returned, Label failure) {
+    branch(compare(Test::Equal, returned, 0), failure == nowhere_ ? out_of_memory_ : failure);
+  }
   // For a failure that has no block to go to.
   Label nowhere() const { return nowhere_; }
 

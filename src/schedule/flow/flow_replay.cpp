@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <atomic>
+#include <new>
 #include <utility>
 
 #include "cpu/workspace.h"
@@ -20,15 +21,14 @@ using flow::CompiledFlow;
 struct Reach {
   std::intptr_t low = 0;
   std::intptr_t high = 0;
-
-  bool meets(const Reach& other) const { return low < other.high && other.low < high; }
+  std::size_t array = 0;
 };
 
-Reach reach_of(const Tensor& x) {
+Reach reach_of(const Tensor& x, std::size_t array) {
   const ops::Span span = ops::span_of(ops::layout_of(x));
   if (span.low == span.high) return {};
   const auto start = reinterpret_cast<std::intptr_t>(ops::memory_of(x).data);
-  return {start + span.low * item_size(x.dtype()), start + span.high * item_size(x.dtype())};
+  return {start + span.low * item_size(x.dtype()), start + span.high * item_size(x.dtype()), array};
 }
 
 // The arrays among the values of an entry, which are the flow's first sources.
@@ -41,6 +41,17 @@ class EntryArrays : public SmallArray<const Tensor*, 16> {
     }
   }
 };
+
+// Calls `visit` with the places of each two arrays whose bytes interleave or overlap.
+template <class Visit>
+void for_each_overlap(const EntryArrays& arrays, const Visit& visit) {
+  SmallArray<Reach, 16> reaches(arrays.size());
+  for (std::size_t i = 0; i < arrays.size(); ++i) reaches[i] = reach_of(*arrays[i], i);
+  std::ranges::sort(reaches, {}, &Reach::low);
+  for (const Reach* a = reaches.begin(); a != reaches.end(); ++a) {
+    for (const Reach* b = a + 1; b != reaches.end() && b->low < a->high; ++b) visit(a->array, b->array);
+  }
+}
 
 // The tape that sees what is done to `x`, or null. Other transforms count too.
 ops::Transform* level_of(const Tensor& x) {
@@ -56,10 +67,8 @@ CompiledFlow::Options options_for(const flow::Flow& flow, const EntryArrays& arr
   }
   for (std::size_t a = 0; a < ids.size(); ++a) {
     if (level_of(*arrays[a]) != nullptr) options.tracked.push_back(ids[a]);
-    for (std::size_t b = 0; b < a; ++b) {
-      if (reach_of(*arrays[a]).meets(reach_of(*arrays[b]))) options.overlaps.emplace_back(ids[a], ids[b]);
-    }
   }
+  for_each_overlap(arrays, [&](std::size_t a, std::size_t b) { options.overlaps.emplace_back(ids[a], ids[b]); });
   return options;
 }
 
@@ -83,8 +92,8 @@ class SpareWorkspace {
 
 class CompiledReplay final : public FlowReplay {
  public:
-  CompiledReplay(flow::Flow flow, const CompiledFlow::Options& options, const EntryArrays& arrays)
-      : compiled_(std::move(flow), options), mode_(ops::this_thread.mode) {
+  CompiledReplay(flow::Flow flow, const CompiledFlow::Options& options, const EntryArrays& arrays, void (*pause)())
+      : compiled_(std::move(flow), options), mode_(ops::this_thread.mode), pause_(pause) {
     for (const Tensor* x : arrays) writable_.push_back(x->writable());
   }
 
@@ -93,17 +102,13 @@ class CompiledReplay final : public FlowReplay {
     autograd::TapeLevel* level = nullptr;
     if (ops::this_thread.mode != mode_ || !replay_allowed() || !has_types(entry, arrays)) return false;
     if (object_to_tracking(arrays, level) != nullptr || object_to_overlaps(arrays) != nullptr) return false;
-    for (std::size_t source = 0; source < arrays.size(); ++source) {
-      if (!is_written(source)) continue;
-      ops::Saved::before_change(*arrays[source]);
-      ops::memory_of(*arrays[source]).written = true;
-    }
     std::unique_ptr<cpu::Workspace> memory = spare_.take();
-    std::byte* const workspace = memory->reserve(compiled_.workspace_bytes());
+    std::byte* const workspace = prepare(arrays, *memory);
+    if (workspace == nullptr) return false;
     if (compiled_.backward() == nullptr) {
       flow::TensorHost(compiled_, workspace, entry, outcome).run(time);
     } else {
-      flow::TapingHost host(compiled_, workspace, entry, outcome, level);
+      flow::TapingHost host(compiled_, workspace, entry, outcome, level, pause_);
       host.run(time);
       host.put_on_tape();
     }
@@ -134,20 +139,30 @@ class CompiledReplay final : public FlowReplay {
 
   const char* object_to_overlaps(const EntryArrays& arrays) const {
     const std::vector<std::size_t>& groups = compiled_.sources().groups;
-    for (std::size_t a = 0; a < arrays.size(); ++a) {
-      if (!is_written(a)) continue;
-      const Reach reach = reach_of(*arrays[a]);
-      for (std::size_t b = 0; b < arrays.size(); ++b) {
-        const bool shares_adjoint = !is_active(a) || arrays[a]->handle().storage == arrays[b]->handle().storage;
-        if ((groups[a] != groups[b] || !shares_adjoint) && reach.meets(reach_of(*arrays[b]))) {
-          return "an array that it writes to shares its memory with another";
-        }
-      }
-    }
-    return nullptr;
+    const auto disturbs = [&](std::size_t a, std::size_t b) {
+      const bool shares_adjoint = !is_active(a) || arrays[a]->handle().storage == arrays[b]->handle().storage;
+      return is_written(a) && (groups[a] != groups[b] || !shares_adjoint);
+    };
+    bool clash = false;
+    for_each_overlap(arrays, [&](std::size_t a, std::size_t b) { clash = clash || disturbs(a, b) || disturbs(b, a); });
+    return clash ? "an array that it writes to shares its memory with another" : nullptr;
   }
 
  private:
+  // Gives the workspace, or null if memory ran out.
+  std::byte* prepare(const EntryArrays& arrays, cpu::Workspace& memory) const {
+    try {
+      for (std::size_t source = 0; source < arrays.size(); ++source) {
+        if (!is_written(source)) continue;
+        ops::Saved::before_change(*arrays[source]);
+        ops::memory_of(*arrays[source]).written = true;
+      }
+      return memory.reserve(compiled_.workspace_bytes());
+    } catch (const std::bad_alloc&) {
+      return nullptr;
+    }
+  }
+
   bool is_written(std::size_t source) const {
     return compiled_.sources().written.contains(source) && writable_[source];
   }
@@ -170,17 +185,18 @@ class CompiledReplay final : public FlowReplay {
 
   const CompiledFlow compiled_;
   const std::uint64_t mode_;
+  void (*const pause_)();
   std::vector<bool> writable_;  // By array of the entry.
   mutable SpareWorkspace spare_;
 };
 
 }  // namespace
 
-FlowReplay::Result FlowReplay::compile(flow::Flow flow, std::span<const FlowValue> entry) {
+FlowReplay::Result FlowReplay::compile(flow::Flow flow, std::span<const FlowValue> entry, void (*pause)()) {
   const EntryArrays arrays(entry);
   const CompiledFlow::Options options = options_for(flow, arrays);
   try {
-    auto replay = std::make_unique<CompiledReplay>(std::move(flow), options, arrays);
+    auto replay = std::make_unique<CompiledReplay>(std::move(flow), options, arrays, pause);
     autograd::TapeLevel* level = nullptr;
     if (const char* phrase = replay->object_to_tracking(arrays, level)) return {nullptr, phrase};
     if (const char* phrase = replay->object_to_overlaps(arrays)) return {nullptr, phrase};

@@ -31,6 +31,8 @@ struct FlowOutcome {
   std::vector<FlowValue> values;  // Of the exit's variables.
   std::vector<Row> rows;          // In the order in which they were logged.
   std::vector<FlowValue> logged;
+  // The run stopped early, so that there is still room to take its results. Another might not have that room.
+  bool is_short_of_memory = false;
 };
 
 class FlowReplay {
@@ -41,13 +43,15 @@ class FlowReplay {
   };
   // Compiles for this thread's gradient mode and for arrays like those in `entry`: with their layouts, writeability and
   // tracking, and overlapping no more than they do. It refuses if a gradient would have to pass through a scalar
-  // variable or through a kernel that it has no rule for.
-  static Result compile(flow::Flow flow, std::span<const FlowValue> entry);
+  // variable or through a kernel that it has no rule for. The backward pass of each run first calls `pause`, which may
+  // throw.
+  static Result compile(flow::Flow flow, std::span<const FlowValue> entry, void (*pause)() = nullptr);
 
   virtual ~FlowReplay() = default;
 
   // Returns false, having changed nothing, if the entry or the mode is not like the one that it was compiled for. A
-  // Poll fails after about `time`. Any number of threads may run it at once, but none that is recording.
+  // Poll fails after about `time`, and a Run if it finds no memory before it has written anything. Any number of
+  // threads may run it at once, but none that is recording.
   [[nodiscard]] virtual bool run(std::span<const FlowValue> entry, std::chrono::microseconds time,
                                  FlowOutcome& outcome) const = 0;
 

@@ -65,6 +65,7 @@ Tensors FlowTape::sweep_examples(const Tensors& saved, const Tensors& output_gra
 }
 
 Tensors FlowTape::sweep(const Tensors& saved, const Tensors& output_grads) const {
+  if (pause_ != nullptr) pause_();
   const std::unique_ptr<void, void (*)(void*)> zeros(std::calloc(static_cast<std::size_t>(adjoint_bytes) + 1, 1),
                                                      std::free);
   if (zeros == nullptr) throw std::bad_alloc();

@@ -33,7 +33,7 @@ class FlowTape final : public Function {
     std::int64_t first;  // In elements, from the lowest.
   };
 
-  explicit FlowTape(std::shared_ptr<const Backward> backward) : backward_(std::move(backward)) {}
+  FlowTape(std::shared_ptr<const Backward> backward, void (*pause)()) : backward_(std::move(backward)), pause_(pause) {}
 
   std::string label() const override { return "jit"; }
   Tensors forward(FunctionCall& call, const Tensors& inputs) const override;
@@ -51,6 +51,7 @@ class FlowTape final : public Function {
   Tensors sweep_examples(const Tensors& saved, const Tensors& output_grads, ops::Transform& level) const;
 
   std::shared_ptr<const Backward> backward_;
+  void (*pause_)();  // Or null.
 };
 
 }  // namespace rp::flow

@@ -10,7 +10,8 @@
 
 namespace rp::flow {
 
-// Does for a run what takes more than its workspace. An exception from any of these ends the run.
+// Does for a run what takes more than its workspace. An exception from any of these is kept in `failure`. It makes
+// a Run fail, and otherwise ends the run.
 class Host {
  public:
   // False makes a Poll fail.

@@ -151,7 +151,8 @@ class Lowering {
   void lower(const Log& log) {
     if (emitter_.is_self_contained) fail<ValueError>("flow: a self-contained flow cannot keep a log");
     fill_cells(log.row);
-    emitter_.require_memory(emitter_.call(call_host<&Host::log, const Log&>, {Value::Frame, emitter_.constant(&log)}));
+    emitter_.require_memory(emitter_.call(call_host<&Host::log, const Log&>, {Value::Frame, emitter_.constant(&log)}),
+                            emitter_.nowhere());
   }
 
   void lower(const Poll& /*poll*/) {
@@ -208,7 +209,7 @@ class Lowering {
     const Address start =
         emitter_.advance(in_frame(layout_.slot(0)), slot, sizeof(SlotState)) + offsetof(SlotState, start);
     emitter_.rarely(emitter_.compare(Test::Equal, emitter_.load(start), 0), [&] {
-      emitter_.require_memory(emitter_.call(call_host<&Host::lend, std::size_t>, {Value::Frame, slot}));
+      emitter_.require_memory(emitter_.call(call_host<&Host::lend, std::size_t>, {Value::Frame, slot}), failure_);
     });
     return emitter_.load(start);
   }

@@ -101,7 +101,7 @@ void Taping::emit(Emitter& emitter, Body body, std::vector<Place>& places, std::
   const Value room =
       emitter.whole(Op::Subtract, emitter.load(in_frame(offsetof(FrameHeader, tape_end))), emitter.load(top));
   emitter.rarely(emitter.compare(Test::Less, room, bytes), [&] {
-    emitter.require_memory(emitter.call(call_host<&Host::extend_tape, std::int64_t>, {Value::Frame, bytes}));
+    emitter.require_memory(emitter.call(call_host<&Host::extend_tape, std::int64_t>, {Value::Frame, bytes}), failure);
   });
 
   const Address record{emitter.load(top)};

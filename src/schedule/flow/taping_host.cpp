@@ -15,14 +15,19 @@ constexpr std::size_t most_doublings = 8;
 
 std::intptr_t number_of_address(const std::byte* address) { return reinterpret_cast<std::intptr_t>(address); }
 
+template <class Item>
+void make_room_for_one(std::vector<Item>& items) {
+  if (items.size() == items.capacity()) items.reserve(2 * items.size() + 1);
+}
+
 }  // namespace
 
 TapingHost::TapingHost(const CompiledFlow& compiled, std::byte* workspace, std::span<const schedule::FlowValue> entry,
-                       schedule::FlowOutcome& outcome, autograd::TapeLevel* level)
+                       schedule::FlowOutcome& outcome, autograd::TapeLevel* level, void (*pause)())
     : TensorHost(compiled, workspace, entry, outcome),
       backward_(*compiled.backward()),
       level_(level),
-      tape_(std::make_shared<FlowTape>(compiled.backward())),
+      tape_(std::make_shared<FlowTape>(compiled.backward(), pause)),
       adjoint_offsets_(compiled.slots().size()) {
   compiled.header(workspace) = {};
   mirror_entry();
@@ -90,11 +95,15 @@ void TapingHost::end_stretch() {
 }
 
 void TapingHost::lend(std::size_t slot) {
-  if (is_handed_out(slot) && is_active(slot)) {
-    add_output(owner(slot), adjoint_offsets_[slot]);
+  const Tensor output = is_handed_out(slot) && is_active(slot) ? owner(slot) : Tensor();
+  make_room_for_one(outputs_);  // Nothing may fail once the slot has its new memory.
+  make_room_for_one(tape_->outputs);
+  make_room_for_one(tape_->stretches);
+  TensorHost::lend(slot);
+  if (output.defined()) {
+    add_output(output, adjoint_offsets_[slot]);
     end_stretch();
   }
-  TensorHost::lend(slot);
   SlotState& state = compiled_.state(workspace_, slot);
   state.to_adjoint = adjoint_offsets_[slot] - number_of_address(state.start);
 }
@@ -102,6 +111,7 @@ void TapingHost::lend(std::size_t slot) {
 void TapingHost::extend_tape(std::int64_t bytes) {
   end_stretch();
   const std::int64_t size = std::max(4 * bytes, least_chunk_bytes << std::min(tape_->chunks.size(), most_doublings));
+  if (tape_->chunks.size() >= most_doublings) keep_room(static_cast<std::size_t>(size) / 16);
   std::byte* const chunk =
       tape_->chunks.emplace_back(std::make_unique_for_overwrite<std::byte[]>(static_cast<std::size_t>(size))).get();
   FrameHeader& header = compiled_.header(workspace_);

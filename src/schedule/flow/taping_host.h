@@ -15,9 +15,9 @@ namespace rp::flow {
 // written.
 class TapingHost final : public TensorHost {
  public:
-  // `level` tracks some of the entry, or is null.
+  // `level` tracks some of the entry, or is null. `pause` is as for `FlowReplay::compile`.
   TapingHost(const CompiledFlow& compiled, std::byte* workspace, std::span<const schedule::FlowValue> entry,
-             schedule::FlowOutcome& outcome, autograd::TapeLevel* level);
+             schedule::FlowOutcome& outcome, autograd::TapeLevel* level, void (*pause)());
 
   // After `run`.
   void put_on_tape();

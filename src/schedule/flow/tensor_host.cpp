@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cstring>
+#include <new>
 
 #include "ops/storage.h"
 
@@ -36,10 +37,28 @@ void TensorHost::run(std::chrono::microseconds time) {
   outcome_.values.clear();
   outcome_.rows.clear();
   outcome_.logged.clear();
+  outcome_.is_short_of_memory = false;
   outcome_.exit = compiled_.run(workspace_, this);
+  room_.reset();
+  if (failure != nullptr) run_short();
   const std::vector<Variable>& variables = std::get<Exit>(compiled_.flow()[outcome_.exit].end).variables;
   outcome_.values.reserve(variables.size());
   for (const Variable variable : variables) outcome_.values.push_back(value_of(variable));
+}
+
+void TensorHost::run_short() {
+  room_.reset();
+  outcome_.is_short_of_memory = true;
+}
+
+void TensorHost::keep_room(std::size_t bytes) {
+  constexpr std::size_t until_next_poll = 2 << 20;
+  needed_bytes_ += bytes;
+  if (needed_bytes_ <= room_bytes_ || outcome_.is_short_of_memory) return;
+  room_bytes_ = 2 * needed_bytes_;
+  room_.reset();
+  room_.reset(new (std::nothrow) std::byte[room_bytes_ + until_next_poll]);
+  if (room_ == nullptr) run_short();
 }
 
 Tensor TensorHost::allocate(std::size_t slot) const {
@@ -49,14 +68,36 @@ Tensor TensorHost::allocate(std::size_t slot) const {
 }
 
 void TensorHost::lend(std::size_t slot) {
+  if (outcome_.is_short_of_memory) throw std::bad_alloc();
   Tensor fresh = allocate(slot);
   std::byte* const start = compiled_.state(workspace_, slot).start = ops::address_of(fresh);
   owners_[slot] = {std::move(fresh), start};
 }
 
+// A Log comes after its trip's writes, so it is too late to fail.
 void TensorHost::log(const Log& log) {
-  outcome_.rows.push_back({log.log, outcome_.logged.size()});
-  for (const Variable variable : log.row) outcome_.logged.push_back(value_of(variable));
+  const std::size_t first = outcome_.logged.size();
+  try {
+    add_row(log);
+  } catch (const std::bad_alloc&) {
+    run_short();
+    outcome_.logged.resize(first);
+    add_row(log);
+  }
+}
+
+void TensorHost::add_row(const Log& log) {
+  // Guesses at what the caller makes of each.
+  constexpr std::size_t bytes_per_scalar = 64;
+  constexpr std::size_t bytes_per_array = 1024;
+  const std::size_t first = outcome_.logged.size();
+  std::size_t bytes = bytes_per_scalar;
+  for (const Variable variable : log.row) {
+    outcome_.logged.push_back(value_of(variable));
+    bytes += std::holds_alternative<ArrayId>(variable) ? bytes_per_array : bytes_per_scalar;
+  }
+  outcome_.rows.push_back({log.log, first});
+  keep_room(bytes);
 }
 
 schedule::FlowValue TensorHost::value_of(Variable variable) {
@@ -68,14 +109,15 @@ Tensor TensorHost::tensor_of(ArrayId id) {
   const Array& array = compiled_.flow()[id];
   auto [first, slot] = compiled_.place(workspace_, id);
   Owner& owner = owners_[slot];
-  if (slot >= compiled_.sources().entry_count && !std::exchange(owner.is_handed_out, true)) {
-    compiled_.state(workspace_, slot).start = nullptr;
+  if (slot >= compiled_.sources().entry_count && !owner.is_handed_out) {
     if (const Slot& described = compiled_.slots()[slot]; !described.is_lent) {
       owner.tensor = allocate(slot);
       owner.start = compiled_.frame(workspace_) + described.offset;
       const std::int64_t bytes = ops::memory_of(owner.tensor).count * item_size(array.dtype);
       std::memcpy(ops::address_of(owner.tensor), owner.start, static_cast<std::size_t>(bytes));
     }
+    owner.is_handed_out = true;
+    compiled_.state(workspace_, slot).start = nullptr;
   }
   const Shape shape = compiled_.shape(workspace_, id);
   if (element_count(shape) == 0) first = owner.start;

@@ -102,6 +102,15 @@ class EighResult(NamedTuple):
     eigenvalues: Tensor
     eigenvectors: Tensor
 
+class QRResult(NamedTuple):
+    Q: Tensor
+    R: Tensor
+
+class SVDResult(NamedTuple):
+    U: Tensor
+    S: Tensor
+    Vh: Tensor
+
 class SlogdetResult(NamedTuple):
     sign: Tensor
     logabsdet: Tensor
@@ -155,7 +164,9 @@ class Tensor:
     prod: _AccumulationMethod
     mean: _AccumulationMethod
     max: _ReductionMethod
+    amax: _ReductionMethod
     min: _ReductionMethod
+    amin: _ReductionMethod
     any: _ReductionMethod
     all: _ReductionMethod
     count_nonzero: _ReductionMethod
@@ -574,7 +585,7 @@ def inner(a: _Operand, b: _Operand) -> Tensor: ...
 def vdot(a: _Operand, b: _Operand) -> Tensor: ...
 def kron(a: _Operand, b: _Operand) -> Tensor: ...
 def vecdot(x1: _Operand, x2: _Operand, *, axis: _Axes = -1) -> Tensor: ...
-def cross(a: _Operand, b: _Operand, *, axis: _Axes = -1) -> Tensor: ...
+def cross(x1: _Operand, x2: _Operand, *, axis: _Axes = -1) -> Tensor: ...
 def tensordot(x1: _Operand, x2: _Operand, axes: int | Sequence[_Shape] = 2) -> Tensor: ...
 def einsum(subscripts: str, *operands: _Operand, out: Tensor | None = None, optimize: object = True) -> Tensor: ...
 def diff(

@@ -72,6 +72,18 @@ def test_require_parent(run):
     assert lax(X)[0].tolist() == (X * W).tolist() and "parent" in message(ValueError, lambda: strict(X))
 
 
+def test_a_required_parent_is_known_again_after_a_transform(run):
+    def script(net):
+        with nn.child_context("head") as context:
+            call = context.functional(net.head.scale, require_parent=True)
+        apply = rp.vmap(lambda call, x: call(x)[0], in_axes=(None, 0))
+        assert (apply(call, rp.stack([X, X])) == X * W).all()
+        with nn.child_context("again", module=net.head):
+            assert "parent" in message(ValueError, lambda: rp.tree.map(lambda leaf: leaf, call)(X))
+
+    run(lambda: inside(script))
+
+
 def test_a_pure_callable_passes_through_transforms(run):
     call = head_context().functional(NET.head.scale)
     assert [path for path, _ in rp.tree.items(call)] == ["context/state/w"]

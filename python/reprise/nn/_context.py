@@ -124,7 +124,7 @@ class InvocationContext(tree.Node):
         It is a tree node whose only child is this context. With `require_parent`, this context's parent must be the
         current one at each call. With `copy_args_tree`, `method` gets copies of the arguments' containers.
         """
-        return _PureCall(self, method, require_parent, copy_args_tree)
+        return _PureCall(self, method, _Parent(self.parent) if require_parent else None, copy_args_tree)
 
     def _require_no_child(self, name: str) -> None:
         if name in self.module._children or _outputs.has_child(self.output_collection, name):
@@ -214,16 +214,30 @@ class _Call(NamedTuple):
 
 
 @capture.seal
+class _Parent:
+    """One very context, as static data. A transform makes copies of the contexts that are nodes of its arguments."""
+
+    def __init__(self, context: InvocationContext | None) -> None:
+        self.context = context
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, _Parent) and other.context is self.context
+
+    def __hash__(self) -> int:
+        return 0
+
+
+@capture.seal
 class _PureCall(tree.Node):
     context: InvocationContext
     method: Callable[..., Any] = tree.field(static=True)
-    require_parent: bool = tree.field(static=True)
+    required_parent: _Parent | None = tree.field(static=True)
     copy_args_tree: bool = tree.field(static=True)
 
     def __call__(self, /, *args: Any, **kwargs: Any) -> tuple[Any, OutputCollection]:
         original = self.context
         leaves, structure = tree.flatten(_Call(original, args, kwargs))  # This is the check for cycles too.
-        if self.require_parent and original.parent is not _stack.top:
+        if self.required_parent is not None and self.required_parent.context is not _stack.top:
             current = "none" if _stack.top is None else f"that of {_stack.top.module.path()}"
             raise ValueError(
                 f"the parent of the context {original.name!r} is not the current context, which is {current}. "

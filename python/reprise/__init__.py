@@ -1,23 +1,34 @@
 """jit, grad and vmap for ordinary Python, without changing what it does."""
 
+import typing as _typing
 from math import e, inf, nan, pi
 
-from reprise import _core, decorator, distributed, fft, linalg, nn, optim, random, tree
+from reprise import _core, _lazy, decorator, distributed, fft, linalg, random, tree
 from reprise._capture.error import CaptureError
 from reprise._checking import check_grads
 from reprise._core import *  # noqa: F403
-from reprise._export import export
 from reprise._function import Function
 from reprise._graph import Graph, graph
 from reprise._hooks import FunctionHook, PrintHook, TimerHook
 from reprise._jit import explain, jit, opaque, static_code
-from reprise._program import Program
 from reprise._protocols import from_dlpack
 from reprise._reverse import checkpoint, grad, no_grad, stop_gradient, value_and_grad, vjp
-from reprise._saving import load, save
 from reprise._standard import VERSIONS as _API_VERSIONS
 from reprise._standard import __array_namespace_info__, can_cast, finfo, iinfo, isdtype
 from reprise._transforms import hessian, jacobian, jvp, vmap
+
+if _typing.TYPE_CHECKING:
+    from reprise import nn, optim
+    from reprise._export import export
+    from reprise._program import Program
+    from reprise._saving import load, save
+else:
+    __getattr__ = _lazy.import_name
+
+
+def __dir__() -> list[str]:
+    return sorted({*globals(), *_lazy.HOMES})
+
 
 __version__ = "0.1.0"
 

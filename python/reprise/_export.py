@@ -15,6 +15,7 @@ import numpy as np
 from reprise import _core, _programs, _saving, decorator, tree
 from reprise._capture.error import CaptureError
 from reprise._core import Tensor
+from reprise._jit import why_no_capture
 from reprise._program import Program, argument_tree
 
 if TYPE_CHECKING:
@@ -186,7 +187,7 @@ def export(f: Callable[..., Any], /, *example_args: Any, **example_kwargs: Any) 
     """
     job = _Export(f, example_args, example_kwargs)
     if not _core.capture.has_decoder:
-        raise job.refusal(None, "this release of Reprise cannot capture on this version of Python")
+        raise job.refusal(None, why_no_capture())
     native, is_complete = _programs.export(job)
     try:
         _programs.run(native, job.fresh_inputs())

@@ -27,11 +27,14 @@ class Stats(NamedTuple):
     breaks: int  # Calls of code that capture cannot see into, each time one ran.
 
 
+def why_no_capture() -> str:
+    build = "free-threaded " if "t" in sys.abiflags else ""
+    return f"this release of Reprise cannot capture on {build}Python {sys.version.split()[0]}"
+
+
 @functools.cache
 def _warn_of_unknown_python() -> None:
-    version = sys.version.split(" (")[0]
-    message = f"this release of Reprise cannot capture on Python {version}: jitted functions run as plain Python"
-    warnings.warn(message, RuntimeWarning, stacklevel=6)
+    warnings.warn(f"{why_no_capture()}: jitted functions run as plain Python", RuntimeWarning, stacklevel=6)
 
 
 def _can_capture() -> bool:

@@ -62,6 +62,13 @@ class Program:
         for position in self._updated:
             if not isinstance(inputs[position], (_core.Tensor, np.ndarray)):
                 raise TypeError(f"{self.name} writes to the input {self.inputs[position].path!r}, so pass an array")
+            try:
+                inputs[position] = _core.asarray(inputs[position], copy=False)
+            except ValueError:
+                path = self.inputs[position].path
+                raise ValueError(
+                    f"{self.name} writes to the input {path!r}, so pass an aligned array in native byte order"
+                ) from None
         return self._result.filled(_programs.run(self._native, inputs))
 
     def function_pointer(self, signature: str = "double (int, double *, void *)") -> Any:

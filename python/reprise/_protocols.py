@@ -15,10 +15,14 @@ _LEFT_OUT = getattr(np, "_NoValue", object())  # NumPy passes it on for an argum
 
 _COUNTERPARTS: dict[Any, Callable[..., Any]] = {
     vars(theirs)[name]: getattr(ours, name)
-    for theirs, ours in ((np, _core), (np.linalg, linalg), (np.fft, fft))
+    for theirs, ours in ((np, _core), (np.linalg, linalg))
     for name in vars(ours)["__all__"]
     if name in vars(theirs) and callable(getattr(ours, name))
 }
+# Importing these would be slow, so they are searched only once the program has done so.
+_LATE = {"numpy.fft": fft, "scipy.special": _core}
+
+_ORDINARY = frozenset((Tensor, np.ndarray, float, int))
 
 _REDUCTIONS: dict[np.ufunc, Callable[..., Tensor]] = {
     np.add: _core.sum,
@@ -56,15 +60,27 @@ def _is_transformed(args: tuple[Any, ...], kwargs: dict[str, Any]) -> bool:
     return any(map(_core.is_transformed, _tensors_in([*args, *kwargs.values()])))
 
 
-def _counterpart(ufunc: np.ufunc) -> Callable[..., Any] | None:
-    if ufunc in _COUNTERPARTS:
-        return _COUNTERPARTS[ufunc]
-    is_special = getattr(sys.modules.get("scipy.special"), ufunc.__name__, None) is ufunc
-    return getattr(_core, ufunc.__name__) if is_special and ufunc.__name__ in _core.__all__ else None
+def _has_own_meaning(value: Any) -> bool:
+    """Whether it is more than its numbers, as an array with a mask, units or labels is."""
+    cls, plain = type(value), np.ndarray.__array_ufunc__
+    if cls is Tensor:
+        return False
+    return getattr(cls, "__array_ufunc__", plain) is not plain or getattr(value, "__array_priority__", 0) > 0
+
+
+def counterpart(function: Any) -> Callable[..., Any] | None:
+    """Reprise's version of a function or ufunc of NumPy's or SciPy's."""
+    if function in _COUNTERPARTS:
+        return _COUNTERPARTS[function]
+    name = getattr(function, "__name__", "")
+    for theirs, ours in _LATE.items():
+        if getattr(sys.modules.get(theirs), name, None) is function and name in vars(ours)["__all__"]:
+            return _COUNTERPARTS.setdefault(function, getattr(ours, name))
+    return None
 
 
 def _ufunc_method(ufunc: np.ufunc, method: str) -> Callable[..., Any] | None:
-    function = _counterpart(ufunc)
+    function = counterpart(ufunc)
     if method == "__call__" or function is None:
         return function
     if method == "outer" and ufunc.signature is None:
@@ -79,7 +95,8 @@ def _run_ufunc(self: Tensor, ufunc: np.ufunc, method: str, /, *args: Any, **kwar
     """Run one of NumPy's or SciPy's ufuncs. What Reprise lacks is left to NumPy, on ndarrays."""
     ours = _ufunc_method(ufunc, method)
     out = kwargs.get("out", ())
-    if ours is not None and all(isinstance(target, Tensor) for target in out):
+    is_plain = _ORDINARY.issuperset(map(type, args)) or not any(map(_has_own_meaning, args))
+    if ours is not None and is_plain and (not out or all(isinstance(target, Tensor) for target in out)):
         try:
             return ours(*args, **(kwargs | {"out": out[0]} if out else kwargs))
         except TypeError:
@@ -95,11 +112,10 @@ def _run_function(
     """Run one of NumPy's functions. What Reprise lacks or refuses is left to NumPy, on ndarrays."""
     if not all(kind is Tensor or issubclass(kind, np.ndarray) for kind in types):
         return NotImplemented
-    if function in _COUNTERPARTS and set(types) <= {Tensor, np.ndarray}:
+    ours = counterpart(function)
+    if ours is not None and set(types) <= {Tensor, np.ndarray}:
         try:
-            return _COUNTERPARTS[function](
-                *args, **{name: value for name, value in kwargs.items() if value is not _LEFT_OUT}
-            )
+            return ours(*args, **{name: value for name, value in kwargs.items() if value is not _LEFT_OUT})
         except (TypeError, ValueError):
             if _is_transformed(args, kwargs):
                 raise

@@ -230,13 +230,4 @@ PyTypeObject* define_type(PyObject* module, const char* name, std::size_t size,
   return type;
 }
 
-std::string text_of(PyObject* object) {
-  const Ref bytes = checked(PyUnicode_AsEncodedString(checked(PyObject_Str(object)), "utf-8", "backslashreplace"));
-  return {PyBytes_AS_STRING(bytes.get()), static_cast<std::size_t>(PyBytes_GET_SIZE(bytes.get()))};
-}
-
-PyObject* imported(const char* module, const char* name) {
-  return checked(PyObject_GetAttrString(checked(PyImport_ImportModule(module)), name)).release();
-}
-
 }  // namespace rp::bridge

@@ -10,6 +10,7 @@
 #include <string>
 #include <string_view>
 
+#include "bridge/objects.h"
 #include "bridge/port.h"
 #include "bridge/ref.h"
 
@@ -98,49 +99,6 @@ auto guarded_status(const Body& body) noexcept -> decltype(body()) {
     set_python_error();
     return -1;
   }
-}
-
-inline Ref none() { return Ref::borrow(Py_None); }
-inline Ref boolean(bool value) { return Ref::borrow(value ? Py_True : Py_False); }
-inline Ref integer(std::int64_t value) { return checked(PyLong_FromLongLong(value)); }
-inline Ref text(std::string_view utf8) { return checked(PyUnicode_FromStringAndSize(utf8.data(), std::ssize(utf8))); }
-inline PyObject* as_object(PyTypeObject* type) { return reinterpret_cast<PyObject*>(type); }
-inline Ref attribute(PyObject* object, const char* name) { return checked(PyObject_GetAttrString(object, name)); }
-inline const char* type_name(PyObject* object) { return Py_TYPE(object)->tp_name; }
-
-// `str(object)` as UTF-8.
-std::string text_of(PyObject* object);
-
-template <class... Objects>
-Ref tuple(const Objects&... items) {
-  return checked(PyTuple_Pack(sizeof...(items), static_cast<PyObject*>(items)...));
-}
-
-// A tuple's items. The tuple must outlive them.
-inline std::span<PyObject* const> items_of(PyObject* tuple) {
-  return {PySequence_Fast_ITEMS(tuple), static_cast<std::size_t>(PyTuple_GET_SIZE(tuple))};
-}
-
-// Runs `release`, which may touch Python objects, from any thread. Does nothing once Python has shut down.
-template <class Release>
-void release_with_gil(const Release& release) noexcept {
-  if (Py_IsInitialized() == 0) return;
-  const PyGILState_STATE state = PyGILState_Ensure();
-  release();
-  PyGILState_Release(state);
-}
-
-// An attribute of a module, which is imported if need be. It is never released, so it may be kept in a static.
-PyObject* imported(const char* module, const char* name);
-
-template <class... Objects>
-Ref call(PyObject* callable, const Objects&... arguments) {
-  return checked(PyObject_CallFunctionObjArgs(callable, static_cast<PyObject*>(arguments)..., nullptr));
-}
-
-template <class... Objects>
-Ref call_method(PyObject* object, const char* name, const Objects&... arguments) {
-  return call(attribute(object, name), arguments...);
 }
 
 }  // namespace rp::bridge

@@ -4,8 +4,8 @@
 #include <complex>
 #include <vector>
 
-#include "bridge/call.h"
 #include "bridge/ndarray.h"
+#include "bridge/objects.h"
 #include "core/fail.h"
 #include "reprise/arrange.h"
 #include "reprise/creation.h"
@@ -15,9 +15,6 @@ namespace rp::bridge {
 namespace {
 
 bool is_list_or_tuple(PyObject* object) { return PyList_Check(object) || PyTuple_Check(object); }
-
-// A tuple of the items, which Python code that runs meanwhile cannot change.
-Ref snapshot(PyObject* iterable) { return checked(PySequence_Tuple(iterable)); }
 
 std::optional<Tensor> stand_in(PyObject* number) {
   if (scalar_source == nullptr || PyBool_Check(number) || PyComplex_CheckExact(number)) return std::nullopt;

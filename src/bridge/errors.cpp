@@ -1,5 +1,6 @@
 // Turns the engine's exceptions into Python's.
 #include <new>
+#include <stdexcept>
 #include <string_view>
 
 #include "bridge/gil.h"
@@ -46,6 +47,8 @@ void set_python_error() noexcept {
   } catch (const NotImplementedError& error) {
     raise(PyExc_NotImplementedError, error.what());
   } catch (const std::bad_alloc&) {
+    PyErr_NoMemory();
+  } catch (const std::length_error&) {  // A container of more elements than there are addresses.
     PyErr_NoMemory();
   } catch (const std::exception& error) {
     raise(PyExc_RuntimeError, error.what());

@@ -31,9 +31,7 @@ class PythonFunction final : public Function {
   PythonFunction(PyObject* object, std::string label) : object_(Py_NewRef(object)), label_(std::move(label)) {}
   PythonFunction(const PythonFunction&) = delete;
   PythonFunction& operator=(const PythonFunction&) = delete;
-  ~PythonFunction() override {
-    release_with_gil([this] { Py_DECREF(object_); });
-  }
+  ~PythonFunction() override { release_object(object_); }
 
   PyObject* object() const { return object_; }
   std::string label() const override { return label_; }

@@ -15,6 +15,7 @@ struct NumPy {
   PyTypeObject* ndarray;
   PyTypeObject* scalar;
   PyTypeObject* dtype;
+  PyObject* array;
   PyObject* asarray;
   PyObject* empty;
   std::array<PyObject*, dtype_table.size()> dtypes;
@@ -40,12 +41,6 @@ class Buffer {
 
   const Py_buffer* operator->() const { return &view_; }
 
-  bool is_aligned() const {
-    auto bits = reinterpret_cast<std::uintptr_t>(view_.buf);
-    for (int axis = 0; axis < view_.ndim; ++axis) bits |= static_cast<std::uintptr_t>(view_.strides[axis]);
-    return bits % static_cast<std::uintptr_t>(view_.itemsize) == 0;
-  }
-
  private:
   Py_buffer view_{};
 };
@@ -63,19 +58,22 @@ Ref dtype_attribute(PyObject* array) {
   return checked(PyObject_GetAttr(array, name));
 }
 
-// `array` has the native form of `dtype`.
-Tensor borrow_array(PyObject* array, DType dtype) {
-  auto buffer = std::make_unique<Buffer>(array, PyBUF_STRIDES);
-  if (!buffer->is_aligned()) return borrow_array(call_method(array, "copy"), dtype);
-  const Buffer& view = *buffer;
+// `array` is an ndarray with the native form of `dtype`. Nothing if its elements are not aligned.
+std::optional<Tensor> borrow_array(PyObject* array, DType dtype) {
+  const Buffer view(array, PyBUF_STRIDES);
+  if (reinterpret_cast<std::intptr_t>(view->buf) % item_size(real_type(dtype)) != 0) return std::nullopt;
   Shape shape;
   Strides strides;
   for (int axis = 0; axis < view->ndim; ++axis) {
+    if (view->strides[axis] % view->itemsize != 0 && view->shape[axis] > 1) return std::nullopt;
     shape.push_back(view->shape[axis]);
     strides.push_back(view->strides[axis] / view->itemsize);
   }
-  return Tensor::borrow(view->buf, shape, strides, dtype, view->readonly == 0,
-                        [held = buffer.release()] { release_with_gil([held] { delete held; }); });
+  // An ndarray's memory lasts as long as the array, whether or not a buffer is held.
+  Tensor tensor =
+      Tensor::borrow(view->buf, shape, strides, dtype, view->readonly == 0, [array] { release_object(array); });
+  Py_INCREF(array);
+  return tensor;
 }
 
 Tensor copy_scalar(PyObject* scalar, DType dtype) {
@@ -101,6 +99,7 @@ void import_numpy() {
   numpy.ndarray = numpy_type("ndarray");
   numpy.scalar = numpy_type("generic");
   numpy.dtype = numpy_type("dtype");
+  numpy.array = imported("numpy", "array");
   numpy.asarray = imported("numpy", "asarray");
   numpy.empty = imported("numpy", "empty");
   for (const DTypeInfo& row : dtype_table) {
@@ -126,6 +125,7 @@ DType to_dtype(PyObject* object) {
 
 bool is_dtype(PyObject* object) { return PyObject_TypeCheck(object, numpy.dtype) != 0; }
 bool is_ndarray(PyObject* object) { return PyObject_TypeCheck(object, numpy.ndarray) != 0; }
+bool is_ndarray_subclass(PyObject* object) { return Py_TYPE(object) != numpy.ndarray && is_ndarray(object); }
 bool is_numpy_scalar(PyObject* object) { return PyObject_TypeCheck(object, numpy.scalar) != 0; }
 
 Tensor from_numpy(PyObject* object, std::optional<DType> dtype) {
@@ -138,7 +138,19 @@ Tensor from_numpy(PyObject* object, std::optional<DType> dtype) {
   const Ref actual = dtype_attribute(array);
   dtype = to_dtype(actual);
   if (actual.get() != dtype_object(*dtype)) array = call(numpy.asarray, array, dtype_object(*dtype));
-  return borrow_array(array, *dtype);
+  if (std::optional<Tensor> tensor = borrow_array(array, *dtype)) return *std::move(tensor);
+  return from_numpy(call_method(array, "copy"));
+}
+
+std::optional<Tensor> share_numpy(PyObject* object, std::optional<DType> dtype) {
+  Ref array = Ref::borrow(object);
+  if (Py_TYPE(object) != numpy.ndarray) {
+    array = call_with_keywords(numpy.asarray, object, checked(Py_BuildValue("{sO}", "copy", Py_False)));
+  }
+  const Ref actual = dtype_attribute(array);
+  const DType wanted = dtype ? *dtype : to_dtype(actual);
+  if (check(PyObject_RichCompareBool(actual, dtype_object(wanted), Py_EQ)) == 0) return std::nullopt;
+  return borrow_array(array, wanted);
 }
 
 Ref wrap_shape(const Shape& shape) {
@@ -151,6 +163,11 @@ Ref copy_to_numpy(const Tensor& tensor) {
   Ref array = call(numpy.empty, wrap_shape(tensor.shape()), dtype_object(tensor.dtype()));
   tensor.read(Buffer(array, PyBUF_WRITABLE)->buf);
   return array;
+}
+
+Ref to_ndarray(PyObject* tensor, PyObject* dtype, PyObject* copy) {
+  const Ref options = checked(Py_BuildValue("{sOsO}", "dtype", dtype, "copy", copy));
+  return call_with_keywords(numpy.array, checked(PyMemoryView_FromObject(tensor)), options);
 }
 
 void require_untransformed(const Tensor& tensor, const char* action) {
@@ -179,8 +196,8 @@ int export_buffer(PyObject* self, Py_buffer* view, int flags) {
              .itemsize = size,
              .readonly = tensor.writable() ? 0 : 1,
              .ndim = rank,
-             .shape = extents.get(),
-             .strides = extents.get() + rank};
+             .shape = rank > 0 ? extents.get() : nullptr,
+             .strides = rank > 0 ? extents.get() + rank : nullptr};
     const char order = required_order(flags);
     refuse_buffer_if(order != 0 && PyBuffer_IsContiguous(view, order) == 0, "the tensor is not contiguous");
     if ((flags & PyBUF_FORMAT) != 0) view->format = numpy.formats[static_cast<std::size_t>(tensor.dtype())].data();

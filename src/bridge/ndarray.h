@@ -19,15 +19,20 @@ PyObject* dtype_object(DType dtype);
 DType to_dtype(PyObject* object);
 
 bool is_ndarray(PyObject* object);
+bool is_ndarray_subclass(PyObject* object);
 bool is_numpy_scalar(PyObject* object);
 
 // `numpy.asarray(object, dtype)` as a tensor on the same memory. Unaligned and byte-swapped arrays are copied.
 Tensor from_numpy(PyObject* object, std::optional<DType> dtype = {});
+// The same, or nothing if that would be a copy.
+std::optional<Tensor> share_numpy(PyObject* object, std::optional<DType> dtype);
 
 Ref wrap_shape(const Shape& shape);
 
 // An ndarray that holds a copy of the values.
 Ref copy_to_numpy(const Tensor& tensor);
+// `numpy.array(tensor, dtype, copy=copy)`, without asking the tensor's `__array__`.
+Ref to_ndarray(PyObject* tensor, PyObject* dtype, PyObject* copy);
 
 // Throws if handing the tensor's values to other code would silently cut a transform off from them.
 void require_untransformed(const Tensor& tensor, const char* action);

@@ -31,8 +31,13 @@ void deallocate(PyObject* self) {
   free_instance(self);
 }
 
+// A subclass of ndarray gets its turn, as it does beside an ndarray: it may have a mask, units or other operators.
+bool is_plain_operand(PyObject* object) {
+  return is_tensor(object) || is_number(object) || (is_operand(object) && !is_ndarray_subclass(object));
+}
+
 PyObject* apply_operator(BinaryFunction function, PyObject* a, PyObject* b) {
-  if ((!is_tensor(a) && !is_operand(a)) || (!is_tensor(b) && !is_operand(b))) Py_RETURN_NOTIMPLEMENTED;
+  if (!is_plain_operand(a) || !is_plain_operand(b)) Py_RETURN_NOTIMPLEMENTED;
   return guarded([&] { return wrap(function(Operand(a, b), Operand(b, a))); });
 }
 
@@ -66,7 +71,7 @@ PyObject* power(PyObject* a, PyObject* b, PyObject* modulus) {
 }
 
 PyObject* divide_with_remainder(PyObject* a, PyObject* b) {
-  if (!is_operand(a) || !is_operand(b)) Py_RETURN_NOTIMPLEMENTED;
+  if (!is_plain_operand(a) || !is_plain_operand(b)) Py_RETURN_NOTIMPLEMENTED;
   return guarded([&] {
     const Operand dividend(a, b);
     const Operand divisor(b, a);
@@ -172,7 +177,7 @@ PyObject* represent(PyObject* self) {
     if (!tensor.is_batched()) {
       const Ref options = checked(Py_BuildValue("{ssss}", "separator", ", ", "prefix", "Tensor("));
       const Ref format = Ref::steal(imported("numpy", "array2string"));
-      shown = text_of(checked(PyObject_Call(format, tuple(copy_to_numpy(tensor)), options)));
+      shown = text_of(call_with_keywords(format, copy_to_numpy(tensor), options));
     }
     if (tensor.is_batched() || tensor.size() == 0) shown += concat_text(", shape=", tensor.shape());
     return text(concat_text("Tensor(", shown, ", dtype=", tensor.dtype(), ")"));
@@ -181,7 +186,7 @@ PyObject* represent(PyObject* self) {
 
 PyObject* describe(PyObject* self) {
   if (tensor_of(self).is_batched()) return represent(self);
-  return guarded([&] { return checked(PyObject_Str(copy_to_numpy(tensor_of(self)))); });
+  return guarded([&] { return text(text_of(copy_to_numpy(tensor_of(self)))); });
 }
 
 // Must run before methods are added: the slots' descriptors are then all that the type's dictionary holds.

@@ -6,7 +6,8 @@
 #include <span>
 #include <vector>
 
-#include "bridge/call.h"
+#include "bridge/objects.h"
+#include "bridge/stack_room.h"
 #include "core/fail.h"
 
 namespace rp::bridge {
@@ -102,6 +103,11 @@ const DictOrder& dict_order(std::span<PyObject* const> keys) {
   return order;
 }
 
+// Most trees are too shallow to pay for the check.
+void require_room_at(std::ptrdiff_t depth) {
+  if (depth >= 8) require_stack_room();
+}
+
 void require_valid(bool condition) {
   if (!condition) fail<ValueError>("unflatten: the structure is damaged, or does not fit the leaves");
 }
@@ -114,7 +120,10 @@ Ref blank_dict(PyObject* keys, PyObject* positions) {
   static auto* memo = new std::array<Blank, slot_count>;
   const std::span<PyObject* const> sorted = items_of(keys);
   Blank& blank = (*memo)[memo_slot(std::array{keys, positions}, sorted.size())];
-  if (blank.keys.get() == keys && blank.positions.get() == positions) return checked(PyDict_Copy(blank.dict));
+  if (blank.keys.get() == keys && blank.positions.get() == positions) {
+    const Ref held = blank.dict;  // Copying may start a collection, whose finalisers may replace it.
+    return checked(PyDict_Copy(held));
+  }
 
   require_valid(positions == Py_None || (PyTuple_CheckExact(positions) && items_of(positions).size() == sorted.size()));
   Ref dict = checked(PyDict_New());
@@ -154,6 +163,7 @@ class Flattener {
     if (std::ssize(ancestors_) >= max_tree_depth || std::count(ancestors_.begin(), ancestors_.end(), node) != 0) {
       throw Unusable{};
     }
+    require_room_at(std::ssize(ancestors_));
     ancestors_.push_back(node);
     for (std::size_t child = first, end = children_.size(); child < end; ++child) visit(std::move(children_[child]));
     children_.resize(first);
@@ -161,7 +171,8 @@ class Flattener {
   }
 
   bool is_marked_leaf(PyObject* node) const {
-    return is_leaf_ != nullptr && check(PyObject_IsTrue(checked(PyObject_CallOneArg(is_leaf_, node)))) != 0;
+    return is_leaf_ != nullptr &&
+           check(PyObject_IsTrue(checked(or_stop([&] { return PyObject_CallOneArg(is_leaf_, node); })))) != 0;
   }
 
   // Adds the node's outline and detail and pushes its children, or returns false for a leaf.
@@ -193,7 +204,7 @@ class Flattener {
 
   bool open_namedtuple(PyObject* node) {
     const Ref fields = checked(PyObject_GetAttr(as_object(Py_TYPE(node)), helpers().fields));
-    describe(make_outline(Py_TYPE(node), checked(PySequence_Tuple(fields))), none());
+    describe(make_outline(Py_TYPE(node), snapshot(fields)), none());
     push_items(node);
     return true;
   }
@@ -280,6 +291,7 @@ class Builder {
  private:
   [[gnu::noinline]] Ref build_node(PyObject* outline, int depth) {
     require_valid(depth <= max_tree_depth && PyTuple_CheckExact(outline) && PyTuple_GET_SIZE(outline) == 3);
+    require_room_at(depth);
     PyObject* detail = details_.next();
     PyObject* type = PyTuple_GET_ITEM(outline, 0);
     PyObject* keys = PyTuple_GET_ITEM(outline, 1);
@@ -289,13 +301,19 @@ class Builder {
     if (type == as_object(&PyList_Type)) return build_children(PyList_New(count), depth);
     if (type == as_object(&PyTuple_Type)) return build_children(PyTuple_New(count), depth);
     if (type == as_object(Py_TYPE(Py_None))) return none();
-    if (check(PyDict_Contains(helpers().dataclasses, type)) != 0) return build_dataclass(outline, depth);
+    if (is_plain_dataclass(type)) return build_dataclass(outline, depth);
     const Ref children = build_children(PyList_New(count), depth);
     const bool is_namedtuple = PyType_Check(type) && check(PyDict_Contains(helpers().kinds, type)) == 0;
     if (!is_namedtuple) return call(helpers().build_node, outline, detail, children);
     auto* tuple_type = reinterpret_cast<PyTypeObject*>(type);
     require_valid(PyType_IsSubtype(tuple_type, &PyTuple_Type) != 0);
     return checked(PyTuple_Type.tp_new(tuple_type, tuple(children), nullptr));
+  }
+
+  // `object.__new__` cannot set up the built-in base that another may have.
+  static bool is_plain_dataclass(PyObject* type) {
+    return check(PyDict_Contains(helpers().dataclasses, type)) != 0 &&
+           reinterpret_cast<PyTypeObject*>(type)->tp_new == PyBaseObject_Type.tp_new;
   }
 
   Ref build_children(PyObject* created, int depth) {

@@ -52,6 +52,12 @@ int choice_or(const Arguments& a, int index, std::initializer_list<std::string_v
   fail<ValueError>(a.function, ": expected ", allowed, ", not '", given, "'");
 }
 
+Tensors rest_arrays(const Arguments& a) {
+  Tensors arrays;
+  for (PyObject* array : a.rest) arrays.push_back(to_array(array));
+  return arrays;
+}
+
 std::optional<std::int64_t> axis_or(const Arguments& a, int index, std::int64_t fallback) {
   return a[index] == nullptr ? fallback : to_optional_integer(a[index]);
 }

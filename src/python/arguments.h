@@ -23,6 +23,8 @@ DType dtype_or(const bridge::Arguments& a, int index, DType fallback = DType::Fl
 void require_cpu(const bridge::Arguments& a, int device);
 // The position of a string among those allowed.
 int choice_or(const bridge::Arguments& a, int index, std::initializer_list<std::string_view> choices, int fallback = 0);
+// What a `*parameter` collected.
+Tensors rest_arrays(const bridge::Arguments& a);
 
 // Here None means every axis.
 std::optional<std::int64_t> axis_or(const bridge::Arguments& a, int index, std::int64_t fallback);

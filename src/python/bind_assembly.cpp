@@ -27,12 +27,6 @@ Tensors with_rank(Tensors arrays, int rank) {
   return arrays;
 }
 
-Tensors rest_arrays(const Arguments& a) {
-  Tensors arrays;
-  for (PyObject* array : a.rest) arrays.push_back(to_array(array));
-  return arrays;
-}
-
 template <int rank>
 Ref at_least(const Arguments& a) {
   Tensors arrays = with_rank(rest_arrays(a), rank);
@@ -94,7 +88,7 @@ Ref run_insert(const Arguments& a) {
   if ((!is_integer(given.dtype()) && given.size() > 0) || given.ndim() > 1)
     fail<TypeError>("insert: takes one integer position or a vector of them");
   Tensor places = astype(given, DType::Int64);
-  if (ops::holds_anywhere(abs(places) > lines.length()))
+  if (ops::holds_anywhere((places < -lines.length()) | (places > lines.length())))
     fail<IndexError>("insert: a position is out of bounds for size ", lines.length());
   Tensor values = to_array(a[2], x.dtype());
   while (values.ndim() < x.ndim()) values = expand_dims(values, 0);

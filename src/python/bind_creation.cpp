@@ -15,14 +15,19 @@ using namespace bridge;
 
 Ref convert(const Arguments& a, bool always_copy) {
   require_cpu(a, 3);
-  Tensor array = to_array(a[0], to_optional_dtype(a[1]));
-  const bool is_made_here =
-      is_number(a[0]) || PyList_Check(a[0]) || PyTuple_Check(a[0]) || (is_tensor(a[0]) && !array.is(tensor_of(a[0])));
-  if (a.given(2) && !a.flag(2)) {
-    const bool is_cast = is_ndarray(a[0]) && to_dtype(attribute(a[0], "dtype")) != array.dtype();
-    if (is_made_here || is_cast) fail<ValueError>(a.function, ": copy=False, but this conversion needs a copy");
+  const std::optional<DType> dtype = to_optional_dtype(a[1]);
+  const bool is_made_here = is_tensor(a[0]) ? dtype && *dtype != tensor_of(a[0]).dtype()
+                                            : is_number(a[0]) || PyList_Check(a[0]) || PyTuple_Check(a[0]);
+  if (a.flag(2, true)) {
+    Tensor array = to_array(a[0], dtype);
+    return wrap(always_copy && !is_made_here ? copy(array) : std::move(array));
   }
-  return wrap(always_copy && !is_made_here ? copy(array) : std::move(array));
+  if (!is_made_here) {
+    if (is_tensor(a[0])) return Ref::borrow(a[0]);
+    if (std::optional<Tensor> shared = share_numpy(a[0], dtype)) return wrap(*std::move(shared));
+  }
+  fail<ValueError>(a.function,
+                   ": copy=False, but only an aligned array of the same dtype and byte order needs no copy");
 }
 
 Ref make_range(const Arguments& a) {

@@ -54,7 +54,7 @@ constexpr Definition hook_methods[] = {
 
 template <class Item, class Convert>
 std::vector<Item> convert_all(PyObject* iterable, const Convert& convert) {
-  const Ref items = checked(PySequence_Tuple(iterable));
+  const Ref items = snapshot(iterable);
   std::vector<Item> converted;
   for (PyObject* item : items_of(items)) converted.push_back(convert(item));
   return converted;

@@ -20,11 +20,6 @@ namespace {
 
 using namespace bridge;
 
-template <class Function>
-Function function_of(const Arguments& a) {
-  return static_cast<const Operation<Function>*>(a.row)->function;
-}
-
 Ref run_unary(const Arguments& a) { return deliver(a, 1, function_of<UnaryFunction>(a)(Operand(a[0]))); }
 
 Ref run_binary(const Arguments& a) {
@@ -78,7 +73,7 @@ Ref are_equal(const Arguments& a) {
 
 Ref select_first(const Arguments& a) {
   const Tensors conditions = to_arrays(a[0]);
-  const Ref choices = checked(PySequence_Tuple(a[1]));
+  const Ref choices = snapshot(a[1]);
   if (conditions.empty() || conditions.size() != items_of(choices).size()) {
     fail<ValueError>("select: needs as many choices as conditions, and at least one");
   }
@@ -92,15 +87,6 @@ Ref select_first(const Arguments& a) {
     result = where(conditions[i], values[i], result);
   }
   return wrap(result);
-}
-
-template <class Function>
-void define_row(PyObject* module, const Operation<Function>& row, std::string_view parameters,
-                Ref (*body)(const Arguments&), bool is_method_too = false) {
-  const std::string signature = concat_text(row.name, row.alias.empty() ? "" : "|", row.alias, parameters);
-  const Definition definition{signature.c_str(), row.summary.data(), body, Nature::Operation, &row};
-  define_functions(module, {&definition, 1});
-  if (is_method_too) define_methods(tensor_type, {&definition, 1});
 }
 
 void define_reduction(PyObject* module, const Operation<ReductionFunction>& row, bool is_method_too) {

@@ -1,5 +1,6 @@
 // The native half of `reprise.nn`.
 #include "core/fail.h"
+#include "python/arguments.h"
 #include "python/bindings.h"
 #include "reprise/initializers.h"
 #include "reprise/nn.h"
@@ -9,8 +10,6 @@ namespace {
 
 using namespace bridge;
 
-Tensor optional_array(const Arguments& a, int index) { return a.given(index) ? to_array(a[index]) : Tensor(); }
-
 // A setting that decides which operations run, so it is a constant of any recording.
 double setting(const Arguments& a, int index, double fallback) {
   if (!a.given(index)) return fallback;
@@ -18,8 +17,6 @@ double setting(const Arguments& a, int index, double fallback) {
   if (PyErr_Occurred() != nullptr) throw PythonError{};
   return value;
 }
-
-DType parameter_dtype(PyObject* object) { return to_optional_dtype(object).value_or(DType::Float32); }
 
 // Reads the arguments `strides` and `padding`, which stand side by side.
 nn::Sliding to_sliding(const Arguments& a, int first, const Shape& default_strides) {
@@ -63,32 +60,25 @@ Ref run_recurrent(const Arguments& a) {
   return tuple(wrap(result.outputs), wrap_tuple(result.carry));
 }
 
-template <class Function>
-Function function_of(const Arguments& a) {
-  return static_cast<const Operation<Function>*>(a.row)->function;
-}
+Ref run_activation(const Arguments& a) { return wrap(function_of<UnaryFunction>(a)(to_array(a[0]))); }
 
-template <class Function>
-void define_table(PyObject* module, std::span<const Operation<Function>> table, std::string_view parameters,
-                  Ref (*body)(const Arguments&)) {
-  for (const Operation<Function>& row : table) {
-    const std::string signature = concat_text(row.name, parameters);
-    const Definition definition{signature.c_str(), row.summary.data(), body, Nature::Operation, &row};
-    define_functions(module, {&definition, 1});
-  }
+Ref run_initializer(const Arguments& a) {
+  return wrap(function_of<nn::Initializer>(a)(to_array(a[0]), to_shape(a[1]), dtype_or(a, 2, DType::Float32)));
 }
 
 constexpr Definition functions[] = {
     {"derive_key(key, name)", "Return the key of the part that has this name.",
      [](const Arguments& a) { return wrap(nn::derive_key(to_array(a[0]), text_of(a[1]))); }},
     {"leaky_relu(x, slope=0.01)", "Return x where it is positive, and slope * x elsewhere.",
-     [](const Arguments& a) { return wrap(nn::leaky_relu(to_array(a[0]), a.given(1) ? to_operand(a[1]) : 0.01)); }},
+     [](const Arguments& a) { return wrap(nn::leaky_relu(to_array(a[0]), operand_or(a, 1, 0.01))); }},
     {"softmax(x, axis=-1)", "Return probabilities proportional to exp(x) along an axis.",
      [](const Arguments& a) { return wrap(nn::softmax(to_array(a[0]), to_integer(a[1], -1))); }},
     {"log_softmax(x, axis=-1)", "Return log(softmax(x)), without overflow or underflow.",
      [](const Arguments& a) { return wrap(nn::log_softmax(to_array(a[0]), to_integer(a[1], -1))); }},
     {"one_hot(labels, classes, dtype='float32')", "Return a new last axis that is 1 at each label and 0 elsewhere.",
-     [](const Arguments& a) { return wrap(nn::one_hot(to_array(a[0]), to_integer(a[1]), parameter_dtype(a[2]))); }},
+     [](const Arguments& a) {
+       return wrap(nn::one_hot(to_array(a[0]), to_integer(a[1]), dtype_or(a, 2, DType::Float32)));
+     }},
     {"cross_entropy(logits, labels, smoothing=0)",
      "Return each example's negative log-likelihood. labels are class numbers, or probabilities shaped like logits.",
      [](const Arguments& a) { return wrap(nn::cross_entropy(to_array(a[0]), to_array(a[1]), setting(a, 2, 0))); }},
@@ -139,11 +129,8 @@ constexpr Definition functions[] = {
 }  // namespace
 
 void bind_nn(PyObject* module) {
-  define_table(module, nn::activations(), "(x)",
-               [](const Arguments& a) { return wrap(function_of<UnaryFunction>(a)(to_array(a[0]))); });
-  define_table(module, nn::initializers(), "(key, shape, dtype='float32')", [](const Arguments& a) {
-    return wrap(function_of<nn::Initializer>(a)(to_array(a[0]), to_shape(a[1]), parameter_dtype(a[2])));
-  });
+  for (const auto& row : nn::activations()) define_row(module, row, "(x)", run_activation);
+  for (const auto& row : nn::initializers()) define_row(module, row, "(key, shape, dtype='float32')", run_initializer);
   define_functions(module, functions);
 }
 

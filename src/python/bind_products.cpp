@@ -19,15 +19,13 @@ Ref on_arrays(const Arguments& a) {
 
 Ref run_einsum(const Arguments& a) {
   if (!PyUnicode_Check(a[0])) fail<TypeError>("einsum: the subscripts must be a str, not ", type_name(a[0]));
-  Tensors operands;
-  for (PyObject* operand : a.rest) operands.push_back(to_array(operand));
-  return deliver(a, 1, einsum(text_of(a[0]), operands));
+  return deliver(a, 1, einsum(text_of(a[0]), rest_arrays(a)));
 }
 
 Ref run_tensordot(const Arguments& a) {
   if (!a.given(2) || !(PyTuple_Check(a[2]) || PyList_Check(a[2])))
     return wrap(tensordot(to_array(a[0]), to_array(a[1]), to_integer(a[2], 2)));
-  const Ref pair = checked(PySequence_Tuple(a[2]));
+  const Ref pair = snapshot(a[2]);
   const std::span axes = items_of(pair);
   if (axes.size() != 2) fail<ValueError>("tensordot: axes must be a count, or a pair of lists of axes");
   return wrap(tensordot(to_array(a[0]), to_array(a[1]), to_shape(axes[0]), to_shape(axes[1])));

@@ -51,13 +51,13 @@ Ref describe_program(const Arguments& a) {
 
 // A long loop lets other threads and signal handlers run.
 void take_turns() {
-  PyEval_RestoreThread(PyEval_SaveThread());
+  or_stop([] { PyEval_RestoreThread(PyEval_SaveThread()); });
   check(PyErr_CheckSignals());
 }
 
 Ref run_program(const Arguments& a) {
   Tensors inputs;
-  const Ref given = checked(PySequence_Tuple(a[1]));
+  const Ref given = snapshot(a[1]);
   for (PyObject* input : items_of(given)) inputs.push_back(to_operand(input));
   return wrap_list(ProgramBox::of(a[0]).executable().call(inputs, take_turns));
 }

@@ -34,7 +34,7 @@ constexpr Definition functions[] = {
      [](const Arguments& a) { return wrap(random::fold_in(to_array(a[0]), Operand(a[1]))); }},
     {"uniform(key, shape=(), dtype=None, minval=0, maxval=1)", "Draw floats from minval up to but without maxval.",
      [](const Arguments& a) {
-       const DType dtype = to_optional_dtype(a[2]).value_or(DType::Float64);
+       const DType dtype = dtype_or(a, 2);
        return wrap(random::uniform(to_array(a[0]), to_shape(a[1]), dtype, operand_or(a, 3, 0), operand_or(a, 4, 1)));
      }},
     {"normal(key, shape=(), dtype=None)", "Draw from the standard normal distribution.", draw_standard<random::normal>},
@@ -75,7 +75,7 @@ constexpr Definition functions[] = {
      }},
     {"randint(key, shape, minval, maxval, dtype=None)", "Draw integers from minval up to but without maxval.",
      [](const Arguments& a) {
-       const DType dtype = to_optional_dtype(a[4]).value_or(DType::Int64);
+       const DType dtype = dtype_or(a, 4, DType::Int64);
        return wrap(random::randint(to_array(a[0]), to_shape(a[1]), Operand(a[2]), Operand(a[3]), dtype));
      }},
     {"bernoulli(key, p=0.5, shape=None)", "Draw bools that are true with probability p.",

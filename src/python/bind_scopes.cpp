@@ -18,7 +18,7 @@ using Positional = std::span<PyObject* const>;
 // Calls `convert(position, item)` for each item of a sequence that has `count` of them.
 template <class Convert>
 auto convert_each(PyObject* sequence, std::size_t count, const Convert& convert) {
-  const Ref items = checked(PySequence_Tuple(sequence));
+  const Ref items = snapshot(sequence);
   if (items_of(items).size() != count) fail<ValueError>("expected ", count, " leaves, not ", items_of(items).size());
   std::vector<decltype(convert(count, sequence))> converted;
   converted.reserve(count);
@@ -183,7 +183,7 @@ LeafAxes leaf_axes(PyObject* axes, std::size_t count) {
 }
 
 Ref open_batch(Positional arguments) {
-  const Ref leaves = checked(PySequence_Tuple(arguments[0]));
+  const Ref leaves = snapshot(arguments[0]);
   const LeafAxes axes = leaf_axes(arguments[1], items_of(leaves).size());
   std::optional<std::int64_t> size;
   for (std::size_t position = 0; position < axes.size(); ++position) {

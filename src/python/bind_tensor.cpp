@@ -109,12 +109,6 @@ Ref reduce(const Arguments& a) {
   return tuple(rebuild, tuple(copy_to_numpy(tensor)), tuple(Py_None, settings));
 }
 
-Ref to_ndarray(PyObject* tensor, PyObject* dtype = Py_None, PyObject* copy = Py_None) {
-  const Ref options = checked(Py_BuildValue("{sOsO}", "dtype", dtype, "copy", copy));
-  const Ref array = Ref::steal(imported("numpy", "array"));
-  return checked(PyObject_Call(array, tuple(checked(PyMemoryView_FromObject(tensor))), options));
-}
-
 constexpr Definition methods[] = {
     {"item(self)", "Return the only element as a Python number.",
      [](const Arguments& a) { return to_python_number(tensor_of(a[0])); }, Nature::ValueRead},

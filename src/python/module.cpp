@@ -8,6 +8,7 @@
 #include "bridge/tensor_type.h"
 #include "bridge/tree.h"
 #include "capture/intrinsics.h"
+#include "core/fail.h"
 #include "python/arguments.h"
 #include "python/bindings.h"
 #include "reprise/threads.h"
@@ -58,6 +59,10 @@ void add_submodule(PyObject* module, const std::string& name, void (*bind)(PyObj
 }
 
 void bind_engine(PyObject* module) {
+  // Like NumPy's, the types and tables belong to the process.
+  if (tensor_type != nullptr) {
+    fail<Error>("Reprise can be loaded only once in a process, and only in one interpreter. Leave it in sys.modules");
+  }
   import_numpy();
   for (const DTypeInfo& row : dtype_table) {
     check(PyModule_AddObjectRef(module, std::string(row.name).c_str(), dtype_object(row.dtype)));

@@ -235,6 +235,51 @@ def test_generators_that_escape_keep_the_whole_protocol(jit):
 
 
 @captured
+def test_the_context_of_what_is_thrown_through_yield_from(jit):
+    def inner():
+        yield 1
+
+    def plain(receiver):
+        yield from receiver
+
+    def handling(receiver):
+        try:
+            raise KeyError("generator")
+        except KeyError:
+            yield from receiver
+
+    @jit
+    def f():
+        contexts = []
+        for outer in (plain, handling):
+            for kind in (ValueError, GeneratorExit):
+                for receiver in (inner(), iter([1])):
+                    generator = outer(receiver)
+                    next(generator)
+                    try:
+                        raise IndexError("caller")
+                    except IndexError:
+                        try:
+                            generator.throw(kind())
+                        except BaseException as error:
+                            contexts.append(repr(error.__context__))
+        return contexts
+
+    return repeat(f)
+
+
+@captured
+def test_a_generator_tells_what_it_delegates_to(jit):
+    def outer(receiver):
+        yield 0
+        yield from receiver
+
+    f, receiver = jit(lambda receiver: outer(receiver)), (n for n in (1, 2))
+    generator = repeat(f, receiver)[-1]
+    return generator.gi_yieldfrom, [generator.gi_yieldfrom is receiver for _ in generator], generator.gi_yieldfrom
+
+
+@captured
 def test_a_generator_left_in_a_loop_is_closed_at_once(jit):
     log = []
 

@@ -176,6 +176,9 @@ def test_numpy_code_and_its_writes_to_arguments():
     for sign, passes in ((1, 7), (-1, 3)):
         ours, theirs = sign * np.arange(6.0) ** 2, sign * np.arange(6.0) ** 2
         assert_same((program(ours, passes), ours), (smooth(theirs, passes), theirs))
+    for copied in (np.ones(6, ">f8"), np.zeros(49, "u1")[1:].view("f8")):
+        with pytest.raises(ValueError, match="writes to the input '0'"):
+            program(copied, 2)
 
 
 def test_slices_of_changing_length():

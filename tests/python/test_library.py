@@ -70,6 +70,7 @@ CALLS = """
     column_stack([v, x]); atleast_1d(1); atleast_2d(v, 1); atleast_3d(v, m, 1); append(m, v); append(m, [v], 0)
     roll(x, (1, -1), (0, 1)); roll(x, 1, (0, 1)); roll(x, (1, 2)); roll(x, (1, 2, 3), (0, 1)); insert(v, 1, 9)
     insert(m, -1, [7, 8], 1); insert(m, [1], [[7], [8]], 1); insert(v, [3, 0, 0], [7, 8, 9]); insert(v, 4, 1)
+    insert(v, -2**63, 1)
     delete(x, 1, 0); delete(x, slice(0, None, 2), 1); delete(m, [0, -1]); delete(v, 3); repeat(v, [2, 0, 1])
     repeat(m, [2], 1); repeat(v, [1, -1, 1]); repeat(v, [1, 2]); array_split(x, 3, 1); array_split(v, 5)
     array_split(v, 0); hsplit(x, 2); hsplit(v, [1]); vsplit(x, 3); vsplit(v, 1); broadcast_arrays(v, m, 1)

@@ -12,7 +12,7 @@ from numpy.testing import assert_array_equal
 from oracle import assert_same, calls
 
 import reprise as rp
-from reprise._protocols import _COUNTERPARTS
+from reprise._protocols import _COUNTERPARTS, counterpart
 
 Parameter = inspect.Parameter
 DTYPES = list(rp.__array_namespace_info__().dtypes().values())
@@ -175,7 +175,8 @@ def test_positional_arguments_mean_what_they_do_in_numpy():
     """Only the arrays that come first may have other names."""
     renamed = {"correction": "ddof", "min": "a_min", "max": "a_max", "x2": None, "N": None}
     compared = 0
-    for theirs, ours in _COUNTERPARTS.items():
+    for theirs in {*_COUNTERPARTS, *[getattr(np.fft, name) for name in rp.fft.__all__]}:
+        ours = counterpart(theirs)
         if isinstance(theirs, np.ufunc) or not hasattr(theirs, "__wrapped__") or np.__version__ < "2.1":
             continue
         names = [

@@ -60,6 +60,35 @@ def test_awkward_arrays_are_copied():
     unaligned[:] = 1, 2, 3
     for array in (unaligned, np.array([1, 2, 3], ">f8"), np.array([1, 2, 3], np.longlong)):
         assert rp.asarray(array).tolist() == [1, 2, 3]
+    for value in (unaligned, np.ones(2, ">f8"), np.zeros(17, "u1")[1:].view("f8"), range(2), np.float64(1)):
+        with pytest.raises(ValueError, match="copy"):
+            rp.asarray(value, copy=False)
+    with pytest.raises(ValueError, match="copy"):
+        rp.asarray(bytearray(2), "float64", copy=False)
+
+
+def test_what_numpy_calls_aligned_is_shared():
+    packed = np.zeros(1, [("value", "f8"), ("flag", "u1")])["value"][:, None]
+    for array in (np.zeros(5)[1:].view(complex), np.zeros(2, np.longlong), packed):
+        for tensor in (rp.asarray(array), rp.asarray(array, copy=False)):
+            assert np.shares_memory(np.asarray(tensor), array)
+
+
+def test_a_subclass_of_ndarray_keeps_its_meaning_beside_a_tensor(tmp_path):
+    masked, x = np.ma.array([1.0, 2.0], mask=[False, True]), rp.ones(2)
+    product = rp.jit(lambda a, b: a * b)
+    for result in (x * masked, masked * x, np.multiply(x, masked), product(x, masked), product(x, masked)):
+        assert result.tolist() == [1, None]
+    with pytest.raises(TypeError, match="gradient would be lost"):
+        rp.grad(lambda x: (x * masked).sum())(x)
+    mapped = np.memmap(tmp_path / "data", float, "w+", shape=2)
+    mapped[:] = 3, 4
+    assert rp.grad(lambda x: (x * mapped).sum() + x @ mapped)(x).tolist() == [6, 8]
+
+
+def test_a_count_past_all_memory_is_a_memory_error():
+    with pytest.raises(MemoryError):
+        rp.array_split(rp.ones(2), 2**62)
 
 
 @pytest.mark.parametrize("value", [np.zeros(2, np.float16), "text", None, {}, object(), [None]])

@@ -256,3 +256,12 @@ def test_native_traversals_agree_with_their_twins(value):
     parts = _core.flatten_tree(value, None)
     assert parts == _plain.flatten_tree(value, None)
     assert repr(_core.unflatten_tree(*parts)) == repr(_plain.unflatten_tree(*parts)) == repr(value)
+
+
+def test_a_dataclass_on_a_built_in_base_cannot_be_rebuilt():
+    @tree.dataclass
+    class Failure(Exception):
+        code: int
+
+    with pytest.raises(TypeError, match="Failure"):
+        tree.map(abs, Failure(1))

@@ -166,7 +166,7 @@ def decorated(x):
     return x + 1
 
 
-@pytest.mark.parametrize("work", ["schedule", "loop", "break", "gradient"])
+@pytest.mark.parametrize("work", ["schedule", "loop", "break", "gradient", "tree", "program"])
 @isolated
 def test_the_interpreter_exits_cleanly_with_work_in_flight(work):
     slope = rp.grad(relax)
@@ -175,6 +175,8 @@ def test_the_interpreter_exits_cleanly_with_work_in_flight(work):
         "loop": (rp.jit(relax), (np.ones(3), 10**12)),
         "break": (rp.jit(lambda x: [[x + 1, {}], time.sleep(0.0005)]), (np.ones(3),)),
         "gradient": (slope, (np.ones(3), 200)),
+        "tree": (lambda: rp.tree.leaves([[{"a": [0.5]}] * 9], lambda node: time.sleep(0.0005)), ()),
+        "program": (rp.export(relax, np.ones(3), 2) if work == "program" else None, (np.ones(3), 10**12)),
     }[work]
     for _ in range(3):
         threading.Thread(target=lambda: [f(*args) for _ in itertools.count()], daemon=True).start()

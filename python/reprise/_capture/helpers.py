@@ -15,7 +15,7 @@ from typing import Any
 import numpy as np
 from numpy._core.umath import _extobj_contextvar
 
-from reprise import _core
+from reprise import _core, _lazy
 from reprise._capture import arithmetic, error, forecast, numpy, objects, sources, statements, support
 from reprise._capture.numpy.entries import Deferred
 from reprise.tree._nodes import KINDS
@@ -32,8 +32,8 @@ def counterpart_of(function: Any, count: int, keywords: tuple[str, ...] | None) 
     if "out" in (keywords or ()):
         return None
     if isinstance(function, np.ufunc):
-        return _protocols._counterpart(function) if count == function.nin else None
-    return _protocols._COUNTERPARTS.get(function) if type(function) is type(np.sum) else None
+        return _protocols.counterpart(function) if count == function.nin else None
+    return _protocols.counterpart(function) if type(function) is type(np.sum) else None
 
 
 def objects_in(array: np.ndarray) -> list[Any]:
@@ -63,6 +63,7 @@ BY_NAME: dict[str, Any] = {
     "build_class": builtins.__build_class__,
     "capture_error": error.capture_error,
     "enum_hash": enum.Enum.__hash__,
+    "import_names_in": _lazy.import_names_in,
     "opname": opcode.opname,
     "dict_setitem": dict.__setitem__,
     "list_append": list.append,

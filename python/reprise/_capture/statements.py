@@ -274,20 +274,37 @@ def match_class(subject: Any, cls: Any, keywords: tuple[str, ...], count: int) -
 
 def delegate(value: Any, receiver: Any) -> tuple[bool, Any]:
     """One round of `yield from`: whether the receiver has finished, and what it returned or yielded."""
-    error = value[1] if type(value) is tuple and len(value) == 2 and value[0] is THROWN else None
-    if error is not None:
-        is_closing = is_subtype(type(error), GeneratorExit)
-        method = getattr(receiver, "close" if is_closing else "throw", MISSING)
-        if is_closing and method is not MISSING:
-            method()
-        if is_closing or method is MISSING:
-            raise error
+    if type(value) is tuple and len(value) == 3 and value[0] is THROWN:
+        return _delegate_error(value[1], value[2], receiver)
     try:
-        if error is not None:
-            return False, method(error)
         return False, next(receiver) if value is None else receiver.send(value)
     except StopIteration as stop:
         return True, _STOP_VALUE.__get__(stop)
+
+
+def _delegate_error(error: BaseException, is_handling: bool, receiver: Any) -> tuple[bool, Any]:
+    """What comes back takes its context from an `except` block of the delegating generator, but of no caller."""
+    is_closing = is_subtype(type(error), GeneratorExit)
+    method = getattr(receiver, "close" if is_closing else "throw", MISSING)
+    try:
+        if method is not MISSING:
+            if not is_closing:
+                return False, method(error)
+            method()
+    except BaseException as raised:
+        if not is_closing and is_subtype(type(raised), StopIteration):
+            return True, raised.value  # type: ignore[attr-defined]
+        if not is_handling:
+            raise
+        error = raised
+    if is_handling:
+        raise error
+    descriptor = look_up(BaseException, "__context__")
+    context = descriptor.__get__(error)
+    try:
+        raise error
+    finally:
+        descriptor.__set__(error, context)
 
 
 def generator_throw(generator: Any, error: Any, value: Any = None, traceback: Any = None, /) -> Any:

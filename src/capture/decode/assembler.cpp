@@ -111,7 +111,7 @@ void emit_send(Assembler& out, int depth, const std::function<void()>& on_return
     out.jump(Op::Jump, out.forward());
   });
   out.pop();
-  out.delegating = true;
+  out.receiver_depth = depth - 1;
 }
 
 }  // namespace rp::capture

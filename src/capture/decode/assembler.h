@@ -18,7 +18,7 @@ class Assembler {
   int offset = 0;                     // Where it starts, in bytes.
   int next_offset = 0;                // Where the next one starts.
   PyObject* call_keywords = nullptr;  // Announced for the next call.
-  bool delegating = false;            // The next yield is part of a `yield from`.
+  int receiver_depth = 0;             // For the next yield, if it is part of a `yield from`.
 
   PyObject* constant_at(int index) const { return PyTuple_GET_ITEM(code_.source->co_consts, index); }
   PyObject* name_at(int index) const { return PyTuple_GET_ITEM(code_.source->co_names, index); }

@@ -110,12 +110,14 @@ void find_introspection(Code& code) {
 
 void fill(Code& code, PyObject* globals) {
   static PyObject* const author_of = helper("author_of");
+  static PyObject* const import_names_in = helper("import_names_in");
   PyObject* source = object_of(code.source);
   const Ref author = invoke(author_of, source, globals);
   if (PyUnicode_Check(author)) {
     code.obstacle = Interruption{Reason::Library, utf8(author)};
     return;
   }
+  invoke(import_names_in, source);
   code.author = static_cast<Author>(PyLong_AsLong(author));
   code.local_count = code.source->co_nlocalsplus;
   if ((code.source->co_flags & (CO_COROUTINE | CO_ASYNC_GENERATOR | CO_ITERABLE_COROUTINE)) != 0) {

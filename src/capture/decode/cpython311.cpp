@@ -226,7 +226,7 @@ void describe_calls(Decoder& d) {
   };
   d["RETURN_VALUE"] = [](A& out) { out.emit(Op::Return); };
   d["RETURN_GENERATOR"] = [](A& out) { out.emit(Op::Suspend); };
-  d["YIELD_VALUE"] = [](A& out) { out.emit(Op::Yield, std::exchange(out.delegating, false) ? 1 : 0); };
+  d["YIELD_VALUE"] = [](A& out) { out.emit(Op::Yield, std::exchange(out.receiver_depth, 0)); };
   d["SEND"] = [](A& out) {
     emit_send(out, 2, [&] {
       out.emit(Op::Swap, 2);

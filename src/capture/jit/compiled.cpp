@@ -6,6 +6,7 @@
 #include <memory>
 
 #include "bridge/call.h"
+#include "bridge/stack_room.h"
 #include "capture/jit/rehearsal.h"
 #include "capture/jit/report.h"
 #include "capture/jit/session.h"
@@ -70,6 +71,7 @@ PyObject* call(PyObject* object, PyObject* const* arguments, std::size_t flagged
       throw PythonError{};
     }
     ++self.stats.calls;
+    bridge::require_stack_room();
     const RecursionScope recursion;
     if (keywords != nullptr && PyTuple_GET_SIZE(keywords) == 0) keywords = nullptr;
     const std::size_t count =

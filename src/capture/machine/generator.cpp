@@ -7,6 +7,7 @@
 #include <new>
 
 #include "bridge/call.h"
+#include "bridge/stack_room.h"
 #include "capture/helpers.h"
 #include "capture/machine/interpreter.h"
 #include "capture/machine/trampoline.h"
@@ -26,8 +27,7 @@ Generator& self_of(PyObject* object) { return *as<Generator>(object); }
 PyObject* delegate_to(PyObject* helper_function, PyObject* self, PyObject* arguments) {
   return guarded([&] {
     const Ref method = checked(PyMethod_New(helper_function, self));
-    Ref result =
-        Ref::steal(arguments != nullptr ? PyObject_Call(method, arguments, nullptr) : PyObject_CallNoArgs(method));
+    Ref result = Ref::steal(or_stop([&] { return PyObject_CallObject(method, arguments); }));
     if (result) return result;
     Ref exception = take_exception();
     hide_helper_frames(exception);
@@ -66,14 +66,19 @@ int clear(PyObject* self) {
   return 0;
 }
 
+// A callback of a weak reference may start a collection, which must not see an object without references. The
+// finaliser may revive it, so then it has to be tracked.
 void deallocate(PyObject* self) {
-  if (self_of(self).weak_references != nullptr) PyObject_ClearWeakRefs(self);
-  if (PyObject_CallFinalizerFromDealloc(self) != 0) return;
   PyObject_GC_UnTrack(self);
   Py_TRASHCAN_BEGIN(self, deallocate) {
-    std::destroy_at(&self_of(self).slots);
-    Py_DECREF(self_of(self).owner);
-    bridge::free_instance(self);
+    if (self_of(self).weak_references != nullptr) PyObject_ClearWeakRefs(self);
+    PyObject_GC_Track(self);
+    if (PyObject_CallFinalizerFromDealloc(self) == 0) {
+      PyObject_GC_UnTrack(self);
+      std::destroy_at(&self_of(self).slots);
+      Py_DECREF(self_of(self).owner);
+      bridge::free_instance(self);
+    }
   }
   Py_TRASHCAN_END
 }
@@ -99,6 +104,12 @@ PyObject* blank_frame(PyObject* self, void* /*unused*/) {
         PyFrame_New(PyThreadState_Get(), code_for_traceback(*generator.code), checked(PyDict_New()), nullptr)));
   });
 }
+// Inside `yield from`, the operand of a yield is the receiver's depth in the suspended stack.
+PyObject* receiver(PyObject* self, void* /*unused*/) {
+  const Generator& generator = self_of(self);
+  if (!generator.is_delegating()) Py_RETURN_NONE;
+  return Py_NewRef(generator.slots[generator.slots.size() - generator.code->instructions[generator.pc].a].object);
+}
 PyObject* name(PyObject* self, void* /*unused*/) { return Py_NewRef(self_of(self).code->source->co_name); }
 PyObject* qualified_name(PyObject* self, void* /*unused*/) {
   return Py_NewRef(self_of(self).code->source->co_qualname);
@@ -110,10 +121,11 @@ void define_generator_type(PyObject* module) {
   static std::array<PyMethodDef, 4> methods{{{"send", send, METH_O, nullptr},
                                              {"throw", throw_into, METH_VARARGS, nullptr},
                                              {"close", close, METH_NOARGS, nullptr}}};
-  static std::array<PyGetSetDef, 7> attributes{{{"gi_running", is_in_state<State::Running>},
+  static std::array<PyGetSetDef, 8> attributes{{{"gi_running", is_in_state<State::Running>},
                                                 {"gi_suspended", is_in_state<State::Suspended>},
                                                 {"gi_frame", blank_frame},
                                                 {"gi_state", state_name},
+                                                {"gi_yieldfrom", receiver},
                                                 {"__name__", name},
                                                 {"__qualname__", qualified_name}}};
   static std::array<PyMemberDef, 3> members{
@@ -141,6 +153,7 @@ Ref new_generator(PyObject* code) {
 }
 
 Ref run_generator(PyObject* generator, PyObject* value, bool throwing) {
+  bridge::require_stack_room();
   const RecursionScope recursion;
   Stack stack;
   stack.resume(0, Ref::borrow(generator), {Ref::borrow(value)}, throwing, Delivery::Result);

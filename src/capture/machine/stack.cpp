@@ -152,7 +152,8 @@ void Stack::resume(int consumed, Ref generator_object, Value value, bool throwin
   }
   if (throwing && generator.is_delegating()) {
     static PyObject* const thrown = helper("THROWN");
-    value = {checked(PyTuple_Pack(2, thrown, value.object.get()))};
+    const Ref is_handling = boolean(generator.slots[Frame::handled_slot].object != nullptr);
+    value = {checked(PyTuple_Pack(3, thrown, value.object.get(), is_handling.get()))};
     throwing = false;
   }
   drop(consumed);

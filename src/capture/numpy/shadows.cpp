@@ -68,7 +68,7 @@ ArrayType type_of_tensor(const Tensor& tensor) {
 
 Tensor borrow(PyObject* array, std::byte* first, const ArrayType& type) {
   Tensor tensor = Tensor::borrow(first, type.shape, type.strides, type.dtype, type.writable,
-                                 [array] { bridge::release_with_gil([array] { Py_DECREF(array); }); });
+                                 [array] { bridge::release_object(array); });
   Py_INCREF(array);
   return tensor;
 }

@@ -8,8 +8,10 @@ from collections.abc import Callable, Sequence
 from types import MemberDescriptorType
 from typing import Any, ClassVar, Self
 
+from numpy import inexact, ndarray
+
 from reprise._border import to_numpy_like
-from reprise._core import Application, FunctionCall, Tensor
+from reprise._core import Application, FunctionCall, Tensor, is_float
 from reprise._core import capture as _native
 
 _set = object.__setattr__  # A subclass may be frozen.
@@ -21,6 +23,15 @@ _SHOWN: weakref.WeakValueDictionary[Application, Any] = weakref.WeakValueDiction
 class _ClassName:
     def __get__(self, instance: object, owner: type) -> str:
         return owner.__name__
+
+
+def _holds_floats(value: Any) -> bool:
+    """Whether it holds floats that no transform follows."""
+    if type(value) is Tensor:
+        return is_float(value) and not _native.is_wrapped(value)
+    if type(value) is tuple or type(value) is list:
+        return any([_holds_floats(item) for item in value])
+    return isinstance(value, (float, complex, inexact)) or (type(value) is ndarray and value.dtype.kind in "fc")
 
 
 class Function:
@@ -81,6 +92,8 @@ class Function:
                 if not isinstance(output, Tensor):
                     found = type(output).__name__
                     raise TypeError(f"{applied.label}.forward must return a Tensor or a tuple of them, not {found}")
+            if any([_holds_floats(v) for name, v in applied.__dict__.items() if v is not self.__dict__.get(name)]):
+                call.note_constants()
             outputs = call.finish(outputs)
         finally:
             call.close()

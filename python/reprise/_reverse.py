@@ -211,7 +211,9 @@ class no_grad:
         self._scopes.append(_core.NoGrad())
 
     def __exit__(self, kind: object, error: object, traceback: object) -> None:
-        self._scopes.pop().close()
+        scope = [scope for scope in self._scopes[:] if scope.is_here()][-1]  # Threads may share this object.
+        self._scopes.remove(scope)
+        scope.close()
 
     def __call__(self, f: Callable[..., Any]) -> Callable[..., Any]:
         return _Scoped(f, "no_grad", _core.NoGrad)

@@ -1,6 +1,7 @@
 // The scopes that only set a mode.
 #include "reprise/scopes.h"
 
+#include "autograd/derivative.h"
 #include "core/fail.h"
 #include "ops/helpers.h"
 #include "ops/level.h"
@@ -14,7 +15,11 @@ Scope::~Scope() {
   level_->release();
 }
 
-void Scope::close() noexcept { level_->close(); }
+void Scope::close() noexcept {
+  level_->close();
+  if (level_->differentiates()) static_cast<autograd::DerivativeLevel*>(level_)->drop_arguments();
+}
+
 bool Scope::is_open() const { return level_->is_open(); }
 
 void Scope::require_open() const {

@@ -28,6 +28,7 @@ Tensor TangentLevel::pair(const Tensor& inner, const Tensor& tangent) {
 Tensor TangentLevel::tangent_of(const Tensor& x) const {
   auto* trace = static_cast<TangentTrace*>(ops::trace_at(x, *this));
   if (trace == nullptr) return {};
+  require_intact(*trace);
   if (ops::layout_of(x) == trace->base) return trace->tangent;
   if (!has_strides_of(trace->tangent, trace->base)) trace->tangent = copy_as_shadow(trace->tangent, trace->base);
   return counterpart(trace->tangent, trace->base, ops::layout_of(x));
@@ -50,7 +51,7 @@ void TangentLevel::write(const ops::Write& write, ops::Operands operands, ops::O
   const Tensor& target = *operands[0];
   Tensor tangent = tangent_of(*operands[1]);
   if (tangent.defined()) tangent = copy(tangent);  // Lets go of the target's tangent, if it is a part of that.
-  ops::write(write, inner);
+  pass_on(write, operands, inner);
   auto* trace = static_cast<TangentTrace*>(ops::trace_at(target, *this));
   if (trace == nullptr) {
     auto blank = std::make_unique<TangentTrace>(zero_shadow(ops::base_of(target), target.dtype()));
@@ -80,8 +81,9 @@ Tensor Tangents::pair(const Tensor& primal, const Tensor& tangent) {
   }
   const ops::Override unobserved(ops::this_thread.observer, nullptr);
   ops::trace_of(primal);
-  return static_cast<TangentLevel&>(level()).pair(autograd::has_distinct_elements(primal) ? primal : copy(primal),
-                                                  astype(tangent, primal.dtype()));
+  auto& tangents = static_cast<TangentLevel&>(level());
+  const Tensor inner = autograd::has_distinct_elements(primal) ? primal : copy(primal);
+  return tangents.add_argument(tangents.pair(inner, astype(tangent, primal.dtype())));
 }
 
 std::pair<Tensor, Tensor> Tangents::split(const Tensor& output) {

@@ -1,13 +1,13 @@
 // Forward mode's level: it computes a tangent beside each value.
 #pragma once
 
-#include "ops/storage.h"
+#include "autograd/derivative.h"
 
 namespace rp::autograd {
 
-class TangentLevel final : public ops::Transform {
+class TangentLevel final : public DerivativeLevel {
  public:
-  TangentLevel() : Transform(Kind::Tangents) {}
+  TangentLevel() : DerivativeLevel(Kind::Tangents) {}
 
   Tensor apply(const ops::Primitive& primitive, ops::Operands operands, ops::Operands inner,
                const Shape& parameters) override;

@@ -36,6 +36,7 @@ bool follows_kernels(const ops::Primitive& primitive, std::span<const graph::Nod
 Edge TapeLevel::edge_of(const Tensor& x) const {
   const auto* trace = static_cast<const TapeTrace*>(ops::trace_at(x, *this));
   if (trace == nullptr) return {};
+  require_intact(*trace);
   Edge edge{trace->node, ops::layout_of(x) == trace->base ? nullptr : share(ops::layout_of(x)), trace->slot};
   if (ops::Recorder* recorder = ops::this_thread.recorder;
       recorder != nullptr && edge.node->recording != recorder->id) {
@@ -98,7 +99,8 @@ void TapeLevel::write(const ops::Write& write, ops::Operands operands, ops::Oper
     fail<ValueError>(write.name, ": a value that requires a gradient cannot be written into a leaf that requires one. ",
                      "Update the leaf under `no_grad`, or write to a copy");
   }
-  if (trace != nullptr && !value_is_tracked && (write.accumulates || trace->is_leaf)) return ops::write(write, inner);
+  if (trace != nullptr && !value_is_tracked && (write.accumulates || trace->is_leaf))
+    return pass_on(write, operands, inner);
 
   const NodePtr node = connect(Node::Kind::Write, operands, 1, 0);
   node->name = write.name;
@@ -106,7 +108,7 @@ void TapeLevel::write(const ops::Write& write, ops::Operands operands, ops::Oper
   node->region = share(ops::layout_of(target));
   node->inputs[0].edge.view = nullptr;
   for (std::size_t i = 2; i < operands.size(); ++i) node->inputs[i].value.keep(*inner[i]);
-  ops::write(write, inner);
+  pass_on(write, operands, inner);
   if (trace == nullptr)
     trace = static_cast<TapeTrace*>(&ops::promote(target, *this, std::make_unique<TapeTrace>(node, 0)));
   node->outputs[0] = {trace->base, target.dtype()};
@@ -181,7 +183,8 @@ Tensor Tape::watch(const Tensor& x) {
   ops::trace_of(x);
   const Tensor inner = autograd::has_distinct_elements(x) ? x : copy(x);
   state_->watched.push_back(autograd::make_leaf(ops::layout_of(inner), inner.dtype()));
-  return static_cast<TapeLevel&>(level()).track(inner, state_->watched.back(), 0);
+  auto& tape = static_cast<TapeLevel&>(level());
+  return tape.add_argument(tape.track(inner, state_->watched.back(), 0));
 }
 
 void Tape::finish(const Tensors& outputs) {

@@ -4,6 +4,7 @@
 #include <memory>
 #include <span>
 
+#include "autograd/derivative.h"
 #include "autograd/node.h"
 #include "ops/storage.h"
 
@@ -16,9 +17,9 @@ struct TapeTrace final : ops::Trace {
   std::uint32_t slot;
 };
 
-class TapeLevel final : public ops::Transform {
+class TapeLevel final : public DerivativeLevel {
  public:
-  using Transform::Transform;
+  using DerivativeLevel::DerivativeLevel;
 
   Tensor apply(const ops::Primitive& primitive, ops::Operands operands, ops::Operands inner,
                const Shape& parameters) override;

@@ -10,12 +10,13 @@
 #include "bridge/call.h"
 #include "bridge/convert.h"
 #include "bridge/ndarray.h"
+#include "bridge/readings.h"
 #include "core/fail.h"
+#include "ops/level.h"
 #include "reprise/arrange.h"
 #include "reprise/elementwise.h"
 #include "reprise/indexing.h"
 #include "reprise/reduction.h"
-#include "reprise/scopes.h"
 
 namespace rp::bridge {
 
@@ -67,6 +68,12 @@ PyObject* in_place(PyObject* self, PyObject* operand) {
 template <auto apply>
 PyObject* power(PyObject* a, PyObject* b, PyObject* modulus) {
   if (modulus != Py_None) Py_RETURN_NOTIMPLEMENTED;
+  if (apply == apply_operator && is_tensor(a) && tensor_of(a).dtype() == DType::Bool && PyLong_CheckExact(b)) {
+    // NumPy takes `** 2` for a square, which keeps bools narrower than a power does. So the exponent's value counts.
+    const ops::Override constant(scalar_source, nullptr);
+    int overflow = 0;
+    return PyLong_AsLongAndOverflow(b, &overflow) == 2 ? unary<square>(a) : apply(rp::pow, a, b);
+  }
   return apply(rp::pow, a, b);
 }
 
@@ -104,13 +111,7 @@ Ref only_number(PyObject* self) {
 PyObject* as_float(PyObject* self) {
   return guarded([&] {
     Ref number = checked(PyNumber_Float(only_number(self)));
-    // `math.sin(x)` and `ndarray[i] = x` come here too, where nobody asked for a constant.
-    if (tensor_of(self).is_transformed() && !Onlooker::is_present() && is_grad_enabled()) {
-      check(PyErr_WarnEx(PyExc_RuntimeWarning,
-                         "a tensor that is being differentiated became a Python float, so no gradient passes through "
-                         "it. Use reprise's functions on it or, if a constant is meant, call .item()",
-                         1));
-    }
+    note_conversion(tensor_of(self));
     return number;
   });
 }

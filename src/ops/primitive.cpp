@@ -2,7 +2,9 @@
 
 #include <algorithm>
 
+#include "ops/audit.h"
 #include "ops/helpers.h"
+#include "ops/overlap.h"
 #include "ops/recorder.h"
 #include "ops/saved.h"
 #include "ops/storage.h"
@@ -36,23 +38,19 @@ void peel(OperandList& inner, Operands operands, const Level& level) {
   }
 }
 
+void note_uses(Operands operands) {
+  for (const Tensor* operand : operands) audit->note_use(*operand);
+}
+
 [[gnu::noinline]] Tensor apply_traced(Transform& level, const Primitive& primitive, Operands operands,
                                       const Shape& parameters) {
+  if (audit != nullptr && primitive.vjp != nullptr) note_uses(operands);
   OperandList inner(operands);
   peel(inner, operands, level);
   if (level.differentiates() && (primitive.vjp == nullptr || is_hidden(level))) {
     return apply(primitive, inner, parameters);
   }
   return level.apply(primitive, operands, inner, parameters);
-}
-
-bool overlaps(const Tensor& a, const Tensor& b) {
-  const auto edge = [](const Tensor& x, std::int64_t offset) {
-    return reinterpret_cast<std::uintptr_t>(memory_of(x).data + offset * item_size(x.dtype()));
-  };
-  const Span first = span_of(layout_of(a));
-  const Span second = span_of(layout_of(b));
-  return edge(a, first.low) < edge(b, second.high) && edge(b, second.low) < edge(a, first.high);
 }
 
 void evaluate_write(const Write& write, Operands operands) {
@@ -102,6 +100,7 @@ void write(const Write& kind, Operands operands) {
   if (this_thread.recorder != nullptr && memory_of(target).is_exposed()) this_thread.recorder->make_deferred_copies();
   Transform* level = top_level(operands);
   if (level == nullptr) return evaluate_write(kind, operands);
+  if (audit != nullptr) note_uses(operands);
   OperandList inner(operands);
   peel(inner, operands, *level);
   if (is_hidden(*level)) return write(kind, inner);

@@ -133,11 +133,12 @@ Tensor betaln(const Tensor& a, const Tensor& b) {
   const Tensor small = where(swaps, second, first);
   const Tensor large = where(swaps, first, second);
   // Where they would cancel altogether, the difference of the two large terms has an asymptotic series.
-  const Tensor is_lopsided = large > 1e6 * maximum(abs(small), 1);
+  const Tensor is_lopsided = large / 1e6 > maximum(abs(small), 1);
   const Tensor far = where(is_lopsided, large, 1);
-  const Tensor ratio = small * (1 - small) / far;
-  const Tensor series = ratio / 2 + ratio * (1 - 2 * small - ratio) / (12 * far) - small * log(far);
-  return cast(gammaln(small) + where(is_lopsided, series, gammaln(large) - gammaln(first + second)), dtype);
+  const Tensor ratio = small / far * (1 - small);
+  const Tensor series = ratio / 2 + ratio * (1 - 2 * small - ratio) / (12 * far) - xlogy(small, far);
+  const Tensor value = gammaln(small) + where(is_lopsided, series, gammaln(large) - gammaln(first + second));
+  return cast(where(isneginf(large) & ~isnan(small), -large, value), dtype);  // SciPy takes it for a pole.
 }
 
 }  // namespace rp

@@ -1,6 +1,7 @@
 #include "ops/storage.h"
 
 #include "core/fail.h"
+#include "ops/audit.h"
 #include "ops/primitive.h"
 #include "ops/recorder.h"
 
@@ -75,6 +76,7 @@ Tensor plain_view(std::string_view operation, const Tensor& x, Layout&& layout) 
   const Trace* trace = trace_of(x);
   if (trace != nullptr && is_hidden(*trace->level)) {
     note_own_derivative();  // No node shows that this view is a constant.
+    if (audit != nullptr) note_use(alias(x, layout));
     return plain_view(operation, lower(x), std::move(layout));
   }
   Tensor result = alias(x, std::move(layout));

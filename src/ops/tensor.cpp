@@ -4,6 +4,7 @@
 #include <cstring>
 
 #include "core/fail.h"
+#include "ops/audit.h"
 #include "ops/primitive.h"
 #include "ops/recorder.h"
 #include "ops/saved.h"
@@ -24,12 +25,13 @@ bool differentiates_openly(const ops::Level& level) {
   return level.differentiates() && level.is_open() && level.order >= ops::this_thread.quiet_below;
 }
 
-void require_single_value(const Tensor& x) {
+void begin_reading(const Tensor& x) {
   ops::trace_of(x);
   if (x.is_batched()) {
     fail<TypeError>("a tensor that vmap maps over has no single value to read or branch on. Use `where` to choose ",
                     "between results, or return the tensor from the mapped function");
   }
+  ops::note_read(x);
 }
 
 }  // namespace
@@ -73,7 +75,7 @@ bool Tensor::is_batched() const {
 void Tensor::read(void* elements) const { read_as(elements, dtype()); }
 
 void Tensor::read_as(void* elements, DType wanted) const {
-  require_single_value(*this);
+  begin_reading(*this);
   if (size() == 0) return;
   if (ops::Recorder* recorder = ops::this_thread.recorder) recorder->expect(*this);
   ops::copy_out(*this, static_cast<std::byte*>(elements), wanted);
@@ -84,7 +86,7 @@ void Tensor::require_one_element() const {
 }
 
 std::byte* Tensor::expose() const {
-  require_single_value(*this);
+  begin_reading(*this);
   ops::spoil_recording("it hands a tensor's memory to other code");
   ops::Saved::before_change(*this);
   ops::Memory& memory = ops::memory_of(*this);

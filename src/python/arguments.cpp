@@ -5,6 +5,7 @@
 #include <string>
 #include <utility>
 
+#include "bridge/readings.h"
 #include "core/fail.h"
 #include "reprise/indexing.h"
 
@@ -33,7 +34,7 @@ Tensor operand_or(const Arguments& a, int index, const Tensor& fallback) {
 }
 Tensor optional_array(const Arguments& a, int index) { return a.given(index) ? to_array(a[index]) : Tensor(); }
 double real_or(const Arguments& a, int index, double fallback) {
-  return a.given(index) ? to_operand(a[index]).item<double>() : fallback;
+  return a.given(index) ? to_setting(to_operand(a[index])) : fallback;
 }
 DType dtype_or(const Arguments& a, int index, DType fallback) { return to_optional_dtype(a[index]).value_or(fallback); }
 void require_cpu(const Arguments& a, int device) { choice_or(a, device, {"cpu"}); }

@@ -5,6 +5,7 @@
 
 #include "bridge/box.h"
 #include "bridge/function.h"
+#include "ops/audit.h"
 #include "python/bindings.h"
 #include "reprise/graph.h"
 
@@ -25,6 +26,11 @@ constexpr Definition call_methods[] = {
        FunctionCall& call = Box<FunctionCall>::of(a[0]);
        call.save(to_arrays(a[1]));
        return wrap_tuple(call.saved());
+     }},
+    {"note_constants(self)", "Say that the forward rule has kept floats outside tensors.",
+     [](const Arguments&) {
+       if (ops::audit != nullptr) ops::audit->keeps_constants = true;
+       return none();
      }},
     {"finish(self, outputs)", "Return the outputs with the function's derivatives attached.",
      [](const Arguments& a) { return wrap_tuple(Box<FunctionCall>::of(a[0]).finish(to_arrays(a[1]))); }},

@@ -1,4 +1,5 @@
 // The native half of `reprise.nn`.
+#include "bridge/readings.h"
 #include "core/fail.h"
 #include "python/arguments.h"
 #include "python/bindings.h"
@@ -13,6 +14,7 @@ using namespace bridge;
 // A setting that decides which operations run, so it is a constant of any recording.
 double setting(const Arguments& a, int index, double fallback) {
   if (!a.given(index)) return fallback;
+  if (is_tensor(a[index])) return to_setting(tensor_of(a[index]));
   const double value = PyFloat_AsDouble(a[index]);
   if (PyErr_Occurred() != nullptr) throw PythonError{};
   return value;

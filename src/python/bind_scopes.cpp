@@ -1,9 +1,11 @@
 // The native steps of the transforms, over flat lists of leaves. `reprise/_transforms.py` drives them.
 #include <optional>
+#include <thread>
 #include <vector>
 
 #include "bridge/box.h"
 #include "bridge/function.h"
+#include "bridge/readings.h"
 #include "core/fail.h"
 #include "python/bindings.h"
 #include "reprise/creation.h"
@@ -57,6 +59,15 @@ Ref open_scope(Positional /*arguments*/) {
   return Box<Value>::make();
 }
 
+struct NoGradScope : NoGrad {
+  std::thread::id thread = std::this_thread::get_id();
+};
+
+constexpr Definition no_grad_methods[] = {
+    {"is_here(self)", "Whether it was opened on this thread.",
+     [](const Arguments& a) { return boolean(Box<NoGradScope>::of(a[0]).thread == std::this_thread::get_id()); }},
+};
+
 // Reverse mode.
 
 struct TapeScope : Tape {
@@ -83,6 +94,7 @@ Ref watch(const Arguments& a) {
 Ref finish_tape(const Arguments& a) {
   TapeScope& tape = Box<TapeScope>::of(a[0]);
   Tensors outputs = leaf_arrays(a[1], "each leaf of a differentiated result");
+  judge_readings(outputs);
   tape.finish(outputs);
   for (const Tensor& output : outputs) tape.output_dtypes.push_back(output.dtype());
   return wrap_list(std::move(outputs));
@@ -108,7 +120,9 @@ Ref sweep_scalar(const Arguments& a) {
                     output.ndim() != 0 ? ". Sum it, or use rp.vjp or rp.jacobian" : "");
   }
   TapeScope& tape = Box<TapeScope>::of(a[0]);
-  tape.finish({output});
+  const Tensors outputs{output};
+  judge_readings(outputs);
+  tape.finish(outputs);
   return tuple(wrap(output), Box<SweepScope>::make(a[0], tape.sweep({ones({}, output.dtype())})));
 }
 
@@ -156,7 +170,9 @@ Ref pair(const Arguments& a) {
 Ref split_pairs(const Arguments& a) {
   Tensors primals;
   Tensors tangents;
-  for (const Tensor& output : leaf_arrays(a[1], "jvp: each leaf of the result")) {
+  const Tensors outputs = leaf_arrays(a[1], "jvp: each leaf of the result");
+  judge_readings(outputs);
+  for (const Tensor& output : outputs) {
     auto [primal, tangent] = Box<Tangents>::of(a[0]).split(output);
     primals.push_back(std::move(primal));
     tangents.push_back(std::move(tangent));
@@ -243,7 +259,8 @@ constexpr Definition functions[] = {
 }  // namespace
 
 void bind_scopes(PyObject* module) {
-  define_scope<NoGrad, 0, open_scope<NoGrad>>(module, "reprise._core.NoGrad", "Turns gradient tracking off.");
+  define_scope<NoGradScope, 0, open_scope<NoGradScope>>(module, "reprise._core.NoGrad", "Turns gradient tracking off.",
+                                                        no_grad_methods);
   define_scope<Checkpoint, 0, open_scope<Checkpoint>>(module, "reprise._core.Checkpoint",
                                                       "Makes tapes recompute values instead of saving them.");
   define_scope<TapeScope, 1, open_tape>(module, "reprise._core.Tape", "Tape(reusable): reverse mode.", tape_methods);

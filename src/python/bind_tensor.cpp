@@ -3,6 +3,7 @@
 
 #include "bridge/function.h"
 #include "bridge/ndarray.h"
+#include "bridge/readings.h"
 #include "core/fail.h"
 #include "python/arguments.h"
 #include "python/bindings.h"
@@ -80,6 +81,11 @@ Ref format(const Arguments& a) {
   return checked(PyObject_Format(copy_to_numpy(tensor_of(a[0])), a[1]));
 }
 
+const Tensor& to_read(PyObject* self) {
+  note_reading(tensor_of(self));
+  return tensor_of(self);
+}
+
 Ref round_number(const Arguments& a) {
   const Ref number = to_python_number(tensor_of(a[0]));
   return a.given(1) ? call_method(number, "__round__", a[1]) : call_method(number, "__round__");
@@ -87,6 +93,7 @@ Ref round_number(const Arguments& a) {
 
 Ref to_complex(const Arguments& a) {
   const Tensor& tensor = tensor_of(a[0]);
+  note_conversion(tensor);
   if (tensor.size() != 1) fail<TypeError>("a tensor of shape ", tensor.shape(), " is not one Python number");
   return call(as_object(&PyComplex_Type), to_python_number(tensor));
 }
@@ -111,9 +118,9 @@ Ref reduce(const Arguments& a) {
 
 constexpr Definition methods[] = {
     {"item(self)", "Return the only element as a Python number.",
-     [](const Arguments& a) { return to_python_number(tensor_of(a[0])); }, Nature::ValueRead},
+     [](const Arguments& a) { return to_python_number(to_read(a[0])); }, Nature::ValueRead},
     {"tolist(self)", "Return the elements as nested lists of Python numbers.",
-     [](const Arguments& a) { return call_method(copy_to_numpy(tensor_of(a[0])), "tolist"); }, Nature::ValueRead},
+     [](const Arguments& a) { return call_method(copy_to_numpy(to_read(a[0])), "tolist"); }, Nature::ValueRead},
     {"backward(self, grad=None)",
      "Add this tensor's gradient to the grad of each leaf that it depends on. Only a 0-d tensor may leave out grad.",
      backward, Nature::Stateful},

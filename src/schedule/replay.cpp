@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "autograd/tape.h"
+#include "ops/audit.h"
 #include "ops/saved.h"
 #include "reprise/elementwise.h"
 
@@ -43,6 +44,8 @@ class ProgramReplay final : public Replay {
     Inputs inputs(program_.inputs.size());
     Addresses found(inputs.size());
     if (!is_in_recorded_mode() || !gather(arguments, inputs) || !guards_.accept(inputs, found)) return false;
+    if (ops::audit != nullptr && std::ranges::any_of(inputs, [](const Tensor* x) { return ops::must_be_audited(*x); }))
+      return false;
 
     Addresses addresses(program_.slot_count);
     bind_inputs(found, scalars, addresses);

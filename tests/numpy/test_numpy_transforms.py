@@ -2,6 +2,7 @@
 
 import array
 import cmath
+import functools
 import math
 import operator
 import statistics
@@ -379,3 +380,83 @@ def test_other_writes_that_read_what_they_wrote_are_left_to_numpy(statement):
     assert [jitted(X) for _ in range(3)] == pytest.approx([f(X)] * 3) and jitted.stats.replays > 0
     with pytest.raises(TypeError, match="copy the source first"):
         rp.grad(f)(X)
+
+
+@every_way
+@pytest.mark.parametrize(
+    "statement",
+    [
+        "y.flat[0] = x[0]",
+        "np.putmask(y, y == 0, x)",
+        "np.choose([0, 1, 0], [x, x], out=y)",
+        "np.ldexp(x, 1, y)",
+        "np.maximum.at(y, [0], x[0])",
+        "np.place(*(y, y == 0, x))",
+        "np.ma.array(y)[0] = x[0]",
+        "z = y + 0j; z.imag = x; y = z.imag",
+        "rp.opaque(lambda a, b: b.fill(a[0]))(x, y)",
+    ],
+)
+def test_an_unknown_call_that_writes_the_same_values_is_still_an_error(statement, gradient_of):
+    gradient = gradient_of(function_of(f"y = np.zeros(3); {statement}; return np.sum(y) + x[2]"))
+    for _ in range(3):
+        with pytest.raises(TypeError, match="a derivative has to pass"):
+            gradient(np.zeros(3))
+
+
+@every_way
+def test_looking_at_a_blank_array_leaves_it_alone(gradient_of):
+    f = function_of("y = np.zeros(3); print(x, y); np.testing.assert_array_less(y, x); y += x; return y @ x")
+    np.testing.assert_allclose(gradient_of(f)(X), 2 * X)
+
+
+@every_way
+def test_a_result_that_was_cached_by_a_followed_key_is_an_error(gradient_of):
+    sine = functools.cache(math.sin)
+    sine(X[0])
+    with pytest.raises(TypeError, match="a derivative has to pass"):
+        gradient_of(lambda x: sine(x[0]) + x[1])(X)
+
+
+def parts_follow_their_array(x):
+    z = x * (1 + 2j)
+    re, im = z.real, np.imag(z)[1:]
+    z *= np.exp(1j * x)
+    first = re @ x
+    print(end="")
+    for k in range(12):
+        z[k % 3] += 0.1j * re[k % 3]
+    return first + im.sum()
+
+
+@every_way
+def test_the_parts_of_a_complex_array_see_writes_to_it(gradient_of):
+    gradient = gradient_of(parts_follow_their_array)
+    for x in (X, X, -X, X):
+        np.testing.assert_allclose(gradient(x), differences(parts_follow_their_array, x), rtol=1e-6)
+    found = rp.vmap(function_of("z = x + 0j; re = z.real; z *= 2 + 1j; return re"))(np.stack([X, -X]))
+    np.testing.assert_allclose(found, [2 * X, -2 * X])
+
+
+def test_a_part_that_outlives_its_array_is_replayed():
+    jitted = rp.jit(lambda x: np.fft.ifft(np.fft.fft(x) ** 2).real)
+    for _ in range(4):
+        np.testing.assert_allclose(rp.grad(lambda x: jitted(x).sum())(X), np.full(3, 2 * X.sum()))
+    assert jitted.stats.replays == 3
+
+
+def test_a_write_to_a_part_names_the_way_out():
+    with pytest.raises(ValueError, match="Write to the array itself"):
+        rp.grad(function_of("z = x + 0j; z.real[1:] *= 2; return abs(z).sum()"))(X)
+
+
+def test_a_root_of_a_negative_float_is_not_taken_for_nan():
+    with pytest.raises(TypeError, match="a derivative has to pass"):
+        rp.grad(lambda x: abs(float(-x) ** 0.5))(2.0)
+
+
+@every_way
+def test_a_loop_that_is_linked_before_its_variable_is_bound(gradient_of):
+    gradient = gradient_of(lambda x: sum({value: 1 for value in x.tolist()}))
+    for _ in range(4):
+        np.testing.assert_allclose(gradient(X), 1)

@@ -107,7 +107,7 @@ CALLS = """
     linalg.outer(v, x[0]); linalg.outer(m, v); linalg.cross(v, m); linalg.vecdot(x, z, axis=0)
     linalg.solve_triangular(s[0], v, lower=True); linalg.solve_triangular(s[0] * 0, v)
     convolve(x[0], [inf, 1, 2]); correlate([1, nan], v, 'full'); interp([0, 0.5, 1.5, nan], [0, 1, 2], [inf, 1, -inf])
-    betaln(v, 1e15); betaln(inf, v)
+    betaln(v, 1e15); betaln(inf, v); betaln(0, inf); betaln(v, -inf)
 """
 
 # The shapes of these depend on the data.

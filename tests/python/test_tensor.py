@@ -122,9 +122,7 @@ def test_numpy_functions_take_tensors():
 
 def test_a_differentiated_tensor_can_be_looked_at_but_not_handed_to_numpy(capsys):
     def f(x):
-        with pytest.warns(RuntimeWarning, match="no gradient passes"):
-            first = float(x[0])
-        print(x, first, x[1].item(), f"{x[0]:.2f}", x.tolist())
+        print(x, float(x[0]), x[1].item(), f"{x[0]:.2f}", x.tolist())
         for escape in (
             np.asarray,
             np.array,
@@ -137,7 +135,8 @@ def test_a_differentiated_tensor_can_be_looked_at_but_not_handed_to_numpy(capsys
                 escape(x)
         return (np.asarray(rp.stop_gradient(x)) * np.exp(x * 0 + x - x) * x).sum()
 
-    assert_array_equal(rp.grad(f)(rp.asarray([1.0, 2.0])), [1, 2])
+    with pytest.warns(RuntimeWarning, match="no gradient passes"):
+        assert_array_equal(rp.grad(f)(rp.asarray([1.0, 2.0])), [1, 2])
     assert capsys.readouterr().out == "[1. 2.] 1.0 2.0 1.00 [1.0, 2.0]\n"
 
 
@@ -203,3 +202,11 @@ def test_the_number_of_threads(monkeypatch):
     monkeypatch.setenv("REPRISE_NUM_THREADS", "5")
     program = "import reprise; print(reprise.get_num_threads())"
     assert subprocess.check_output([sys.executable, "-c", program], text=True) == "5\n"
+
+
+@pytest.mark.parametrize("form", [rp.asarray, np.asarray], ids=["tensor", "numpy"])
+def test_a_power_of_bools_has_numpys_dtype(form):
+    flags, power = np.array([True, False]), rp.jit(lambda x, k: x**k)
+    for k in (3, 4, 5, 2, 2, 3):
+        assert (form(flags) ** k).dtype == power(form(flags), k).dtype == (flags**k).dtype
+    assert power.stats.replays >= 2

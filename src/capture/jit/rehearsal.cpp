@@ -85,7 +85,7 @@ void run_in_quarantine(Stack& stack, const Interruption& interruption) {
                          }));
   if (!computes) return execute(stack, nullptr);
   try {
-    numpy::Quarantine quarantine(operands);
+    numpy::Quarantine quarantine(stack.frame().instruction(), operands);
     if (!quarantine.is_needed()) return execute(stack, nullptr);
     const std::string call = describe_call(stack, interruption, operands);
     if (quarantine.has_batch() && is_break(reason)) {

@@ -2,14 +2,17 @@
 #include <algorithm>
 
 #include "bridge/port.h"
+#include "bridge/readings.h"
 #include "capture/helpers.h"
 #include "capture/intrusion.h"
 #include "capture/model/indexing.h"
 #include "capture/numpy/overlap.h"
+#include "capture/numpy/parts.h"
 #include "capture/numpy/primitives.h"
 #include "capture/numpy/results.h"
 #include "capture/record/survey.h"
 #include "capture/values.h"
+#include "core/fail.h"
 #include "ops/recorder.h"
 
 namespace rp::capture::numpy {
@@ -132,6 +135,32 @@ void decline_followed_writes_to_shared_memory(const Arguments& arguments) {
   if (is_following() && std::ranges::any_of(arguments.operands, is_shared_target)) throw Declined{};
 }
 
+void keep_refreshing_outside(const Arguments& arguments) {
+  const auto has_parts = [](const Operand& operand) {
+    return operand.is_written() && has_earlier_parts(operand.object);
+  };
+  if (ops::recording_id() != 0 && std::ranges::any_of(arguments.operands, has_parts)) {
+    throw Interruption{Reason::OutsideState, "a write to a complex array whose parts are in use"};
+  }
+}
+
+// NumPy would make these writes without their derivatives, or refuse them without the reason.
+void refuse_lost_write(Model& model, Call& call, const Entry& entry) {
+  if (!entry.roles.starts_with('W') && !entry.roles.starts_with('w')) return;
+  if (call.positional() < 2 || !is_array(model.argument(call, 0))) return;
+  try {
+    PyObject* value = model.argument(call, call.positional() - 1);
+    if (!is_following() && bridge::is_tensor(value) && entry.copies) bridge::require_storable(bridge::tensor_of(value));
+    if (is_part(model.argument(call, 0))) {
+      fail<ValueError>("the real and imaginary parts of a complex array are read-only while a transform follows it. ",
+                       "Write to the array itself, as in `z[i] = x + 1j * z[i].imag`");
+    }
+  } catch (...) {
+    bridge::set_python_error();
+    leave_to_numpy(model, true);
+  }
+}
+
 Ref carry_out(Model& model, Call& call, const Entry& entry, bool is_in_order) {
   // Shapes and views involve no arithmetic.
   const bool is_quiet = entry.body == nullptr || model.tensors.is_table_on();
@@ -145,10 +174,14 @@ Ref carry_out(Model& model, Call& call, const Entry& entry, bool is_in_order) {
     if (!is_in_order) leave_overlapping_write(arguments);
     decline_followed_writes_to_shared_memory(arguments);
     keep_followed_writes_outside(model, arguments);
+    keep_refreshing_outside(arguments);
     const Ref example = ask_numpy(arguments, is_quiet);
     Ref result = Results(model, entry, arguments).make(example);
     std::int64_t elements = 0;
-    for (const Operand& operand : arguments.operands) elements = std::max(elements, operand.tensor.size());
+    for (const Operand& operand : arguments.operands) {
+      if (operand.is_written()) refresh_parts(operand.object);
+      elements = std::max(elements, operand.tensor.size());
+    }
     model.tensors.count_cost(model.tensors.node_count() - nodes_before, entry.roles[0] == 'W' ? 1 : elements);
     return result;
   } catch (const Interruption&) {
@@ -240,6 +273,7 @@ bool call_entry(Model& model, Call& call, const Entry& entry) {
     return is_atom(model.argument(call, 0)) && call_entry(model, call, *entry.binary);
   }
   if (!applies(model, call, entry)) return false;
+  refuse_lost_write(model, call, entry);
   leave_changing_shape(model, call, entry);
   const bool is_in_order = follow_order_of_copy(model, call, entry) || !entry.piecemeal;
   if (const Ref extents = entry.measure != Measure::None ? try_measure(model, call, entry.measure) : Ref())

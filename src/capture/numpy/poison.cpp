@@ -2,17 +2,18 @@
 
 #include <algorithm>
 #include <cstring>
-#include <deque>
 
 #include "bridge/call.h"
 #include "bridge/ndarray.h"
 #include "capture/helpers.h"
 #include "capture/numpy/objects.h"
+#include "capture/numpy/parts.h"
 #include "capture/numpy/shadows.h"
 #include "capture/values.h"
 #include "core/fail.h"
+#include "ops/audit.h"
 #include "ops/primitive.h"
-#include "ops/recorder.h"
+#include "ops/refusal.h"
 #include "ops/storage.h"
 #include "reprise/elementwise.h"
 
@@ -21,32 +22,10 @@ namespace {
 
 constexpr std::size_t most_witnesses = 64;
 
-// A primitive's parameter is a position in here. Only the GIL's holder touches it.
-std::deque<std::string>& calls() {
-  static auto* const phrases = new std::deque<std::string>;
-  return *phrases;
+std::string refusal_for(const std::string& call) {
+  return "a derivative has to pass through " + call + ", which Reprise cannot see into. Give that step its own " +
+         "derivative with rp.Function, or call rp.stop_gradient on what goes into it";
 }
-
-[[noreturn]] void refuse(const std::string& call) {
-  fail<TypeError>("a derivative has to pass through ", call, ", which Reprise cannot see into. Give that step its own ",
-                  "derivative with rp.Function, or call rp.stop_gradient on what goes into it");
-}
-
-// The identity on its first operand. The others only make it part of their transforms.
-constexpr ops::Primitive poison_op{
-    "unknown call",
-    cpu::Kernel::Copy,
-    [](const ops::Primitive&, ops::Operands operands, const Shape&) { return operands[0]->shape(); },
-    [](const ops::Primitive&, ops::Operands operands, const Shape&) {
-      ops::note_own_derivative();
-      return copy(*operands[0]);
-    },
-    [](const ops::Primitive&, const ops::Batched&, const Shape& parameters) -> Tensor {
-      refuse(calls()[parameters[0]]);
-    },
-    [](const Tensor&, const ops::Call& call, std::size_t) -> Tensor { refuse(calls()[call.parameters[0]]); },
-    [](const ops::Primitive&, ops::Operands, const ops::Call& call) -> Tensor { refuse(calls()[call.parameters[0]]); },
-};
 
 bool is_inexact_scalar(PyObject* object) {
   const std::optional<DType> dtype = scalar_dtype(object);
@@ -127,7 +106,8 @@ std::vector<Ref> Quarantine::reach(std::vector<Ref> pending, std::unordered_set<
   return found;
 }
 
-Quarantine::Quarantine(std::span<PyObject* const> reachable) {
+Quarantine::Quarantine(const Instruction& instruction, std::span<PyObject* const> reachable)
+    : instruction_(instruction) {
   for (PyObject* object : reachable) {
     if (object != nullptr) roots_.push_back(Ref::borrow(object));
   }
@@ -135,6 +115,10 @@ Quarantine::Quarantine(std::span<PyObject* const> reachable) {
   known_ = reach(roots_, seen);
   for (const Ref& object : known_) {
     const Tensor tensor = followed_tensor(object);
+    if (tensor.defined() && ops::audit != nullptr) {
+      const Tensor part = to_tensor(object);
+      ops::note_read(part.defined() ? part : tensor);
+    }
     if (tensor.defined() && tensor.is_tracked() && (witnesses_.size() < most_witnesses || tensor.is_batched())) {
       witnesses_.push_back(tensor);
     }
@@ -148,20 +132,55 @@ Quarantine::Quarantine(std::span<PyObject* const> reachable) {
 bool Quarantine::has_batch() const { return std::ranges::any_of(witnesses_, &Tensor::is_batched); }
 
 Tensor Quarantine::poisoned(const Tensor& value, const std::string& call) const {
-  auto position = std::ranges::find(calls(), call);
-  if (position == calls().end()) position = calls().insert(position, call);
-  Tensors operands{value};
-  operands.insert(operands.end(), witnesses_.begin(), witnesses_.end());
-  return ops::apply(poison_op, ops::OperandList(operands), {position - calls().begin()});
+  if (has_batch() || value.is_batched()) fail<TypeError>(refusal_for(call));
+  Tensors sources = witnesses_;
+  sources.push_back(value);
+  return ops::refusing(value, sources, refusal_for(call));
 }
 
 void Quarantine::poison_array(PyObject* array, const std::string& call) const {
   const Tensor target = to_tensor(array);
-  if (!target.defined() || !has_writable_memory(array)) refuse(call);
+  if (!target.defined() || !has_writable_memory(array)) fail<TypeError>(refusal_for(call));
   ops::write(ops::assign_op, target, poisoned(target, call));
+  refresh_parts(array);
+}
+
+void Quarantine::poison_object(PyObject* object, const std::string& call) const {
+  if (is_inexact_array(object)) {
+    poison_array(object, call);
+  } else if (is_inexact_scalar(object)) {
+    attach(object, poisoned(to_tensor(object), call));
+  } else if (bridge::is_tensor(object)) {
+    const Tensor& tensor = bridge::tensor_of(object);
+    if (!is_inexact(tensor.dtype())) return;
+    const Tensor replacement = poisoned(tensor, call);
+    ops::rebind(tensor, replacement);
+    tensor.handle().layout = ops::layout_of(replacement);
+  } else if (may_hide_floats(object)) {
+    attach(object, poisoned(Tensor::of({0.0}), call));
+  }
+}
+
+// A call may write the very values that were there, or find a result that was there, and still depend on its arguments.
+Quarantine::Suspects Quarantine::suspects(PyObject* result) const {
+  static PyObject* const suspects_of = helper("suspects_of");
+  const Op op = instruction_.op;
+  if (result == nullptr || (op != Op::Apply && op != Op::Call && op != Op::CallSpread)) return {};
+  const Ref operands = checked(PyList_New(0));
+  if (op == Op::Apply) check(PyList_Append(operands, instruction_.object));
+  for (const Ref& operand : roots_) check(PyList_Append(operands, operand));
+  PyObject* names = op == Op::Call && instruction_.object != nullptr ? instruction_.object : Py_None;
+  const Ref found = invoke(suspects_of, operands, names, boolean(op == Op::CallSpread), result);
+  const std::span<PyObject*> parts = items_of(found.get());
+  Suspects suspects{.is_lookup = parts[1] == Py_True};
+  for (PyObject* target : items_of(parts[0])) {
+    if (bridge::is_ndarray(target)) suspects.written.insert(is_array(target) ? target : root_of(target));
+  }
+  return suspects;
 }
 
 void Quarantine::poison(PyObject* result, const std::string& call) {
+  const auto [written, is_lookup] = suspects(result);
   std::unordered_set<PyObject*> old;
   for (const Ref& object : known_) {
     old.insert(object);
@@ -173,25 +192,17 @@ void Quarantine::poison(PyObject* result, const std::string& call) {
       attach(object, poisoned(Tensor::of({0.0}), call));
   }
   for (const auto& [array, copy] : arrays_) {
-    if (is_inexact_array(array) && has_changed(array, copy)) poison_array(array, call);
+    if (is_inexact_array(array) && (written.contains(array) || has_changed(array, copy))) poison_array(array, call);
+  }
+  if (is_lookup) {
+    std::unordered_set<PyObject*> seen;
+    for (const Ref& object : reach({Ref::borrow(result)}, seen)) poison_object(object, call);
   }
   if (result != nullptr) roots_.push_back(Ref::borrow(result));
   std::unordered_set<PyObject*> seen;
   for (const Ref& object : reach(roots_, seen)) {
-    if (old.contains(is_array(object) ? root_of(object) : object.get()) || is_followed(object)) continue;
-    if (is_inexact_array(object)) {
-      poison_array(object, call);
-    } else if (is_inexact_scalar(object)) {
-      attach(object, poisoned(to_tensor(object), call));
-    } else if (bridge::is_tensor(object)) {
-      const Tensor& tensor = bridge::tensor_of(object);
-      if (!is_inexact(tensor.dtype())) continue;
-      const Tensor replacement = poisoned(tensor, call);
-      ops::rebind(tensor, replacement);
-      tensor.handle().layout = ops::layout_of(replacement);
-    } else if (may_hide_floats(object)) {
-      attach(object, poisoned(Tensor::of({0.0}), call));
-    }
+    if (!old.contains(is_array(object) ? root_of(object) : object.get()) && !is_followed(object))
+      poison_object(object, call);
   }
 }
 

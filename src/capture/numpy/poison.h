@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "capture/cpython.h"
+#include "capture/decode/code.h"
 #include "reprise/tensor.h"
 
 namespace rp::capture::numpy {
@@ -15,7 +16,8 @@ namespace rp::capture::numpy {
 // the floats that the call returns or changes are poisoned: a derivative that reaches them is an error.
 class Quarantine {
  public:
-  explicit Quarantine(std::span<PyObject* const> reachable);
+  // `reachable` is what the instruction takes from the stack.
+  Quarantine(const Instruction& instruction, std::span<PyObject* const> reachable);
 
   bool is_needed() const { return !witnesses_.empty(); }
   bool has_batch() const;
@@ -28,11 +30,18 @@ class Quarantine {
     Ref array;
     Ref copy;
   };
+  struct Suspects {
+    std::unordered_set<PyObject*> written;
+    bool is_lookup = false;
+  };
 
+  Suspects suspects(PyObject* result) const;
   std::vector<Ref> reach(std::vector<Ref> pending, std::unordered_set<PyObject*>& seen) const;
   Tensor poisoned(const Tensor& value, const std::string& call) const;
   void poison_array(PyObject* array, const std::string& call) const;
+  void poison_object(PyObject* object, const std::string& call) const;
 
+  const Instruction& instruction_;
   std::vector<Ref> roots_;
   std::vector<Ref> known_;
   std::vector<Before> arrays_;

@@ -23,7 +23,7 @@ PyObject* extent_along(PyObject* array, PyObject* axis, PyObject* /*unused*/) {
 }
 
 PyObject* has_shadow(PyObject* scalar, PyObject* /*unused*/, PyObject* /*unused*/) {
-  return boolean(numpy::is_followed(scalar)).release();
+  return boolean(scalar != nullptr && numpy::is_followed(scalar)).release();
 }
 
 PyObject* table_is_on(PyObject* /*a*/, PyObject* /*b*/, PyObject* /*c*/) {

@@ -12,7 +12,8 @@ PyObject* select_view(PyObject* array, PyObject* key, PyObject* /*unused*/);
 PyObject* extent_along(PyObject* array, PyObject* axis, PyObject* /*unused*/);
 
 // Each of these gives a bool.
-// Whether a transform follows a scalar or float. It is asked only while one of NumPy code is open.
+// Whether a transform follows a scalar or float. It is asked only while one of NumPy code is open, and before
+// any guard on the object, which may be null.
 PyObject* has_shadow(PyObject* scalar, PyObject* /*unused*/, PyObject* /*unused*/);
 // Whether `np.errstate` lets the table stand in for NumPy.
 PyObject* table_is_on(PyObject* /*a*/, PyObject* /*b*/, PyObject* /*c*/);

@@ -4,6 +4,7 @@
 #include <cmath>
 
 #include "bridge/convert.h"
+#include "capture/numpy/parts.h"
 #include "capture/values.h"
 #include "ops/helpers.h"
 #include "ops/storage.h"
@@ -113,12 +114,13 @@ Ref Results::follow(PyObject* example, PyObject* computed) {
   if (!is_array(example)) return number(example, tensor);
   std::optional<ArrayType> type = type_of_array(example);
   if (!type) throw Declined{};
-  // A copy in the place of a view must not take writes.
-  const auto is_viewed = [&](const Operand& operand) {
+  const auto whole = std::ranges::find_if(arguments_.operands, [&](const Operand& operand) {
     return is_array(operand.plain) && may_share(example, operand.plain);
-  };
-  type->writable = type->writable && std::ranges::none_of(arguments_.operands, is_viewed);
+  });
+  const bool is_part = whole != arguments_.operands.end();
+  type->writable = type->writable && !is_part;
   Ref array = model_.tensors.give(fitted(tensor, *type), Form::Array);
+  if (is_part) add_part(array, *whole, address_of_array(example) == address_of_array(whole->plain) ? real : imag);
   if (is_elastic_) mark_elastic(array);
   return array;
 }
@@ -163,7 +165,7 @@ Ref Results::constant(PyObject* example) {
 
 Ref Results::number(PyObject* example, const Tensor& tensor) {
   // Python's complex has no shadow, but NumPy's is one of its subclasses.
-  if (PyComplex_CheckExact(example) && is_wrapped(tensor)) {
+  if (PyComplex_CheckExact(example) && is_wrapped(tensor) && is_complex(tensor.dtype())) {
     return model_.tensors.give(fitted(tensor, {DType::Complex128}), Form::Scalar);
   }
   if (!PyFloat_CheckExact(example)) {

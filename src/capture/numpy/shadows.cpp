@@ -9,6 +9,7 @@
 
 #include "bridge/call.h"
 #include "capture/numpy/objects.h"
+#include "capture/numpy/parts.h"
 #include "ops/primitive.h"
 #include "ops/saved.h"
 #include "ops/storage.h"
@@ -265,7 +266,7 @@ bool can_follow() {
 
 void Following::close() {
   if (!std::exchange(is_open_, false)) return;
-  --detail::followers;
+  if (--detail::followers == 0) forget_parts();
   drop_idle_tables();
 }
 

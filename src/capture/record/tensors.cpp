@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "capture/numpy/objects.h"
+#include "capture/numpy/parts.h"
 #include "capture/numpy/primitives.h"
 #include "ops/level.h"
 #include "ops/storage.h"
@@ -189,6 +190,7 @@ bool TensorTrack::is_elastic(PyObject* object) const {
 void TensorTrack::attach_shadows() {
   constexpr Py_ssize_t own_references = 3;  // Here, and twice in the ledger.
   if (!numpy::is_following()) return;
+  numpy::settle_parts();
   for (const auto& [object, shadowed] : shadowed_) {
     if (shadowed.input == nullptr && Py_REFCNT(object) > own_references) numpy::attach(object, shadowed.tensor);
   }

@@ -2,6 +2,8 @@
 // rule that is simpler with adjoints conjugates what it takes and what it gives.
 #include "core/fail.h"
 #include "ops/linalg/matrices.h"
+#include "ops/refusal.h"
+#include "reprise/indexing.h"
 #include "reprise/linalg.h"
 
 namespace rp::linalg {
@@ -92,12 +94,35 @@ Shape determinant_shape(const Primitive& self, Operands operands, const Shape& /
 
 Tensor total(const Tensor& x) { return sum(x, {-2, -1}, true); }
 
-// A singular matrix has no inverse, but its singular vectors give the cofactors too.
+Tensor signed_minors(const Tensor& a) {
+  const std::int64_t size = row_count(a);
+  const Tensor left_out = iota({size, 1});
+  const Tensor kept = iota({size - 1}) + (iota({size - 1}) >= left_out);
+  const Tensor minors = det(index(a, {Ellipsis{}, expand_dims(kept, {1, 3}), expand_dims(kept, 1)}));
+  return where((left_out + iota({size})) % 2 == 0, minors, -minors);
+}
+
+// A singular matrix has no inverse, but its singular vectors give the cofactors too. Neither way keeps their own
+// derivatives at or near such a matrix. Minors do, at a cost that only a small one can bear.
 Tensor cofactors(const Call& call) {
-  if (!holds_anywhere(call.y == 0)) return call.y * matrix_transpose(inv(call.a()));
-  const auto [u, s, vh] = svd(call.a());
+  constexpr std::int64_t most_rows = 32;
+  constexpr double worst_condition = 1e6;
+  const Tensor& a = call.a();
+  const bool may_take_minors = a.requires_grad() && a.size() > 0 && row_count(a) <= most_rows;
+  if (!holds_anywhere(call.y == 0)) {
+    const Tensor inverse = inv(a);
+    if (may_take_minors && holds_anywhere(total(abs(a * matrix_transpose(inverse))) > worst_condition))
+      return signed_minors(a);
+    return call.y * matrix_transpose(inverse);
+  }
+  if (may_take_minors) return signed_minors(a);
+  const auto [u, s, vh] = svd(constant_copy(a));
   const Tensor others = prod(where(on_diagonal(s.shape().back()), 1, as_row(s)), -1);
-  return expand_dims(det(u) * det(vh), {-2, -1}) * conjugated(matmul(u * as_row(others), vh));
+  Tensor result = expand_dims(det(u) * det(vh), {-2, -1}) * conjugated(matmul(u * as_row(others), vh));
+  if (!a.requires_grad()) return result;
+  return refusing(result, {a},
+                  concat_text("det: a singular matrix of more than ", most_rows,
+                              " rows has no second derivative here. Use `slogdet` on a regular one"));
 }
 
 Tensor det_vjp(const Tensor& g, const Call& call, std::size_t /*operand*/) { return g * cofactors(call); }

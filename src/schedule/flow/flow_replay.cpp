@@ -6,6 +6,7 @@
 #include <utility>
 
 #include "cpu/workspace.h"
+#include "ops/audit.h"
 #include "ops/saved.h"
 #include "schedule/flow/taping_host.h"
 #include "schedule/recording.h"
@@ -123,6 +124,7 @@ class CompiledReplay final : public FlowReplay {
     for (std::size_t source = 0; source < arrays.size(); ++source) {
       const Tensor& x = *arrays[source];
       if (ops::trace_of(x) == nullptr) continue;
+      if (ops::must_be_audited(x)) return "a Function's forward rule uses a tracked array that is not an input";
       ops::Transform* level = level_of(x);
       if (tracking_of(x) == Tracking::Other || (level != nullptr && tape != nullptr && level != tape)) {
         return "more than one transform follows its arrays";

@@ -97,4 +97,4 @@ def values_for_numpy(operand: Any) -> Any:
         return None
     if _core.capture.is_recording():
         raise Deferred
-    return np.array(operand.tolist(), operand.dtype).reshape(operand.shape)
+    return np.array(_core.stop_gradient(operand).tolist(), operand.dtype).reshape(operand.shape)

@@ -1,0 +1,74 @@
+"""What a call outside the table may have taken from a followed value, although it has changed nothing."""
+
+from __future__ import annotations
+
+import functools
+from types import BuiltinMethodType, MethodType, MethodWrapperType
+from typing import Any
+
+import numpy as np
+
+from reprise._core import capture as _native
+
+# By name, the callables that write to the first array that they are given.
+_OPERATORS = "setitem iadd isub imul itruediv ifloordiv imod ipow imatmul".split()  # noqa: SIM905
+_WRITERS = {
+    *_OPERATORS, *(f"__{name}__" for name in _OPERATORS), "at", "copyto", "fill", "fill_diagonal", "place", "put",
+    "put_along_axis", "putmask", "setfield",
+}  # fmt: skip
+_NATIVE_METHODS = BuiltinMethodType, MethodWrapperType
+_ONLOOKERS = {"builtins", "logging", "numpy"}  # These write to no array, but as listed.
+
+
+def _is_followed(value: Any) -> bool:
+    return any(map(_is_followed, value)) if type(value) is tuple else _native.is_wrapped(_native.to_tensor(value))
+
+
+def _text(owner: Any, name: str) -> str:
+    """An attribute of a function. Any other object might run code to give one."""
+    is_function = type(owner).__module__ in ("builtins", "numpy") and not isinstance(owner, type)
+    return (getattr(owner, name, None) or "") if is_function else ""
+
+
+def _targets(function: Any, args: list[Any], kwargs: dict[str, Any], result: Any) -> list[Any]:
+    name = _text(function, "__name__")
+    out = kwargs.get("out")
+    targets = list(out) if type(out) is tuple else [out]
+    if type(function) is np.ufunc:
+        targets += args[function.nin :]
+    elif name in _WRITERS and args:
+        targets.append(args[1] if type(args[0]) is np.ufunc else args[0])
+    elif function is setattr:
+        targets += args[:1] if args[1] in ("real", "imag", "flat") else []
+    elif result is None and _text(function, "__module__").partition(".")[0] not in _ONLOOKERS:
+        # It was called for its effect, so a blank array is likely to be there for its results.
+        targets += [a for a in (*args, *kwargs.values()) if _is_blank(a)]
+    return [target.base if type(target) is np.flatiter else target for target in targets]
+
+
+def _is_blank(value: Any) -> bool:
+    return type(value) is np.ndarray and value.dtype.kind in "fc" and not _is_followed(value) and not value.any()
+
+
+def suspects_of(operands: list[Any], names: tuple[str, ...] | None, is_spread: bool, result: Any) -> Any:
+    """Return the objects that a call has written to, and whether it is a cache with a followed key.
+
+    `operands` begins with the callable. It ends with the values for `names` or, if spread, with `*args` and `**kwargs`.
+    """
+    kwargs = {name: operands.pop() for name in reversed(names or ())}
+    if is_spread:
+        kwargs = operands.pop() if len(operands) > 2 and type(operands[-1]) is dict else {}
+        spread = operands.pop()
+        operands += spread if type(spread) in (tuple, list) else ()
+    function, *args = operands
+    if function is _native.call_static:
+        return [], False
+    if function is _native.call_opaque or function is _native.call_unknown or function is _native.call_outside:
+        function, *args = args
+    if type(function) is MethodType:
+        function, args = function.__func__, [function.__self__, *args]
+    elif type(function) in _NATIVE_METHODS and isinstance(function.__self__, (np.ndarray, np.ufunc, np.flatiter)):
+        args.insert(0, function.__self__)
+    if isinstance(function, functools._lru_cache_wrapper):
+        return [], any(map(_is_followed, (*args, *kwargs.values())))
+    return _targets(function, args, kwargs, result), False

@@ -138,7 +138,7 @@ Ref blank_dict(PyObject* keys, PyObject* positions) {
 
 class Flattener {
  public:
-  struct Unusable {};  // The tree has a cycle or is too deep.
+  struct Unusable {};  // The tree has a cycle or a damaged namedtuple, or is too deep.
 
   explicit Flattener(PyObject* is_leaf) : is_leaf_(is_leaf) {}
 
@@ -203,9 +203,9 @@ class Flattener {
   }
 
   bool open_namedtuple(PyObject* node) {
-    const Ref fields = checked(PyObject_GetAttr(as_object(Py_TYPE(node)), helpers().fields));
-    describe(make_outline(Py_TYPE(node), snapshot(fields)), none());
-    push_items(node);
+    const Ref fields = snapshot(checked(PyObject_GetAttr(as_object(Py_TYPE(node)), helpers().fields)));
+    describe(make_outline(Py_TYPE(node), fields), none());
+    if (push_items(node) != std::ssize(items_of(fields))) throw Unusable{};
     return true;
   }
 

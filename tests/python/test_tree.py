@@ -265,3 +265,9 @@ def test_a_dataclass_on_a_built_in_base_cannot_be_rebuilt():
 
     with pytest.raises(TypeError, match="Failure"):
         tree.map(abs, Failure(1))
+
+
+def test_a_namedtuple_whose_items_do_not_fit_its_fields_is_refused():
+    damaged = tuple.__new__(namedtuple("One", "only"), (1, 2))
+    with pytest.raises(ValueError, match="One has 2 items"):
+        tree.flatten([damaged, 3])

@@ -94,7 +94,10 @@ def open_node(node: Any) -> Opened | None:
     if cls in KINDS:
         return KINDS[cls][0](node)
     if issubclass(cls, tuple) and hasattr(cls, "_fields"):
-        return (cls, tuple(cls._fields), None), None, tuple(node)
+        fields, items = tuple(cls._fields), tuple(node)
+        if len(fields) != len(items):
+            raise ValueError(f"this {cls.__name__} has {len(items)} items, but its _fields name {len(fields)}")
+        return (cls, fields, None), None, items
     return None
 
 

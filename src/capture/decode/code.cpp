@@ -93,6 +93,21 @@ void attach_handlers(Code& code, std::span<const std::uint8_t> bytecode, const s
   }
 }
 
+// In one pass, since each call of `PyCode_Addr2Line` reads the table from its start.
+void attach_lines(Code& code) {
+  for (Instruction& instruction : code.instructions) instruction.line = code.source->co_firstlineno;
+  const Ref ranges =
+      checked(PySequence_List(checked(PyObject_CallMethod(object_of(code.source), "co_lines", nullptr))));
+  auto instruction = code.instructions.begin();
+  for (PyObject* range : items_of(ranges)) {
+    const long end = PyLong_AsLong(PyTuple_GET_ITEM(range, 1));
+    PyObject* line = PyTuple_GET_ITEM(range, 2);
+    for (; instruction != code.instructions.end() && instruction->offset < end; ++instruction) {
+      if (line != Py_None) instruction->line = static_cast<std::int32_t>(PyLong_AsLong(line));
+    }
+  }
+}
+
 // The builtins that look at their caller's variables cannot be given the interpreter's.
 void find_introspection(Code& code) {
   for (std::size_t i = 0; i < code.instructions.size(); ++i) {
@@ -129,6 +144,7 @@ void fill(Code& code, PyObject* globals) {
     const std::vector<int> index_at = translate(code, bytes_of(bytecode));
     if (code.obstacle) return;
     attach_handlers(code, bytes_of(bytecode), index_at);
+    attach_lines(code);
     find_introspection(code);
     find_loops(code);
   } catch (const std::out_of_range&) {

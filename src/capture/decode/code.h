@@ -40,7 +40,7 @@ enum class Op : std::uint8_t {
   Furnish,      // Pops a function and a value, stores that at byte offset `a`, and pushes the function.
   Return,       //
   Suspend,      // Returns this frame as a new generator. Its first resumption pushes a value.
-  Yield,        // `a` is set inside `yield from`.
+  Yield,        // Inside `yield from`, `a` is the depth of the receiver once the value is gone.
   Raise,        // Raises the exception instance on top.
   Reraise,      // Raises it without adding to its traceback.
   LoadHandled,  // Pushes the exception being handled, or None.
@@ -54,6 +54,7 @@ struct Instruction {
   std::int32_t b = 0;
   std::int32_t handler = -1;  // In `Code::handlers`.
   std::int32_t offset = 0;    // Of the bytecode instruction that it came from.
+  std::int32_t line = 0;
   PyObject* object = nullptr;
 
   bool jumps() const { return op >= Op::Jump && op <= Op::JumpIfIsNot; }
@@ -97,10 +98,7 @@ struct Code {
   mutable std::vector<std::uint64_t> live_locals;  // A bit for each, by instruction. Filled when first needed.
 
   bool is_visible() const { return author != Author::Hidden; }
-  int line_at(int pc) const {
-    const int line = PyCode_Addr2Line(source, instructions[pc].offset);
-    return line >= 0 ? line : source->co_firstlineno;
-  }
+  int line_at(int pc) const { return instructions[pc].line; }
   PyObject* local_name(int index) const { return PyTuple_GET_ITEM(source->co_localsplusnames, index); }
 };
 

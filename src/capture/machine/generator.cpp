@@ -104,7 +104,6 @@ PyObject* blank_frame(PyObject* self, void* /*unused*/) {
         PyFrame_New(PyThreadState_Get(), code_for_traceback(*generator.code), checked(PyDict_New()), nullptr)));
   });
 }
-// Inside `yield from`, the operand of a yield is the receiver's depth in the suspended stack.
 PyObject* receiver(PyObject* self, void* /*unused*/) {
   const Generator& generator = self_of(self);
   if (!generator.is_delegating()) Py_RETURN_NONE;

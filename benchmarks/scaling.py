@@ -85,8 +85,8 @@ def appended_items(n: int) -> Program:
 
 def branches(n: int) -> Program:
     f = define("x, c", [f"if c[{k}] > 0: x = x * 0.5 + {k}" for k in range(n)] + ["return x"])
-    generator = np.random.default_rng(0)
-    return lambda: f(rp.ones(4096), rp.asarray(generator.normal(size=n)))
+    signs = np.random.default_rng(0).normal(size=n)
+    return lambda: [f(rp.ones(4096), rp.asarray(side)) for side in (signs, -signs)]
 
 
 def breaks(n: int) -> Program:

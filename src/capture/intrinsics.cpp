@@ -14,7 +14,6 @@
 #include "capture/numpy/objects.h"
 #include "capture/numpy/shadows.h"
 #include "capture/numpy/table.h"
-#include "capture/record/recorder.h"
 #include "capture/values.h"
 #include "ops/recorder.h"
 #include "reprise/elementwise.h"
@@ -85,7 +84,7 @@ Ref install_entry(const Arguments& a) {
 }
 
 Ref follow(const Arguments& a) {
-  if (numpy::is_following() && !Recorder::is_active()) return call_following(a[0], a.rest, nullptr);
+  if (numpy::is_following()) return call_following(a[0], a.rest, nullptr);
   return checked(vectorcall(a[0], a.rest.data(), a.rest.size(), nullptr));
 }
 

@@ -81,6 +81,15 @@ def test_what_a_handler_does_to_a_tensor_is_not_recorded(where):
     assert count == 1 and f.stats.replays == 2
 
 
+@pytest.mark.parametrize("wrap", [lambda f: f, rp.jit], ids=["plain", "jitted"])
+def test_a_handler_may_differentiate_numpy_code_in_the_middle_of_a_recording(wrap):
+    x, slopes, slope = np.arange(3.0), [], rp.grad(wrap(lambda x: (x * x).sum()))
+    f = decoded(lambda x: np.clip(x, 1, 2) + 1, x)
+    assert_array_equal([with_signal(lambda: slopes.append(slope(x)), f, x), f(x), f(x)], [[2, 2, 3]] * 3)
+    assert_array_equal(slopes, [2 * x])
+    assert f.stats.replays == 1
+
+
 def read_twice(items):
     first = list(items)
     repr(2)

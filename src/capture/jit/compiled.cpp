@@ -80,7 +80,7 @@ PyObject* call(PyObject* object, PyObject* const* arguments, std::size_t flagged
         schedule::replay_allowed()) {
       if (Ref result = call_captured(self, target, {arguments, count}, keywords)) return result;
     }
-    if (numpy::is_following() && !Recorder::is_active()) return call_following(target, {arguments, count}, keywords);
+    if (numpy::is_following()) return call_following(target, {arguments, count}, keywords);
     return checked(vectorcall(target, arguments, flagged_count, keywords));
   });
 }

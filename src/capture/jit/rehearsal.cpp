@@ -127,6 +127,7 @@ void step_following(Stack& stack) {
 }
 
 Ref call_following(PyObject* callable, std::span<PyObject* const> arguments, PyObject* keywords) {
+  const Recorder::Aside aside;  // A signal handler may be the caller.
   Code code;
   code.instructions = {{.op = Op::Call, .a = static_cast<std::int32_t>(arguments.size()), .object = keywords},
                        {.op = Op::Return}};

@@ -270,7 +270,7 @@ void Following::close() {
   drop_idle_tables();
 }
 
-Seclusion::Seclusion() { seclusion = this; }
+Seclusion::Seclusion() : outer_(std::exchange(seclusion, this)) {}
 
 Seclusion::~Seclusion() {
   do {
@@ -283,7 +283,7 @@ Seclusion::~Seclusion() {
 }
 
 void Seclusion::end() {
-  seclusion = nullptr;
+  seclusion = outer_;
   while (!unexposed_.empty()) {
     Shadow* shadow = unexposed_.extract(unexposed_.begin()).value();
     shadow->maker = nullptr;

@@ -91,6 +91,7 @@ class Seclusion {
  private:
   friend struct Shadow;
 
+  Seclusion* const outer_;
   std::unordered_set<Shadow*> unexposed_;
 };
 

@@ -12,7 +12,7 @@ constexpr std::size_t max_items_seen = 1'000'000;
 
 constexpr std::int64_t shortest_without_gil = 20'000;  // Estimated nanoseconds.
 
-thread_local bool recording = false;
+thread_local Recorder* active = nullptr;
 
 }  // namespace
 
@@ -26,15 +26,23 @@ Recorder::Recorder(const Frames& frames, std::vector<Value>& slots, Experience& 
       experience_(experience),
       started_in_loop_(in_loop && experience.steering == nullptr) {
   ledger.in_loop = in_loop;
-  recording = true;
+  active = this;
 }
 
 Recorder::~Recorder() {
   tensors.abandon();
-  recording = false;
+  active = nullptr;
 }
 
-bool Recorder::is_active() { return recording; }
+bool Recorder::is_active() { return active != nullptr; }
+
+Recorder::Aside::Aside() : outer_(std::exchange(active, nullptr)) {
+  if (outer_ == nullptr) return;
+  pause_.emplace();
+  outer_->spoil("it was interrupted");
+}
+
+Recorder::Aside::~Aside() { active = outer_; }
 
 void Recorder::count_instruction(const Frame& frame) {
   if (experience_.steering != nullptr) experience_.steering->note_nodes(tensors.node_count());

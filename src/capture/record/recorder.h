@@ -28,6 +28,19 @@ class Recorder {
 
   static bool is_active();
 
+  // While one lives, this thread may interpret a call that intrudes on its recording, which is then given up.
+  class Aside {
+   public:
+    Aside();
+    Aside(const Aside&) = delete;
+    Aside& operator=(const Aside&) = delete;
+    ~Aside();
+
+   private:
+    Recorder* const outer_;
+    std::optional<schedule::Recording::Pause> pause_;
+  };
+
   Ledger ledger;
   Places places;
   TensorTrack tensors;

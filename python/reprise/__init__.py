@@ -4,18 +4,21 @@ import typing as _typing
 from math import e, inf, nan, pi
 
 from reprise import _core, _lazy, decorator, distributed, fft, linalg, random, tree
+from reprise._batching import vmap
 from reprise._capture.error import CaptureError
 from reprise._checking import check_grads
 from reprise._core import *  # noqa: F403
+from reprise._forward import jvp
 from reprise._function import Function
 from reprise._graph import Graph, graph
 from reprise._hooks import FunctionHook, PrintHook, TimerHook
+from reprise._jacobians import hessian, jacobian
 from reprise._jit import explain, jit, opaque, static_code
 from reprise._protocols import from_dlpack
-from reprise._reverse import checkpoint, grad, no_grad, stop_gradient, value_and_grad, vjp
+from reprise._reverse import grad, value_and_grad, vjp
 from reprise._standard import VERSIONS as _API_VERSIONS
 from reprise._standard import __array_namespace_info__, can_cast, finfo, iinfo, isdtype
-from reprise._transforms import hessian, jacobian, jvp, vmap
+from reprise._steering import checkpoint, no_grad, stop_gradient
 
 if _typing.TYPE_CHECKING:
     from reprise import nn, optim

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from numpy import generic, ndarray
+from numpy import generic, memmap, ndarray
 
 from reprise._core import Tensor
 from reprise._core import capture as _native
@@ -24,11 +24,17 @@ class Border:
     def __init__(self, leaves: Sequence[Any]) -> None:
         self._leaves = leaves
         self._scope: Any = None
-        self.is_numpy = False
+        has_tensor = False
         for leaf in leaves:
-            if type(leaf) is Tensor:
-                return
-        self.is_numpy = len(leaves) > 0 and _native.can_follow()
+            kind = type(leaf)
+            if kind is Tensor:
+                has_tensor = True
+            elif kind is not ndarray and kind is not memmap and isinstance(leaf, ndarray):
+                raise TypeError(
+                    f"a transform would take a {kind.__name__} for a plain array, and so change what its operations "
+                    "mean. Pass np.asarray of it, and any mask as an argument of its own"
+                )
+        self.is_numpy = not has_tensor and len(leaves) > 0 and _native.can_follow()
 
     def enter(self, traced: list[Any], are_examples: bool = False) -> list[Any]:
         """Return what the function gets for the traced leaves. `close` must follow."""

@@ -9,8 +9,8 @@ import numpy as np
 
 from reprise import _core, tree
 from reprise._core import Tensor
+from reprise._forward import jvp
 from reprise._reverse import grad
-from reprise._transforms import jvp
 
 Point = list[np.ndarray]  # A value for each float leaf.
 

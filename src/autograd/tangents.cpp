@@ -75,6 +75,10 @@ Tensor Tangents::pair(const Tensor& primal, const Tensor& tangent) {
   if (!is_inexact(primal.dtype())) {
     fail<TypeError>("jvp: only floats have tangents, but an argument has dtype ", primal.dtype());
   }
+  if (is_complex(tangent.dtype()) && !is_complex(primal.dtype())) {
+    fail<TypeError>("jvp: a complex tangent does not suit a primal of dtype ", primal.dtype(),
+                    ". Make the primal complex too");
+  }
   if (primal.shape() != tangent.shape()) {
     fail<ValueError>("jvp: a tangent of shape ", tangent.shape(), " does not match its primal of shape ",
                      primal.shape());

@@ -31,6 +31,23 @@ bool follows_kernels(const ops::Primitive& primitive, std::span<const graph::Nod
                              [&](const graph::Node& node) { return std::ranges::count(smooth, node.kernel) > 0; });
 }
 
+NodePtr with_rule(NodePtr node, std::shared_ptr<const Function> function, std::span<const Tensor> saved) {
+  node->function = std::move(function);
+  for (std::size_t i = 0; i < saved.size(); ++i) node->saved[i].keep(saved[i]);
+  return node;
+}
+
+// Makes all of the storage of `x`, for each of its views, an output of a node that has changed it. Returns its layout.
+const Layout& retrace(const Tensor& x, TapeLevel& level, const NodePtr& node, std::uint32_t slot) {
+  auto* trace = static_cast<TapeTrace*>(ops::trace_at(x, level));
+  if (trace == nullptr)
+    trace = static_cast<TapeTrace*>(&ops::promote(x, level, std::make_unique<TapeTrace>(node, slot)));
+  node->outputs[slot] = {trace->base, x.dtype()};
+  trace->node = node;
+  trace->slot = slot;
+  return trace->base;
+}
+
 }  // namespace
 
 Edge TapeLevel::edge_of(const Tensor& x) const {
@@ -93,7 +110,7 @@ Tensor TapeLevel::apply(const ops::Primitive& primitive, ops::Operands operands,
 
 void TapeLevel::write(const ops::Write& write, ops::Operands operands, ops::Operands inner) {
   const Tensor& target = *operands[0];
-  auto* trace = static_cast<TapeTrace*>(ops::trace_at(target, *this));
+  const ops::Trace* trace = ops::trace_at(target, *this);
   const bool value_is_tracked = ops::trace_at(*operands[1], *this) != nullptr;
   if (trace != nullptr && trace->is_leaf && value_is_tracked) {
     fail<ValueError>(write.name, ": a value that requires a gradient cannot be written into a leaf that requires one. ",
@@ -109,20 +126,14 @@ void TapeLevel::write(const ops::Write& write, ops::Operands operands, ops::Oper
   node->inputs[0].edge.view = nullptr;
   for (std::size_t i = 2; i < operands.size(); ++i) node->inputs[i].value.keep(*inner[i]);
   pass_on(write, operands, inner);
-  if (trace == nullptr)
-    trace = static_cast<TapeTrace*>(&ops::promote(target, *this, std::make_unique<TapeTrace>(node, 0)));
-  node->outputs[0] = {trace->base, target.dtype()};
-  node->inputs[0].shape = trace->base.shape;
-  trace->node = node;
-  trace->slot = 0;
+  node->inputs[0].shape = retrace(target, *this, node, 0).shape;
 }
 
 Tensors TapeLevel::record_call(Node::Kind node_kind, std::shared_ptr<const Function> function, ops::Operands operands,
                                Tensors results, std::span<const Tensor> saved) {
   ops::note_own_derivative();
-  const NodePtr node = connect(node_kind, operands, results.size(), saved.size());
-  node->function = std::move(function);
-  for (std::size_t i = 0; i < saved.size(); ++i) node->saved[i].keep(saved[i]);
+  const NodePtr node =
+      with_rule(connect(node_kind, operands, results.size(), saved.size()), std::move(function), saved);
   for (std::uint32_t slot = 0; slot < results.size(); ++slot) {
     node->outputs[slot] = {ops::layout_of(results[slot]), results[slot].dtype()};
     if (is_inexact(results[slot].dtype())) results[slot] = track(results[slot], node, slot);
@@ -132,17 +143,10 @@ Tensors TapeLevel::record_call(Node::Kind node_kind, std::shared_ptr<const Funct
 
 void TapeLevel::record_in_place(std::shared_ptr<const Function> function, ops::Operands operands,
                                 std::span<const Tensor> results, std::span<const Tensor> saved) {
-  const NodePtr node = connect(Node::Kind::Replay, operands, results.size(), saved.size());
-  node->function = std::move(function);
-  for (std::size_t i = 0; i < saved.size(); ++i) node->saved[i].keep(saved[i]);
+  const NodePtr node =
+      with_rule(connect(Node::Kind::Replay, operands, results.size(), saved.size()), std::move(function), saved);
   for (std::uint32_t slot = 0; slot < results.size(); ++slot) {
-    auto* trace = static_cast<TapeTrace*>(ops::trace_at(results[slot], *this));
-    if (trace == nullptr) {
-      trace = static_cast<TapeTrace*>(&ops::promote(results[slot], *this, std::make_unique<TapeTrace>(node, slot)));
-    }
-    node->outputs[slot] = {trace->base, results[slot].dtype()};
-    trace->node = node;
-    trace->slot = slot;
+    retrace(results[slot], *this, node, slot);
   }
 }
 
@@ -212,6 +216,10 @@ Sweep Tape::sweep(const Tensors& cotangents) {
     if (cotangents[i].shape() != output.shape) {
       fail<ValueError>("vjp: cotangent ", i, " has shape ", cotangents[i].shape(), ", but its output has shape ",
                        output.shape);
+    }
+    if (is_complex(cotangents[i].dtype()) && !is_complex(output.dtype)) {
+      fail<TypeError>("vjp: cotangent ", i, " is complex, but its output has dtype ", output.dtype,
+                      ". Take its real part");
     }
     sweep->seed(output.edge, cotangents[i]);
   }

@@ -96,7 +96,9 @@ Tensor repeat_each(const Tensor& x, const Tensor& counts, std::optional<std::int
                      lines.length());
   }
   const Tensor each = broadcast_to(cast(counts, DType::Int64), {lines.length()});
-  if (holds_anywhere((each < 0) | (each > most_elements))) fail<ValueError>("repeat: a count is negative or too large");
+  if (holds_anywhere((each < 0) | (sum(cast(each, DType::Float64)) > most_elements))) {
+    fail<ValueError>("repeat: a count is negative, or their sum is too large");
+  }
   const Shape total{sum(each).item<std::int64_t>()};
   check_shape("repeat", total);
   return take(lines.tensor, searchsorted(cumsum(each), iota(total), Side::Right), lines.axis);

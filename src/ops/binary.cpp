@@ -8,6 +8,7 @@
 #include "ops/helpers.h"
 #include "ops/storage.h"
 #include "reprise/creation.h"
+#include "reprise/special.h"
 
 namespace rp {
 namespace {
@@ -63,8 +64,8 @@ Tensor stable_logaddexp2(const Tensor& a, const Tensor& b) {
   return where(a == b, a + 1, maximum(a, b) + log1p(exp2(-abs(a - b))) * std::numbers::log2e);
 }
 
-// The exponent of one term's share in a sum whose logarithm is `y`.
-Tensor log_share(const Tensor& term, const Tensor& y) { return where(isinf(y) & (term == y), 0, term - y); }
+// How far one term's logarithm is above the other's. Equal infinities tie.
+Tensor lead(const Tensor& a, const Tensor& b) { return where(isinf(a) & (a == b), 0, a - b); }
 
 Tensor step(const Tensor& a, const Tensor& b) { return where(a == 0, b, maximum(sign(a), 0)); }
 
@@ -100,11 +101,10 @@ constexpr auto copysign_op = elementwise("copysign", Kernel::CopySign, Computes:
     partials<SLOPE(g * sign(a) * sign(y)), SLOPE(zeros_like(g))>);
 constexpr auto hypot_op = formula<scaled_hypot>("hypot", Computes::Reals, {First | Result, Second | Result},
     partials<SLOPE(g * (a / where(y == 0, 1, y))), SLOPE(g * (b / where(y == 0, 1, y)))>);
-constexpr auto logaddexp_op = formula<stable_logaddexp>("logaddexp", Computes::Reals,
-    {First | Result, Second | Result},
-    partials<SLOPE(g * exp(log_share(a, y))), SLOPE(g * exp(log_share(b, y)))>);
-constexpr auto logaddexp2_op = formula<stable_logaddexp2>("logaddexp2", Computes::Reals, {First | Result, Second | Result},
-    partials<SLOPE(g * exp2(log_share(a, y))), SLOPE(g * exp2(log_share(b, y)))>);
+constexpr auto logaddexp_op = formula<stable_logaddexp>("logaddexp", Computes::Reals, {Both, Both},
+    partials<SLOPE(g * expit(lead(a, b))), SLOPE(g * expit(lead(b, a)))>);
+constexpr auto logaddexp2_op = formula<stable_logaddexp2>("logaddexp2", Computes::Reals, {Both, Both},
+    partials<SLOPE(g * expit(lead(a, b) * std::numbers::ln2)), SLOPE(g * expit(lead(b, a) * std::numbers::ln2))>);
 constexpr auto heaviside_op = formula<step>("heaviside", Computes::Reals, {Nothing, First},
     partials<SLOPE(zeros_like(g)), SLOPE(where(a == 0, g, 0))>);
 constexpr auto fmod_op = elementwise("fmod", Kernel::Fmod, Computes::Widened, {Nothing, Both | Result},

@@ -80,6 +80,7 @@ Tensor concatenate(const Tensors& parts, std::int64_t axis) {
     if (parts[i].dtype() != dtype) operands.hold(i, promoted(parts[i], dtype));
     parameters.push_back(start);
     start += parts[i].shape()[along];
+    if (start > most_elements) check_shape("concatenate", {start});
   }
   return apply(concatenate_op, operands, parameters);
 }

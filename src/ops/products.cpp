@@ -88,6 +88,7 @@ Tensor kron(const Tensor& a, const Tensor& b) {
   for (int axis = 0; axis < rank; ++axis) {
     left = joined(left, {outer[axis], 1});
     right = joined(right, {1, block[axis]});
+    check_shape("kron", {outer[axis], block[axis]});
     shape.push_back(outer[axis] * block[axis]);
   }
   return reshape(reshape(a, left) * reshape(b, right), shape);

@@ -25,15 +25,28 @@ Tensor inverse_erf(const Tensor& x) {
   return copysign(where(size < 0.5, better, guess), x);
 }
 
-// Far to the left, where `ndtr` underflows, by the asymptotic series.
+// To the left of this `ndtr` is about to underflow. It is the density over -x, times 1 plus an asymptotic series.
+constexpr double far_left = -30;
+
+Tensor tail_series(const Tensor& x) {
+  const Tensor small = square(1 / x);
+  Tensor series = 0.0;
+  for (int odd = 13; odd > 0; odd -= 2) series = -odd * small * (1 + series);
+  return series;
+}
+
 Tensor log_normal_distribution(const Tensor& given) {
   const Tensor x = cast(given, DType::Float64);
   const Tensor tail = ndtr(-abs(x));
-  const Tensor small = 1 / (x * x);
-  Tensor series = 0.0;
-  for (int odd = 13; odd > 0; odd -= 2) series = -odd * small * (1 + series);
-  const Tensor far = -x * x / 2 - log(-x) - log_root_two_pi + log1p(series);
-  return cast(where(x > 0, log1p(-tail), where(x < -30, far, log(tail))), given.dtype());
+  const Tensor far = -x * x / 2 - log(-x) - log_root_two_pi + log1p(tail_series(x));
+  return cast(where(x > 0, log1p(-tail), where(x < far_left, far, log(tail))), given.dtype());
+}
+
+// The slope of that logarithm, whose value is `y`. Far to the left, the exponent's two large terms would cancel.
+Tensor inverse_mills_ratio(const Tensor& x, const Tensor& y) {
+  const Tensor is_far = x < far_left;
+  const Tensor far = where(is_far, x, far_left);
+  return where(is_far, -far / (1 + tail_series(far)), exp(where(is_far, 0, -x * x / 2 - log_root_two_pi - y)));
 }
 
 Tensor log_odds(const Tensor& p) {
@@ -62,7 +75,7 @@ constexpr auto expit_op   = formula<VALUE(1 / (1 + exp(-x)))>("expit", reals, {F
 constexpr auto log_expit_op = formula<VALUE(minimum(x, -0.0) - log1p(exp(-abs(x))))>("log_expit", reals, {First},
                                                                                   SLOPE(g * expit(-x)));
 constexpr auto log_ndtr_op  = formula<log_normal_distribution>("log_ndtr", reals, {First | Result},
-                                                               SLOPE(g * exp(-x * x / 2 - log_root_two_pi - y)));
+                                                               SLOPE(g * inverse_mills_ratio(x, y)));
 
 #undef SLOPE
 #undef VALUE

@@ -247,6 +247,7 @@ Tensor histogram(const Tensor& x, const Tensor& edges, const Tensor& weights) {
 
 Tensor histogram_edges(const Tensor& x, std::int64_t count, const Tensor& low, const Tensor& high) {
   if (count < 1) fail<ValueError>("histogram: the number of bins must be positive, not ", count);
+  check_shape("histogram", {count});
   const DType dtype = is_float(x.dtype()) ? x.dtype() : DType::Float64;
   const Tensor first = cast(low.defined() ? low : x.size() > 0 ? min(x) : 0, dtype);
   const Tensor last = cast(high.defined() ? high : x.size() > 0 ? max(x) : 1, dtype);

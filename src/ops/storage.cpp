@@ -108,7 +108,8 @@ Tensor empty(const Shape& shape, DType dtype) {
   std::int64_t count = 1;
   bool overflows = false;
   for (const std::int64_t extent : shape) overflows |= __builtin_mul_overflow(count, extent, &count);
-  if (overflows || count > most_elements || shape.size() > max_rank) check_shape("allocate", shape);
+  // The strides of an empty tensor can overflow too.
+  if (overflows || count == 0 || count > most_elements || shape.size() > max_rank) check_shape("allocate", shape);
   Tensor result(new_memory(dtype, count));
   Layout& layout = result.handle().layout;
   layout.shape = layout.strides = shape;

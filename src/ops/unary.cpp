@@ -211,9 +211,12 @@ Tensor sign(const Tensor& x) {
 
 Tensor sinc(const Tensor& x) {
   const Tensor turn = std::numbers::pi * x;
-  const Tensor is_tiny = abs(turn) < 1e-4;  // There the series is exact, and keeps the derivatives so.
-  const Tensor safe = where(is_tiny, 1, turn);
-  return where(is_tiny, 1 - turn * turn / 6, sin(safe) / safe);
+  const Tensor is_small = abs(turn) < 0.25;  // There the series is exact, and the quotient's derivatives would cancel.
+  const Tensor squared = square(where(is_small, turn, 0));
+  Tensor series = 1 - squared / 110;
+  for (int even = 8; even > 0; even -= 2) series = 1 - squared / (even * (even + 1)) * series;
+  const Tensor safe = where(is_small, 1, turn);
+  return where(is_small, series, sin(safe) / safe);
 }
 
 Tensor nan_to_num(const Tensor& x, const Tensor& nan, const Tensor& posinf, const Tensor& neginf) {

@@ -1,4 +1,4 @@
-// The native steps of the transforms, over flat lists of leaves. `reprise/_transforms.py` drives them.
+// The native steps of the transforms, over flat lists of leaves. `reprise/_reverse.py` and its like drive them.
 #include <optional>
 #include <thread>
 #include <vector>
@@ -103,7 +103,8 @@ Ref finish_tape(const Arguments& a) {
 Ref begin_sweep(const Arguments& a) {
   TapeScope& tape = Box<TapeScope>::of(a[0]);
   const Tensors cotangents = convert_each(a[1], tape.output_dtypes.size(), [&](std::size_t position, PyObject* leaf) {
-    return leaf == Py_None ? Tensor() : to_array(leaf, tape.output_dtypes[position]);
+    if (leaf == Py_None) return Tensor();
+    return is_number(leaf) ? to_array(leaf, tape.output_dtypes[position]) : to_array(leaf);
   });
   return Box<SweepScope>::make(a[0], tape.sweep(cotangents));
 }

@@ -380,6 +380,8 @@ def test_other_writes_that_read_what_they_wrote_are_left_to_numpy(statement):
     assert [jitted(X) for _ in range(3)] == pytest.approx([f(X)] * 3) and jitted.stats.replays > 0
     with pytest.raises(TypeError, match="copy the source first"):
         rp.grad(f)(X)
+    with pytest.raises(TypeError, match="vmap: .*copy the source first"):
+        rp.vmap(f)(np.array([[0, 0, 0], [1, 2, 3]]))
 
 
 @every_way

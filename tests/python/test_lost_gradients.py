@@ -270,3 +270,21 @@ def test_the_determinant_of_a_large_singular_matrix_has_only_one():
     assert rp.grad(rp.linalg.det)(a)[0, 0].item() == pytest.approx(1)
     with pytest.raises(TypeError, match="no second derivative"):
         rp.jvp(rp.grad(rp.linalg.det), (a,), (rp.ones_like(a),))
+
+
+@pytest.mark.parametrize(
+    ("f", "x", "dtype", "slope"),
+    [
+        (lambda x: rp.logaddexp(x, 1e8), 1e8, "float32", 0.5),
+        (lambda x: rp.logaddexp2(x, x), 1e17, "float64", 1),
+        (lambda x: rp.logaddexp(x, x), -math.inf, "float64", 1),
+        (rp.log_ndtr, -1e9, "float64", 1e9),
+        (rp.log_ndtr, -5000, "float32", 5000),
+        (rp.grad(rp.log_ndtr), -1e5, "float64", -1),
+        (rp.sinc, 1e-4, "float32", -(math.pi**2) * 1e-4 / 3),
+        (rp.sinc, 1e200, "float64", 0),
+    ],
+)
+def test_slopes_keep_their_digits_where_large_terms_cancel(f, x, dtype, slope):
+    x = rp.asarray(x, dtype)
+    assert_allclose([rp.grad(f)(x), rp.jvp(f, (x,), (1.0,))[1]], slope, rtol=1e-6, atol=1e-100)

@@ -210,3 +210,18 @@ def test_a_power_of_bools_has_numpys_dtype(form):
     for k in (3, 4, 5, 2, 2, 3):
         assert (form(flags) ** k).dtype == power(form(flags), k).dtype == (flags**k).dtype
     assert power.stats.replays >= 2
+
+
+@pytest.mark.parametrize(
+    "mistake",
+    [
+        lambda: rp.concatenate([rp.broadcast_to(rp.ones(()), 2**59)] * 32),
+        lambda: rp.repeat(rp.ones(32), rp.full(32, 2**59)),
+        lambda: rp.kron(rp.ones((0, 2**40)), rp.ones((0, 2**40))),
+        lambda: rp.ones((0, 2**40, 1)) + rp.ones((0, 1, 2**40)),
+        lambda: rp.histogram(rp.ones(2), 2**63 - 1),
+    ],
+)
+def test_a_size_that_overflows_is_refused(mistake):
+    with pytest.raises(ValueError, match="too big|too large"):
+        mistake()

@@ -9,7 +9,7 @@ from numpy.typing import DTypeLike
 
 from reprise import _layers
 from reprise._core import Tensor
-from reprise._reverse import stop_gradient
+from reprise._steering import stop_gradient
 from reprise.nn import initializers
 from reprise.nn._config import REQUIRED
 from reprise.nn._module import Initializer, Module, ParameterSpec

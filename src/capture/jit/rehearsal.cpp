@@ -88,13 +88,7 @@ void run_in_quarantine(Stack& stack, const Interruption& interruption) {
     numpy::Quarantine quarantine(stack.frame().instruction(), operands);
     if (!quarantine.is_needed()) return execute(stack, nullptr);
     const std::string call = describe_call(stack, interruption, operands);
-    if (quarantine.has_batch() && is_break(reason)) {
-      PyErr_Format(PyExc_TypeError,
-                   "vmap: %s needs one value, but gets one for each example. Use np.where in place of a branch, and "
-                   "the functions that Reprise's NumPy table lists",
-                   call.c_str());
-      throw PythonError{};
-    }
+    if (is_break(reason)) quarantine.refuse_batch(call);
     const bool returned = try_execute(stack);
     Ref raised = returned ? Ref() : take_exception();
     stack.frame().pc -= returned ? 1 : 0;  // An error of the poison's own belongs to the call.

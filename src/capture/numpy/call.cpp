@@ -1,8 +1,7 @@
-// Decides whether an entry of the table applies to a call, and carries it out.
+// Carries out a call that an entry of the table applies to.
 #include <algorithm>
 
 #include "bridge/port.h"
-#include "bridge/readings.h"
 #include "capture/helpers.h"
 #include "capture/intrusion.h"
 #include "capture/model/indexing.h"
@@ -10,83 +9,13 @@
 #include "capture/numpy/parts.h"
 #include "capture/numpy/primitives.h"
 #include "capture/numpy/results.h"
+#include "capture/numpy/triggers.h"
+#include "capture/numpy/writes.h"
 #include "capture/record/survey.h"
 #include "capture/values.h"
-#include "core/fail.h"
-#include "ops/recorder.h"
 
 namespace rp::capture::numpy {
 namespace {
-
-// What the arguments of a built-in function or operator are.
-struct Census {
-  bool arrays = false;
-  bool scalars = false;
-  bool sequences = false;
-  bool others = false;
-  bool inexact = false;
-  bool changing = false;
-  bool computed = false;
-  bool followed = false;
-};
-
-void count(Model& model, PyObject* object, Census& census) {
-  if (is_array(object)) {
-    census.arrays = true;
-    census.followed = census.followed || is_followed(object);
-    census.computed = census.computed || !model.tensors.is_settled(object);
-    return;
-  }
-  const std::optional<DType> dtype = scalar_dtype(object);
-  const bool is_inexact_number = PyFloat_CheckExact(object) || PyComplex_CheckExact(object);
-  if (!dtype && !is_inexact_number && !PyLong_CheckExact(object) && !PyBool_Check(object)) {
-    const bool is_sequence = PyList_CheckExact(object) || PyTuple_CheckExact(object) || PyRange_Check(object);
-    (is_sequence ? census.sequences : census.others) = true;
-    return;
-  }
-  census.scalars = census.scalars || dtype;
-  census.inexact = census.inexact || (dtype ? is_inexact(*dtype) : is_inexact_number);
-  if (const Known* known = model.ledger.find(object)) {
-    census.changing = census.changing || known->is_changing();
-    census.computed = census.computed || known->in_graph;
-    census.followed = census.followed || known->followed;
-  }
-}
-
-bool is_extreme_of_floats(Call& call) {
-  PyObject* first = call.arguments[0].object;
-  const std::optional<DType> dtype = scalar_dtype(first);
-  return dtype && is_float(*dtype) && std::ranges::all_of(call.arguments, [&](const Value& value) {
-           return type_of(value.object) == type_of(first);
-         });
-}
-
-bool applies(Model& model, Call& call, const Entry& entry) {
-  if (entry.trigger == Trigger::Always) return true;
-  if (call.keywords || call.arguments.empty() || (entry.trigger == Trigger::Followed && !is_following())) return false;
-  Census census;
-  for (std::size_t i = 0; i < call.arguments.size(); ++i) count(model, model.argument(call, i), census);
-  if (census.others || (census.sequences && !census.arrays && !(census.scalars && census.inexact))) return false;
-  const bool is_operator = entry.trigger == Trigger::Operator;
-  if (is_operator && (census.arrays || census.sequences)) return true;
-  if (census.sequences) return false;
-  if (is_operator && census.scalars) {
-    // The prelude does what it can on integers, and comparisons, so that they need not end a region to be read.
-    const bool suits_prelude = !census.inexact || (entry.compares && !model.recorder.in_loop);
-    return census.computed || census.followed || !census.changing || !suits_prelude;
-  }
-  switch (is_operator ? entry.on_numbers : entry.trigger) {
-    case Trigger::Extreme:
-      return call.arguments.size() > 1 && !census.arrays &&
-             (census.followed || (census.changing && is_extreme_of_floats(call)));
-    case Trigger::Computed:
-      return census.computed || census.followed;
-    case Trigger::Followed:
-      return census.followed;
-    default:
-      return false;
-  }
-}
 
 [[noreturn]] void leave_to_numpy(Model& model, bool is_final) {
   static PyObject* const deferred = helper("Deferred");
@@ -115,52 +44,6 @@ Ref ask_numpy(const Arguments& arguments, bool is_quiet) {
   }
 }
 
-// A replay is one node on a tape from outside, and such a node cannot change an array. A flow can.
-void keep_followed_writes_outside(Model& model, const Arguments& arguments) {
-  if (!arguments.writes || model.recorder.in_loop || model.ledger.is_rehearsal || model.ledger.in_transform) return;
-  const auto is_outside_target = [&](const Operand& operand) {
-    return operand.is_written() && ops::memory_of(operand.tensor).tag.recording != ops::recording_id();
-  };
-  if (std::ranges::any_of(arguments.operands, is_outside_target) &&
-      std::ranges::any_of(arguments.operands, is_wrapped, &Operand::tensor)) {
-    throw Interruption{Reason::OutsideState, "a write that a gradient follows"};
-  }
-}
-
-// Arrays with other roots may show the same memory, and their shadows would not learn of the write.
-void decline_followed_writes_to_shared_memory(const Arguments& arguments) {
-  const auto is_shared_target = [](const Operand& operand) {
-    return operand.is_written() && exporter_of(operand.object) != nullptr;
-  };
-  if (is_following() && std::ranges::any_of(arguments.operands, is_shared_target)) throw Declined{};
-}
-
-void keep_refreshing_outside(const Arguments& arguments) {
-  const auto has_parts = [](const Operand& operand) {
-    return operand.is_written() && has_earlier_parts(operand.object);
-  };
-  if (ops::recording_id() != 0 && std::ranges::any_of(arguments.operands, has_parts)) {
-    throw Interruption{Reason::OutsideState, "a write to a complex array whose parts are in use"};
-  }
-}
-
-// NumPy would make these writes without their derivatives, or refuse them without the reason.
-void refuse_lost_write(Model& model, Call& call, const Entry& entry) {
-  if (!entry.roles.starts_with('W') && !entry.roles.starts_with('w')) return;
-  if (call.positional() < 2 || !is_array(model.argument(call, 0))) return;
-  try {
-    PyObject* value = model.argument(call, call.positional() - 1);
-    if (!is_following() && bridge::is_tensor(value) && entry.copies) bridge::require_storable(bridge::tensor_of(value));
-    if (is_part(model.argument(call, 0))) {
-      fail<ValueError>("the real and imaginary parts of a complex array are read-only while a transform follows it. ",
-                       "Write to the array itself, as in `z[i] = x + 1j * z[i].imag`");
-    }
-  } catch (...) {
-    bridge::set_python_error();
-    leave_to_numpy(model, true);
-  }
-}
-
 Ref carry_out(Model& model, Call& call, const Entry& entry, bool is_in_order) {
   // Shapes and views involve no arithmetic.
   const bool is_quiet = entry.body == nullptr || model.tensors.is_table_on();
@@ -171,10 +54,10 @@ Ref carry_out(Model& model, Call& call, const Entry& entry, bool is_in_order) {
     const std::size_t nodes_before = model.tensors.node_count();
     const Arguments arguments(model, call, entry);
     is_batched = arguments.is_batched;
-    if (!is_in_order) leave_overlapping_write(arguments);
-    decline_followed_writes_to_shared_memory(arguments);
-    keep_followed_writes_outside(model, arguments);
-    keep_refreshing_outside(arguments);
+    for (const Operand& operand : arguments.operands) {
+      if (operand.is_written() && is_array(operand.object))
+        require_engine_can_write(model, arguments, operand, is_in_order);
+    }
     const Ref example = ask_numpy(arguments, is_quiet);
     Ref result = Results(model, entry, arguments).make(example);
     std::int64_t elements = 0;

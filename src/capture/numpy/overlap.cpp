@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <vector>
 
+#include "capture/intrusion.h"
 #include "capture/numpy/objects.h"
 #include "capture/numpy/primitives.h"
 #include "capture/record/survey.h"
@@ -11,10 +12,6 @@
 
 namespace rp::capture::numpy {
 namespace {
-
-[[noreturn]] void leave_to_numpy() {
-  throw Interruption{Reason::OutsideState, "a write from one part of an array to another (copy the source first)"};
-}
 
 // NumPy sets an overlapping source aside, except between two vectors that run the same way. There it only picks the
 // end to start from, which is enough if their strides are equal.
@@ -50,6 +47,10 @@ std::vector<std::int64_t> order_of_copy(PyObject* target, PyObject* source) {
 
 }  // namespace
 
+void leave_overlapping_write() {
+  throw Interruption{Reason::OutsideState, "a write from one part of an array to another (copy the source first)"};
+}
+
 bool follow_order_of_copy(Model& model, Call& call, const Entry& entry) {
   const bool has_key = entry.roles.starts_with("Wk");
   const std::size_t position = has_key ? 2 : 1;
@@ -60,7 +61,7 @@ bool follow_order_of_copy(Model& model, Call& call, const Entry& entry) {
   Survey key(model.ledger, model.places);
   if (has_key && !key.visit(model.argument(call, 1))) return true;
   const Ref target = Ref::steal(select_view(array, has_key ? model.argument(call, 1) : Py_Ellipsis, nullptr));
-  PyErr_Clear();
+  dismiss_error();
   if (!target || root_of(target) != root_of(array)) return true;
   const std::optional<ArrayType> to = type_of_array(target);
   const std::optional<ArrayType> from = type_of_array(source);
@@ -68,25 +69,16 @@ bool follow_order_of_copy(Model& model, Call& call, const Entry& entry) {
 
   // Elsewhere the two may lie differently on a replay.
   const bool stay_in_place = model.ledger.is_rehearsal || model.ledger.in_transform;
-  if (!stay_in_place || !is_followed(array) || to->dtype != from->dtype || !call.has(position + 1)) leave_to_numpy();
+  if (!stay_in_place || !is_followed(array) || to->dtype != from->dtype || !call.has(position + 1))
+    leave_overlapping_write();
   key.pin_all();
   const std::vector<std::int64_t> order = order_of_copy(target, source);
   const Tensor elements = model.tensors.shadow_of(source);
-  if (!elements.defined()) leave_to_numpy();
+  if (!elements.defined()) leave_overlapping_write();
   if (std::ranges::adjacent_find(order, std::greater_equal()) == order.end()) return true;
   const Tensor picked = take(ops::flattened(elements), Tensor::from_bytes(order.data(), to->shape, DType::Int64));
   call.arguments[position] = {model.tensors.give(picked, Form::Array)};
   return true;
-}
-
-void leave_overlapping_write(const Arguments& arguments) {
-  for (const Operand& target : arguments.operands) {
-    if (!target.is_written() || !is_array(target.object)) continue;
-    const auto overlaps = [&](const Operand& source) {
-      return !source.is_written() && is_array(source.object) && root_of(source.object) == root_of(target.object);
-    };
-    if (std::ranges::any_of(arguments.operands, overlaps)) leave_to_numpy();
-  }
 }
 
 }  // namespace rp::capture::numpy

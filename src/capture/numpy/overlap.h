@@ -10,7 +10,6 @@ namespace rp::capture::numpy {
 // false if the call is of another form.
 bool follow_order_of_copy(Model& model, Call& call, const Entry& entry);
 
-// Interrupts if an array that is read and one that is written are parts of the same array.
-void leave_overlapping_write(const Arguments& arguments);
+[[noreturn]] void leave_overlapping_write();
 
 }  // namespace rp::capture::numpy

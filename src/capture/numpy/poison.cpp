@@ -129,10 +129,15 @@ Quarantine::Quarantine(const Instruction& instruction, std::span<PyObject* const
   }
 }
 
-bool Quarantine::has_batch() const { return std::ranges::any_of(witnesses_, &Tensor::is_batched); }
+void Quarantine::refuse_batch(const std::string& call) const {
+  if (std::ranges::none_of(witnesses_, &Tensor::is_batched)) return;
+  fail<TypeError>("vmap: ", call,
+                  " needs one value, but gets one for each example. Use np.where in place of a branch, ",
+                  "and the functions that Reprise's NumPy table lists");
+}
 
 Tensor Quarantine::poisoned(const Tensor& value, const std::string& call) const {
-  if (has_batch() || value.is_batched()) fail<TypeError>(refusal_for(call));
+  refuse_batch(call);
   Tensors sources = witnesses_;
   sources.push_back(value);
   return ops::refusing(value, sources, refusal_for(call));
@@ -181,6 +186,7 @@ Quarantine::Suspects Quarantine::suspects(PyObject* result) const {
 
 void Quarantine::poison(PyObject* result, const std::string& call) {
   const auto [written, is_lookup] = suspects(result);
+  if (!written.empty()) refuse_batch(call);  // Integers have no poison.
   std::unordered_set<PyObject*> old;
   for (const Ref& object : known_) {
     old.insert(object);

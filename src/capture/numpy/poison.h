@@ -20,9 +20,10 @@ class Quarantine {
   Quarantine(const Instruction& instruction, std::span<PyObject* const> reachable);
 
   bool is_needed() const { return !witnesses_.empty(); }
-  bool has_batch() const;
 
-  // `call` is a phrase such as "scipy.linalg.expm, at model.py:12". `result` may be null.
+  // `call` is a phrase such as "scipy.linalg.expm, at model.py:12". This throws if vmap follows any of those values.
+  void refuse_batch(const std::string& call) const;
+  // `result` may be null.
   void poison(PyObject* result, const std::string& call);
 
  private:

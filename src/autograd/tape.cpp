@@ -146,6 +146,7 @@ void TapeLevel::record_in_place(std::shared_ptr<const Function> function, ops::O
   const NodePtr node =
       with_rule(connect(Node::Kind::Replay, operands, results.size(), saved.size()), std::move(function), saved);
   for (std::uint32_t slot = 0; slot < results.size(); ++slot) {
+    ops::Saved::before_change(results[slot]);  // Or the node would hold a storage that holds the node.
     retrace(results[slot], *this, node, slot);
   }
 }

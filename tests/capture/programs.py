@@ -194,7 +194,7 @@ class Writer:
 
     def compound(self, template, depth, in_loop):
         lines = []
-        for line in template.split("\n"):
+        for line in template.replace("fuel", f"fuel{depth}").split("\n"):  # A loop must not refuel the one around it.
             word = line.lstrip()
             if word in ("BODY", "LOOP", "SAME"):
                 may_break = word == "LOOP" or (word == "SAME" and in_loop)

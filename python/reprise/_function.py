@@ -34,6 +34,14 @@ def _holds_floats(value: Any) -> bool:
     return isinstance(value, (float, complex, inexact)) or (type(value) is ndarray and value.dtype.kind in "fc")
 
 
+def _keep(applied: Function, name: str, value: Any, inputs: tuple[Tensor, ...], call: FunctionCall) -> None:
+    """Look after an attribute that `forward` has set. What may show an input must not see later writes to it."""
+    if _holds_floats(value):
+        call.note_constants()
+    if any([value is tensor for tensor in inputs]) or (type(value) is ndarray and value.base is not None):
+        _set(applied, name, value.copy())
+
+
 class Function:
     """An operation with its own derivatives. Define `forward`, `backward` and perhaps `jvp`, then call an instance.
 
@@ -83,7 +91,11 @@ class Function:
         try:
             _set(applied, "_call", call)
             try:
-                result = applied.forward(*call.inputs())
+                given = call.inputs()
+                result = applied.forward(*given)
+                for name, value in list(applied.__dict__.items()):
+                    if name != "saved" and value is not self.__dict__.get(name):
+                        _keep(applied, name, value, given, call)
             finally:
                 _set(applied, "_call", None)
                 _set(applied, "saved", ())
@@ -92,8 +104,6 @@ class Function:
                 if not isinstance(output, Tensor):
                     found = type(output).__name__
                     raise TypeError(f"{applied.label}.forward must return a Tensor or a tuple of them, not {found}")
-            if any([_holds_floats(v) for name, v in applied.__dict__.items() if v is not self.__dict__.get(name)]):
-                call.note_constants()
             outputs = call.finish(outputs)
         finally:
             call.close()

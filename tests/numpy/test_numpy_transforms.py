@@ -6,6 +6,7 @@ import functools
 import math
 import operator
 import statistics
+import threading
 
 import numpy as np
 import pytest
@@ -462,3 +463,19 @@ def test_a_loop_that_is_linked_before_its_variable_is_bound(gradient_of):
     gradient = gradient_of(lambda x: sum({value: 1 for value in x.tolist()}))
     for _ in range(4):
         np.testing.assert_allclose(gradient(X), 1)
+
+
+def test_a_thread_that_could_write_later_is_refused():
+    def f(x):
+        y = np.zeros(3)
+        worker = threading.Thread(target=lambda: go.wait() and np.copyto(y, x))
+        try:
+            worker.start()
+        finally:
+            go.set()
+            worker.join()
+        return y.sum() + x[0]
+
+    go = threading.Event()
+    with pytest.raises(TypeError, match="another thread"):
+        rp.grad(f)(X)

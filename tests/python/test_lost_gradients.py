@@ -288,3 +288,26 @@ def test_the_determinant_of_a_large_singular_matrix_has_only_one():
 def test_slopes_keep_their_digits_where_large_terms_cancel(f, x, dtype, slope):
     x = rp.asarray(x, dtype)
     assert_allclose([rp.grad(f)(x), rp.jvp(f, (x,), (1.0,))[1]], slope, rtol=1e-6, atol=1e-100)
+
+
+@every_way
+@pytest.mark.parametrize("kept", [lambda x: x, np.asarray], ids=["tensor", "ndarray"])
+def test_an_input_that_is_kept_on_self_survives_later_writes(kept, gradient_of):
+    class Square(rp.Function):
+        def forward(self, x):
+            self.x = kept(x)
+            return x * x
+
+        def backward(self, g):
+            return 2 * g * self.x
+
+        jvp = backward
+
+    def f(x):
+        state = x * 1
+        state[...] = Square()(state)
+        return state.sum()
+
+    gradient = gradient_of(f)
+    for _ in range(3):
+        assert_allclose(gradient(rp.asarray(X)), 2 * X)

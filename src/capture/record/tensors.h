@@ -67,7 +67,7 @@ class TensorTrack final : private bridge::ScalarSource {
   std::int64_t eager_cost() const { return eager_cost_; }
   std::int64_t replay_cost() const { return eager_cost_ / 4; }
 
-  // Lets the scalars that a transform follows keep their shadows past the region.
+  // Lets the scalars that a transform follows keep their shadows past the region, and settles the parts of arrays.
   void attach_shadows();
   // Compiles. Returns why it cannot, or nothing.
   std::string finish();

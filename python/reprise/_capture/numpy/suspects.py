@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import functools
-from types import BuiltinMethodType, MethodType, MethodWrapperType
+from types import BuiltinMethodType, FunctionType, MethodType, MethodWrapperType
 from typing import Any
 
 import numpy as np
@@ -17,6 +17,11 @@ _WRITERS = {
     "put_along_axis", "putmask", "setfield",
 }  # fmt: skip
 _NATIVE_METHODS = BuiltinMethodType, MethodWrapperType
+_THREAD_STARTERS = {
+    ("threading", "start"),
+    ("concurrent.futures.thread", "submit"),
+    ("concurrent.futures._base", "map"),
+}
 _ONLOOKERS = {"builtins", "logging", "numpy"}  # These write to no array, but as listed.
 
 
@@ -50,6 +55,13 @@ def _is_blank(value: Any) -> bool:
     return type(value) is np.ndarray and value.dtype.kind in "fc" and not _is_followed(value) and not value.any()
 
 
+def _hands_over(function: Any) -> bool:
+    """Whether the work goes on in another thread, which may write at any later time."""
+    if type(function) is not FunctionType:
+        return False
+    return (function.__module__, function.__name__) in _THREAD_STARTERS
+
+
 def suspects_of(operands: list[Any], names: tuple[str, ...] | None, is_spread: bool, result: Any) -> Any:
     """Return the objects that a call has written to, and whether it is a cache with a followed key.
 
@@ -69,6 +81,11 @@ def suspects_of(operands: list[Any], names: tuple[str, ...] | None, is_spread: b
         function, args = function.__func__, [function.__self__, *args]
     elif type(function) in _NATIVE_METHODS and isinstance(function.__self__, (np.ndarray, np.ufunc, np.flatiter)):
         args.insert(0, function.__self__)
+    if _hands_over(function):
+        raise TypeError(
+            "a derivative of NumPy code cannot follow its arrays into another thread. Pass tensors to the transform, "
+            "which any thread may use, or give the thread rp.stop_gradient of them"
+        )
     if isinstance(function, functools._lru_cache_wrapper):
         return [], any(map(_is_followed, (*args, *kwargs.values())))
     return _targets(function, args, kwargs, result), False

@@ -5,6 +5,7 @@ Every rank must make the same collective calls, in the same order, on trees of t
 
 from __future__ import annotations
 
+import atexit
 import os
 import sys
 import zlib
@@ -12,6 +13,7 @@ from types import TracebackType
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from reprise import _core
 from reprise import tree as _tree
@@ -24,6 +26,7 @@ __all__ = ["all_reduce", "broadcast", "rank", "size"]
 # Set in each process by Open MPI, by MPICH and Intel MPI, and by launchers that speak PMIx.
 _LAUNCHER_VARIABLES = ("OMPI_COMM_WORLD_SIZE", "PMI_SIZE", "PMIX_RANK")
 _MPI_OPERATIONS = {"sum": "SUM", "mean": "SUM", "max": "MAX", "min": "MIN"}
+_MOST_AT_ONCE = 2**26  # Elements. MPI counts them, and in places their bytes, in a C int.
 
 
 class _World:
@@ -33,27 +36,44 @@ class _World:
         self.rank = self.size = 0
         self.mpi: Any = None
         self.communicator: Any = None
+        self.joined_in: int | None = None  # This process's id, once it is sure that every rank uses this module.
 
 
 _world = _World()
 
 
-def _end_all_ranks_on_error() -> None:
-    """An uncaught exception would otherwise leave the other ranks waiting for ever."""
+def _ranks_agree(call: str) -> bool:
+    """Every exchange starts with this. Ranks that disagree would otherwise hang, or add up unrelated numbers."""
+    mark = zlib.crc32(call.encode("utf-8", "backslashreplace"))
+    extremes = np.array([mark, -mark], np.int64)
+    _world.communicator.Allreduce(_world.mpi.IN_PLACE, extremes, _world.mpi.MAX)
+    return bool(extremes[0] == -extremes[1])
+
+
+def _end_all_ranks_with_this_one() -> None:
+    """An uncaught exception or an early exit would otherwise leave the other ranks waiting for ever."""
     from mpi4py.run import set_abort_status
 
     report = sys.excepthook
 
-    def report_and_abort(kind: type[BaseException], error: BaseException, traceback: TracebackType | None) -> None:
-        report(kind, error, traceback)
-        set_abort_status(1)
+    def leave() -> None:
+        if _world.joined_in == os.getpid() and not _world.mpi.Is_finalized() and not _ranks_agree("exit"):
+            print(f"rank {_world.rank} exited while other ranks were waiting for it", file=sys.stderr, flush=True)
+            set_abort_status(1)
 
+    def report_and_abort(kind: type[BaseException], error: BaseException, traceback: TracebackType | None) -> None:
+        atexit.unregister(leave)
+        set_abort_status(1)
+        report(kind, error, traceback)
+
+    atexit.register(leave)
     sys.excepthook = report_and_abort
 
 
 @static_code
 def _connect() -> None:
-    if "mpi4py.MPI" not in sys.modules and not any(name in os.environ for name in _LAUNCHER_VARIABLES):
+    starts_mpi = "mpi4py.MPI" not in sys.modules
+    if starts_mpi and not any(name in os.environ for name in _LAUNCHER_VARIABLES):
         _world.size = 1
         return
     try:
@@ -70,7 +90,8 @@ def _connect() -> None:
     _world.mpi, _world.communicator = MPI, MPI.COMM_WORLD
     _world.rank, _world.size = MPI.COMM_WORLD.rank, MPI.COMM_WORLD.size
     if _world.size > 1:
-        _end_all_ranks_on_error()
+        _world.joined_in = os.getpid() if starts_mpi else None  # Every rank has to take part in the start.
+        _end_all_ranks_with_this_one()
 
 
 def size() -> int:
@@ -85,21 +106,40 @@ def rank() -> int:
     return _world.rank if size() > 1 else 0
 
 
-@static_code
-def _communicate(buffer: Tensor, operation: str, root: int, layout: str) -> None:
-    mpi, communicator = _world.mpi, _world.communicator
-    # Ranks that disagree would otherwise hang, or add up unrelated numbers.
-    mark = zlib.crc32(f"{operation} {root} {layout}".encode("utf-8", "backslashreplace"))
-    extremes = np.array([mark, -mark], np.int64)
-    communicator.Allreduce(mpi.IN_PLACE, extremes, mpi.MAX)
-    if extremes[0] != -extremes[1]:
-        raise ValueError(
-            f"the ranks disagree on a collective call. On rank {_world.rank} it is a {operation} of {layout[:300]}"
-        )
-    if operation == "broadcast":
-        communicator.Bcast(np.asarray(buffer), root)
+def _reduce(values: NDArray[Any], operation: str) -> None:
+    """In place, with NumPy's meaning, which MPI has only for some dtypes."""
+    chooses = operation in ("max", "min")
+    if values.itemsize < 4:  # Open MPI's vector code saturates, where it should wrap around.
+        wide = values.astype(np.int32)
+        _reduce(wide, operation)
+        values[:] = wide
+    elif chooses and values.dtype == np.uint64:  # Open MPI compares them with a sign.
+        values ^= np.uint64(2**63)
+        _reduce(values.view(np.int64), operation)
+        values ^= np.uint64(2**63)
     else:
-        communicator.Allreduce(mpi.IN_PLACE, np.asarray(buffer), getattr(mpi, _MPI_OPERATIONS[operation]))
+        is_nan = np.isnan(values) if chooses and values.dtype.kind == "f" else None
+        _world.communicator.Allreduce(_world.mpi.IN_PLACE, values, getattr(_world.mpi, _MPI_OPERATIONS[operation]))
+        if is_nan is not None:  # MPI keeps or drops a NaN by the order of its operands, which differs between ranks.
+            _world.communicator.Allreduce(_world.mpi.IN_PLACE, is_nan, _world.mpi.LOR)
+            values[is_nan] = np.nan
+
+
+@static_code
+def _communicate(operation: str, root: int, layout: str, *buffers: Tensor) -> None:
+    _world.joined_in = os.getpid()
+    if not _ranks_agree(f"{operation} {root} {layout}"):
+        raise ValueError(
+            f"the ranks disagree on a collective call, or one has exited. On rank {_world.rank} it is a {operation} "
+            f"of {layout[:300] or 'nothing'}"
+        )
+    for buffer in buffers:
+        for start in range(0, buffer.size, _MOST_AT_ONCE):
+            part = np.asarray(buffer)[start : start + _MOST_AT_ONCE]
+            if operation == "broadcast":
+                _world.communicator.Bcast(part, root)
+            else:
+                _reduce(part, operation)
 
 
 class _Pack(Function):
@@ -123,13 +163,17 @@ def _exchange(name: str, tree: Any, operation: str, root: int) -> Any:
     for position, tensor in enumerate(tensors):
         if operation != "broadcast" and tensor.dtype.name == "bool":
             raise TypeError(f"{name}: the leaf at {paths[position]!r} holds bools. Convert it to integers first")
-        groups.setdefault(tensor.dtype.name, []).append(position)
-    for positions in groups.values():
-        buffer = _Pack(name)(*[tensors[position] for position in positions])
-        if size() > 1:
-            _communicate(buffer, operation, root, layout)
-        if operation == "mean":
-            buffer = buffer / size()
+        if operation in ("max", "min") and tensor.dtype.kind == "c":
+            raise TypeError(f"{name}: the leaf at {paths[position]!r} holds complex numbers, which have no {operation}")
+        if operation == "mean" and tensor.dtype.kind in "iu":
+            tensors[position] = tensor.astype(_core.float64)  # Their sum might not fit.
+        groups.setdefault(tensors[position].dtype.name, []).append(position)
+
+    buffers = [_Pack(name)(*[tensors[position] for position in positions]) for positions in groups.values()]
+    if size() > 1:
+        _communicate(operation, root, layout, *buffers)
+    for positions, total in zip(groups.values(), buffers, strict=True):
+        buffer = total / size() if operation == "mean" else total
         start = 0
         for position in positions:
             tensor = tensors[position]

@@ -21,6 +21,7 @@ def test_without_mpirun_a_process_is_alone(run):
     [
         (lambda: distributed.all_reduce(1, "median"), ValueError, "'median'"),
         (lambda: distributed.all_reduce({"a": True}), TypeError, "'a' holds bools"),
+        (lambda: distributed.all_reduce({"a": 1j}, "max"), TypeError, "'a' holds complex"),
         (lambda: distributed.broadcast(1, root=1), ValueError, "from 0 to 0"),
         (lambda: rp.grad(distributed.all_reduce)(1.0), NotImplementedError, "distributed.all_reduce"),
     ],
@@ -67,9 +68,34 @@ def test_collectives_inside_a_jitted_step(on_two_ranks):
     assert (finished.returncode, finished.stdout.count("passed")) == (0, 2), finished.stderr
 
 
+def test_every_dtype_is_reduced_as_numpy_does_it_in_any_number_of_parts(on_two_ranks):
+    finished = on_two_ranks("""
+        import numpy as np
+
+        rp.distributed._MOST_AT_ONCE = 100
+        for dtype in map(np.dtype, "i1 u1 i2 u2 i4 u4 i8 u8 f4 f8 c8 c16".split()):
+            rng = np.random.default_rng(0)
+            both = np.frombuffer(rng.bytes(2 * 231 * dtype.itemsize), dtype).reshape(2, 231)
+            if dtype.kind in "fc":
+                both = np.where(rng.random((2, 231)) < 0.2, np.nan, rng.integers(9, size=(2, 231))).astype(dtype)
+            expected = {"sum": both.sum(0, dtype), "mean": both.mean(0), "max": both.max(0), "min": both.min(0)}
+            for op in ("sum", "mean") if dtype.kind == "c" else expected:
+                found = all_reduce(both[rank(), ::-1], op)
+                np.testing.assert_array_equal(np.asarray(found)[::-1], expected[op], f"{op} of {dtype}", strict=True)
+            np.testing.assert_array_equal(broadcast(both[rank()], root=1), both[1])
+        print("passed")
+    """)
+    assert (finished.returncode, finished.stdout.count("passed")) == (0, 2), finished.stderr
+
+
 @pytest.mark.parametrize(
     ("source", "cause"),
-    [("all_reduce({'w': rp.ones(2 + rank())})", "the ranks disagree"), ("all_reduce(1 / rank())", "ZeroDivisionError")],
+    [
+        ("all_reduce({'w': rp.ones(2 + rank())})", "the ranks disagree"),
+        ("all_reduce([1.0] * rank())", "the ranks disagree"),
+        ("all_reduce(1 / rank())", "ZeroDivisionError"),
+        ("import sys; sys.exit(3) if rank() else all_reduce(1.0)", "exited"),
+    ],
 )
 def test_a_fault_ends_every_rank(on_two_ranks, source, cause):
     finished = on_two_ranks(source)

@@ -17,7 +17,7 @@ struct Contents {
 // Atomic: whatever happens, `path` holds either what it held before or the whole new file.
 void write(const std::filesystem::path& path, const Contents& contents);
 
-// Half-precision floats become float32, and integers the narrowest dtype that holds their range.
+// Half-precision floats become float32.
 // A cut or malformed file is a ValueError that names the file and the cause.
 Contents read(const std::filesystem::path& path);
 

@@ -6,24 +6,21 @@
 #include <cmath>
 #include <cstring>
 #include <limits>
-#include <nlohmann/json.hpp>
 #include <utility>
 #include <vector>
 
 #include "core/fail.h"
 #include "core/file.h"
+#include "nn/safetensors_header.h"
 
 namespace rp::safetensors {
 namespace {
 
 static_assert(std::endian::native == std::endian::little, "the format is little-endian");
 
-using Json = nlohmann::json;
 using Bytes = std::vector<std::byte>;
 
-constexpr const char* metadata_key = "__metadata__";
 constexpr std::uint64_t max_header_size = 100'000'000;  // The format's own limit.
-constexpr std::uint64_t max_bytes = std::uint64_t{1} << 60;
 
 float from_half(std::uint16_t bits) {
   const int exponent = (bits >> 10) & 31;
@@ -78,69 +75,32 @@ constexpr Encoding encodings[] = {
     {"C64", 8, DType::Complex64},
 };
 
-struct Entry {
-  std::string name;
-  const Encoding* encoding = nullptr;
-  Shape shape;
-  std::uint64_t begin = 0;
-  std::uint64_t end = 0;
-};
-
-Shape counts_of(const std::string& name, const Json& description, const char* field) {
-  const auto is_count = [](const Json& item) {
-    return item.is_number_unsigned() && item.get<std::uint64_t>() <= max_bytes;
-  };
-  const auto list = description.find(field);
-  if (list == description.end() || !list->is_array() || list->size() > max_rank ||
-      !std::all_of(list->begin(), list->end(), is_count)) {
-    fail<ValueError>("the tensor '", name, "' has no valid ", field);
+const Encoding& encoding_of(const Entry& entry) {
+  const auto* found = std::ranges::find(encodings, entry.dtype, &Encoding::name);
+  if (found == std::end(encodings)) {
+    fail<ValueError>("the tensor '", entry.name, "' has the unsupported dtype '", entry.dtype, "'");
   }
-  Shape counts;
-  for (const Json& item : *list) counts.push_back(item.get<std::int64_t>());
-  return counts;
-}
-
-const Encoding& encoding_of(const std::string& name, const Json& description) {
-  const auto field = description.find("dtype");
-  if (field == description.end() || !field->is_string()) fail<ValueError>("the tensor '", name, "' has no valid dtype");
-  const auto& dtype = field->get_ref<const std::string&>();
-  const auto* found = std::ranges::find(encodings, dtype, &Encoding::name);
-  if (found == std::end(encodings)) fail<ValueError>("the tensor '", name, "' has the unsupported dtype '", dtype, "'");
   return *found;
 }
 
-Entry parse_entry(const std::string& name, const Json& description) {
-  Entry entry{name, &encoding_of(name, description), counts_of(name, description, "shape")};
-  const Shape offsets = counts_of(name, description, "data_offsets");
-  if (offsets.size() != 2 || offsets[0] > offsets[1])
-    fail<ValueError>("the tensor '", name, "' has no valid data_offsets");
-  entry.begin = offsets[0];
-  entry.end = offsets[1];
-  std::uint64_t span = entry.encoding->size;
+void check_size(const Entry& entry) {
+  const std::uint64_t size = encoding_of(entry).size;
+  std::uint64_t span = size;
   for (const std::int64_t extent : entry.shape) {
     const auto length = static_cast<std::uint64_t>(std::max<std::int64_t>(extent, 1));
-    if (length > max_bytes / span) fail<ValueError>("the tensor '", name, "' has the impossible shape ", entry.shape);
+    if (length > max_bytes / span) {
+      fail<ValueError>("the tensor '", entry.name, "' has the impossible shape ", entry.shape);
+    }
     span *= length;
   }
-  const std::uint64_t needed = entry.encoding->size * element_count(entry.shape);
-  if (needed != entry.end - entry.begin) {
-    fail<ValueError>("the tensor '", name, "' of shape ", entry.shape, " needs ", needed,
+  if (const std::uint64_t needed = size * element_count(entry.shape); needed != entry.end - entry.begin) {
+    fail<ValueError>("the tensor '", entry.name, "' of shape ", entry.shape, " needs ", needed,
                      " bytes, but its offsets span ", entry.end - entry.begin);
   }
-  return entry;
-}
-
-std::map<std::string, std::string> parse_metadata(const Json& metadata) {
-  if (metadata.is_null()) return {};
-  const auto is_text = [](const Json& value) { return value.is_string(); };
-  if (!metadata.is_object() || !std::all_of(metadata.begin(), metadata.end(), is_text)) {
-    fail<ValueError>("its metadata does not map strings to strings");
-  }
-  return metadata.get<std::map<std::string, std::string>>();
 }
 
 // Returns the header, and how many bytes follow it.
-std::pair<Json, std::uint64_t> read_header(InputFile& file) {
+std::pair<Header, std::uint64_t> read_header(InputFile& file) {
   std::uint64_t length = 0;
   if (!file.read(&length, sizeof length)) fail<ValueError>("it is cut short: it has only ", file.size(), " bytes");
   if (length > max_header_size) fail<ValueError>("it is not a safetensors file: its header claims ", length, " bytes");
@@ -148,9 +108,7 @@ std::pair<Json, std::uint64_t> read_header(InputFile& file) {
   if (length + sizeof length > file.size() || !file.read(text.data(), text.size())) {
     fail<ValueError>("it is cut short inside its header of ", length, " bytes");
   }
-  Json header = Json::parse(text, nullptr, false);
-  if (!header.is_object()) fail<ValueError>("its header is not a JSON object");
-  return {std::move(header), file.size() - sizeof length - length};
+  return {parse_header(text), file.size() - sizeof length - length};
 }
 
 // Sorts the entries into the file's order. They must cover its data exactly.
@@ -168,24 +126,20 @@ void lay_out(std::vector<Entry>& entries, std::uint64_t available) {
 }
 
 Contents read_contents(InputFile& file) {
-  const auto [header, available] = read_header(file);
-  Contents contents;
-  std::vector<Entry> entries;
-  for (auto item = header.begin(); item != header.end(); ++item) {
-    if (item.key() == metadata_key) {
-      contents.metadata = parse_metadata(item.value());
-    } else {
-      entries.push_back(parse_entry(item.key(), item.value()));
-    }
-  }
+  auto [header, available] = read_header(file);
+  std::vector<Entry>& entries = header.entries;
+  for (const Entry& entry : entries) check_size(entry);
   lay_out(entries, available);
+
+  Contents contents{{}, std::move(header.metadata)};
   Bytes bytes;
   for (const Entry& entry : entries) {
     bytes.resize(entry.end - entry.begin);
     if (!file.read(bytes.data(), bytes.size()))
       fail<ValueError>("it is cut short inside the tensor '", entry.name, "'");
-    if (entry.encoding->decode != nullptr) bytes = entry.encoding->decode(bytes);
-    contents.tensors.emplace(entry.name, Tensor::from_bytes(bytes.data(), entry.shape, entry.encoding->dtype));
+    const Encoding& encoding = encoding_of(entry);
+    if (encoding.decode != nullptr) bytes = encoding.decode(bytes);
+    contents.tensors.emplace(entry.name, Tensor::from_bytes(bytes.data(), entry.shape, encoding.dtype));
   }
   return contents;
 }
@@ -200,48 +154,32 @@ std::vector<Entry> plan_entries(const Contents& contents) {
       fail<TypeError>("cannot save '", name, "': safetensors has no ", tensor.dtype(),
                       ". Convert it to complex64, or save its real and imaginary parts");
     }
-    entries.push_back({name, encoding, tensor.shape()});
+    entries.push_back({name, std::string(encoding->name), tensor.shape()});
   }
-  std::ranges::stable_sort(entries, std::greater(), [](const Entry& entry) { return entry.encoding->size; });
+  std::ranges::stable_sort(entries, std::greater(), [](const Entry& entry) { return encoding_of(entry).size; });
   std::uint64_t end = 0;
   for (Entry& entry : entries) {
     entry.begin = end;
-    entry.end = end += entry.encoding->size * element_count(entry.shape);
+    const std::uint64_t bytes = encoding_of(entry).size * element_count(entry.shape);
+    if (bytes > max_bytes - end) fail<ValueError>("cannot save '", entry.name, "': no file can hold its elements");
+    entry.end = end += bytes;
   }
   return entries;
-}
-
-std::string header_text(const std::vector<Entry>& entries, const Contents& contents) {
-  Json header = Json::object();
-  if (!contents.metadata.empty()) header[metadata_key] = contents.metadata;
-  for (const Entry& entry : entries) {
-    Json& description = header[entry.name];
-    description["dtype"] = entry.encoding->name;
-    description["shape"] = std::vector(entry.shape.begin(), entry.shape.end());
-    description["data_offsets"] = {entry.begin, entry.end};
-  }
-  std::string text;
-  try {
-    text = header.dump();
-  } catch (const Json::type_error&) {
-    fail<ValueError>("cannot save a name or metadata that is not UTF-8");
-  }
-  text.resize((text.size() + 7) / 8 * 8, ' ');
-  if (text.size() > max_header_size) fail<ValueError>("cannot save a header of over ", max_header_size, " bytes");
-  return text;
 }
 
 }  // namespace
 
 void write(const std::filesystem::path& path, const Contents& contents) {
-  const std::vector<Entry> entries = plan_entries(contents);
-  const std::string header = header_text(entries, contents);
-  const std::uint64_t length = header.size();
+  const Header header{plan_entries(contents), contents.metadata};
+  const std::string text = text_of(header);
+  const std::uint64_t length = text.size();
+  if (length > max_header_size) fail<ValueError>("cannot save a header of over ", max_header_size, " bytes");
+
   AtomicFile file(path);
   file.write(&length, sizeof length);
-  file.write(header.data(), header.size());
+  file.write(text.data(), text.size());
   Bytes bytes;
-  for (const Entry& entry : entries) {
+  for (const Entry& entry : header.entries) {
     bytes.resize(entry.end - entry.begin);
     contents.tensors.at(entry.name).read(bytes.data());
     file.write(bytes.data(), bytes.size());

@@ -3,11 +3,13 @@
 #include <nlohmann/json.hpp>
 
 #include "core/fail.h"
+#include "nn/json_scan.h"
 
 namespace rp {
 namespace {
 
 using Records = nlohmann::json;
+using Kind = JsonPiece::Kind;
 using Named = std::map<std::string, Tensor>;
 
 void write_records(const Tree& node, const std::pair<std::string, Tensor>*& leaf, Records& records) {
@@ -21,18 +23,6 @@ void write_records(const Tree& node, const std::pair<std::string, Tensor>*& leaf
     records.push_back(Records::array({"dict", std::vector(node.keys().begin(), node.keys().end())}));
   }
   for (const Tree& child : node.children()) write_records(child, leaf, records);
-}
-
-// As Python's `str` would write it.
-std::string key_text(const Records& key, int depth = 0) {
-  if (key.is_string()) return depth == 0 ? key.get<std::string>() : "'" + key.get<std::string>() + "'";
-  if (key.is_null()) return "None";
-  if (key.is_boolean()) return key.get<bool>() ? "True" : "False";
-  if (key.is_number()) return key.dump();
-  if (!key.is_array() || depth > Tree::max_depth) fail<ValueError>("a key is neither plain nor a tuple");
-  std::string parts;
-  for (const Records& part : key) parts += (parts.empty() ? "" : ", ") + key_text(part, depth + 1);
-  return "(" + parts + (key.size() == 1 ? ",)" : ")");
 }
 
 // A Python string may hold half of a surrogate pair, which the parser refuses.
@@ -50,14 +40,80 @@ std::string without_lone_surrogates(std::string text) {
   return text;
 }
 
-// Reads the records backwards, so that children are ready before their parent.
-class TreeReader {
- public:
-  explicit TreeReader(Named tensors) : unplaced_(std::move(tensors)) {}
+struct Record {
+  int size = 0;  // Its items.
+  std::string kind;
+  // The second item is a count, a name or a list of keys.
+  Kind detail = Kind::Null;
+  std::uint64_t count = 0;
+  std::string name;
+  std::vector<std::string> keys;
+};
 
-  Tree read(const std::string& text) {
-    const Records records = Records::parse(without_lone_surrogates(text), nullptr, false);
-    if (!records.is_array()) fail<ValueError>("it is not a JSON list");
+// Records are at depth 1, their items at depth 2, keys at depth 3, and the parts of tuples below.
+class RecordReader {
+ public:
+  void take(const JsonPiece& piece) {
+    if (piece.depth > 2) {
+      if (records.back().size == 2) take_key(piece);
+    } else if (piece.kind == Kind::End) {
+      if (piece.depth == 1 && records.back().size == 0) fail<ValueError>("a record has no kind");
+    } else if (piece.depth == 2) {
+      take_item(records.back(), piece);
+    } else if (piece.kind != Kind::List) {
+      fail<ValueError>(piece.depth == 0 ? "it is not a JSON list" : "a record has no kind");
+    } else if (piece.depth == 1) {
+      records.emplace_back();
+    }
+  }
+
+  std::vector<Record> records;
+
+ private:
+  static void take_item(Record& record, const JsonPiece& piece) {
+    if (++record.size == 1 && piece.kind != Kind::Text) fail<ValueError>("a record has no kind");
+    if (record.size > 3) fail<ValueError>("a record has more than 3 items");
+    if (record.size == 1) record.kind = piece.text;
+    if (record.size != 2) return;
+    record.detail = piece.kind;
+    record.count = piece.count;
+    record.name = piece.text;
+  }
+
+  // Spells each key as Python's `str` would.
+  void take_key(const JsonPiece& piece) {
+    std::vector<std::string>& keys = records.back().keys;
+    if (piece.kind == Kind::End) {
+      keys.back() += tuple_sizes_.back() == 1 ? ",)" : ")";
+      tuple_sizes_.pop_back();
+      return;
+    }
+    if (piece.kind == Kind::Object || tuple_sizes_.size() > Tree::max_depth) {
+      fail<ValueError>("a key is neither plain nor a tuple");
+    }
+    if (tuple_sizes_.empty()) keys.emplace_back();
+    std::string& key = keys.back();
+    if (!tuple_sizes_.empty() && tuple_sizes_.back()++ > 0) key += ", ";
+    const char* quote = piece.kind == Kind::Text && !tuple_sizes_.empty() ? "'" : "";
+    if (piece.kind == Kind::Text || piece.kind == Kind::Number) key += concat_text(quote, piece.text, quote);
+    if (piece.kind == Kind::Count) key += std::to_string(piece.count);
+    if (piece.kind == Kind::Null) key += "None";
+    if (piece.kind == Kind::True) key += "True";
+    if (piece.kind == Kind::False) key += "False";
+    if (piece.kind != Kind::List) return;
+    key += '(';
+    tuple_sizes_.push_back(0);
+  }
+
+  std::vector<std::size_t> tuple_sizes_;  // So far, of those that are open.
+};
+
+// Takes the records backwards, so that children are ready before their parent.
+class TreeBuilder {
+ public:
+  explicit TreeBuilder(Named tensors) : unplaced_(std::move(tensors)) {}
+
+  Tree build(const std::vector<Record>& records) {
     for (auto record = records.rbegin(); record != records.rend(); ++record) built_.push_back(node_of(*record));
     if (built_.size() != 1) fail<ValueError>("it has ", built_.size(), " roots");
     if (!unplaced_.empty()) fail<ValueError>("it has no place for the tensor '", unplaced_.begin()->first, "'");
@@ -65,17 +121,15 @@ class TreeReader {
   }
 
  private:
-  Tree node_of(const Records& record) {
-    if (!record.is_array() || record.empty() || !record[0].is_string()) fail<ValueError>("a record has no kind");
-    const auto& kind = record[0].get_ref<const std::string&>();
-    if (record.size() == (kind == "none" ? 1U : 3U) && (kind == "none" || kind == "value")) return {};
-    if (record.size() == 2) {
-      const Records& detail = record[1];
-      if ((kind == "list" || kind == "tuple") && detail.is_number_unsigned()) return Tree::list(take(detail));
-      if ((kind == "dict" || kind == "ordered_dict") && detail.is_array()) return dict_of(detail);
+  Tree node_of(const Record& record) {
+    const std::string& kind = record.kind;
+    if (record.size == (kind == "none" ? 1 : 3) && (kind == "none" || kind == "value")) return {};
+    if (record.size == 2) {
+      if ((kind == "list" || kind == "tuple") && record.detail == Kind::Count) return Tree::list(take(record.count));
+      if ((kind == "dict" || kind == "ordered_dict") && record.detail == Kind::List) return dict_of(record.keys);
       const bool is_leaf = kind == "tensor" || kind == "ndarray" || kind == "number" || kind == "numpy_scalar";
-      if (is_leaf && detail.is_string()) {
-        if (const auto found = unplaced_.extract(detail.get<std::string>())) return found.mapped();
+      if (is_leaf && record.detail == Kind::Text) {
+        if (const auto found = unplaced_.extract(record.name)) return found.mapped();
       }
     }
     fail<ValueError>("it cannot use a record of the kind '", kind.substr(0, 100), "'");
@@ -88,12 +142,15 @@ class TreeReader {
     return children;
   }
 
-  Tree dict_of(const Records& keys) {
+  // A few keys may be spelt alike, as Python's 1 and "1" are.
+  Tree dict_of(const std::vector<std::string>& keys) {
+    constexpr std::size_t most_alike = 100;
     const Trees values = take(keys.size());
     std::map<std::string, Tree> children;
     for (std::size_t i = 0; i < values.size(); ++i) {
-      std::string key = key_text(keys[i]);
-      while (!children.emplace(key, values[i]).second) key += '~';  // Python's 1 and "1".
+      for (std::string key = keys[i]; !children.emplace(key, values[i]).second; key += '~') {
+        if (key.size() > keys[i].size() + most_alike) fail<ValueError>("a dict repeats a key");
+      }
     }
     return Tree::dict(children);
   }
@@ -125,6 +182,12 @@ std::string records_of(const Tree& tree) {
   }
 }
 
-Tree tree_from_records(const std::string& records, Named leaves) { return TreeReader(std::move(leaves)).read(records); }
+Tree tree_from_records(const std::string& records, Named leaves) {
+  RecordReader reader;
+  if (!scan_json(without_lone_surrogates(records), [&](const JsonPiece& piece) { reader.take(piece); })) {
+    fail<ValueError>("it is not a JSON list");
+  }
+  return TreeBuilder(std::move(leaves)).build(reader.records);
+}
 
 }  // namespace rp

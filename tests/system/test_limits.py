@@ -108,3 +108,16 @@ def test_header_size():
         for load in (rp.load, rp.Program.load):
             with pytest.raises(ValueError, match=file.name):
                 load(file.name)
+
+
+@capped
+def test_a_header_within_the_limit_takes_little_memory_whatever_it_holds():
+    import tempfile
+
+    for header in (b'{"a":{"b":[' + b"[]," * 3_000_000 + b"0]}}", b'{"a":{"b":' + b"[" * 10_000_000):
+        with tempfile.NamedTemporaryFile() as file:
+            file.write(struct.pack("<Q", len(header)) + header)
+            file.flush()
+            cap_memory(150 << 20)
+            with pytest.raises(ValueError, match="its header is not|no valid dtype"):
+                rp.load(file.name)

@@ -27,7 +27,8 @@ class InputFile {
   std::uint64_t size_ = 0;
 };
 
-// Writes a draft beside `path`, which takes its place at `commit`. Without a commit, nothing is left behind.
+// Writes a draft beside `path`, which takes its place at `commit`, with its owner and permissions. A link is followed.
+// Without a commit nothing is left behind, even by a killed process if the file system has files with no name.
 class AtomicFile {
  public:
   explicit AtomicFile(const std::filesystem::path& path);
@@ -41,7 +42,8 @@ class AtomicFile {
  private:
   std::filesystem::path path_;
   std::filesystem::path draft_;
-  std::unique_ptr<std::FILE, CloseFile> file_;
+  bool draft_has_name_ = false;
+  int descriptor_ = -1;  // With no buffer, which a forked child would write out again as it exits.
 };
 
 }  // namespace rp

@@ -4,7 +4,6 @@ import collections
 import json
 import pathlib
 import random
-import resource
 import signal
 import struct
 import subprocess
@@ -97,13 +96,18 @@ def test_the_safetensors_package_loads_our_files(path):
 def test_its_files_load(path):
     names = "bool int8 uint8 int16 uint16 int32 uint32 int64 uint64 float32 float64".split()
     arrays = {name: np.array([[0, -1, 100]]).astype(name) for name in names}
+    arrays |= {"é": np.zeros((0, 3), "int8"), "": np.zeros(0), "no axes": np.array(1j, "complex64")}
     arrays |= {"uint64": np.array([2**63 - 1], "uint64"), "float16": np.arange(2**16, dtype="uint16").view("float16")}
     safetensors.numpy.save_file(arrays, path, metadata={"format": "pt"})
     loaded = rp.load(path)
     assert loaded.keys() == arrays.keys() and loaded["float16"].dtype == rp.float32
     for name, array in arrays.items():
         np.testing.assert_array_equal(loaded[name], array)
-    write(path, {"w": entry("BF16", [2])}, struct.pack("<HH", 0x3FC0, 0xFF80))
+    write(
+        path,
+        {"w": {"other": {"shape": [[7]]}} | entry("BF16", [2]), "__metadata__": None},
+        struct.pack("<HH", 0x3FC0, 0xFF80),
+    )
     assert rp.load(path)["w"].tolist() == [1.5, -np.inf]
 
 
@@ -116,6 +120,12 @@ def ours(records, version="1"):
     [
         (b"{", "not a JSON object"),
         (b"[" * 100_000 + b"]" * 100_000, "not a JSON object"),
+        (b"{}\0more", "not a JSON object"),
+        (b'{"\xff":{}}', "not a JSON object"),
+        (json.dumps({"w": entry("I32"), "v": entry()}).replace('"v"', '"w"').encode(), "repeats the key 'w'"),
+        (b'{"w":{"dtype":"F32","dtype":"I32"}}', "repeats the key 'dtype'"),
+        (b'{"__metadata__":{"a":"1","a":"2"}}', "repeats the key 'a'"),
+        ({"w": entry(shape=[[1]])}, "no valid shape"),
         ({"w": 1}, "no valid dtype"),
         ({"w": entry("F8_E5M2")}, "unsupported dtype 'F8_E5M2'"),
         ({"w": entry(shape=[-1])}, "no valid shape"),
@@ -174,29 +184,29 @@ def test_failures_of_the_system_are_os_errors(tmp_path):
             action(tmp_path)
 
 
-def test_a_save_that_fails_leaves_the_old_file_and_nothing_else(path):
+def test_a_tree_that_cannot_be_saved_leaves_the_old_file(path):
     rp.save(path, "old")
     with pytest.raises(TypeError, match="'a/1' has the type object"):
         rp.save(path, {"a": [1, object()]})
-    limits = resource.getrlimit(resource.RLIMIT_FSIZE)
-    resource.setrlimit(resource.RLIMIT_FSIZE, (4096, limits[1]))
-    try:
-        with pytest.raises(OSError, match="too large"):
-            rp.save(path, rp.zeros(10_000))
-    finally:
-        resource.setrlimit(resource.RLIMIT_FSIZE, limits)
     assert rp.load(path) == "old" and list(path.parent.iterdir()) == [path]
 
 
-def test_a_process_killed_in_the_middle_of_a_save_leaves_the_old_file(path):
+@pytest.mark.parametrize("saving", ["rp.save(path, rp.zeros(10_000))", "rp.export(rp.sin, rp.zeros(3)).save(path)"])
+def test_a_full_disk_or_a_kill_in_the_middle_of_a_save_leaves_the_old_file(path, saving):
     rp.save(path, "old")
-    script = """if True:
-        import resource, signal, sys, reprise as rp
-        signal.signal(signal.SIGXFSZ, signal.SIG_DFL)
+    script = f"""if True:
+        import os, resource, signal, sys, reprise as rp
+        path = sys.argv[1]
         resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
-        resource.setrlimit(resource.RLIMIT_FSIZE, (4096, 4096))
-        rp.save(sys.argv[1], rp.zeros(10_000))"""
-    assert subprocess.run([sys.executable, "-c", script, path]).returncode == -signal.SIGXFSZ
+        resource.setrlimit(resource.RLIMIT_FSIZE, (64, 64))
+        try:
+            {saving}
+        except OSError as error:
+            print(error, os.listdir(os.path.dirname(path)), flush=True)
+        signal.signal(signal.SIGXFSZ, signal.SIG_DFL)
+        {saving}"""
+    done = subprocess.run([sys.executable, "-B", "-c", script, path], capture_output=True, text=True)
+    assert done.returncode == -signal.SIGXFSZ and "too large" in done.stdout and str([path.name]) in done.stdout
     assert rp.load(path) == "old"
 
 

@@ -2,7 +2,6 @@
 #include "core/thread_pool.h"
 
 #include <pthread.h>
-#include <sched.h>
 
 #include <algorithm>
 #include <array>
@@ -12,14 +11,16 @@
 #include <condition_variable>
 #include <csignal>
 #include <cstdlib>
-#include <fstream>
+#include <exception>
+#include <memory>
 #include <mutex>
 #include <string_view>
-#include <system_error>
 #include <thread>
+#include <utility>
 
 #include "core/fail.h"
 #include "core/placement.h"
+#include "core/usable_cpus.h"
 #include "reprise/threads.h"
 
 namespace rp {
@@ -28,24 +29,10 @@ namespace {
 constexpr int max_threads = 256;
 constexpr std::size_t cache_line = 64;
 
-int usable_cpus() {
-  auto count = static_cast<std::int64_t>(std::thread::hardware_concurrency());
-#ifdef __linux__
-  cpu_set_t allowed;
-  if (sched_getaffinity(0, sizeof allowed, &allowed) == 0) count = CPU_COUNT(&allowed);
-  std::int64_t quota = 0;
-  std::int64_t period = 0;
-  if (std::ifstream("/sys/fs/cgroup/cpu.max") >> quota >> period && period > 0) {
-    count = std::min(count, (quota + period - 1) / period);
-  }
-#endif
-  return static_cast<int>(std::clamp<std::int64_t>(count, 1, max_threads));
-}
-
 int initial_thread_count() {
   const char* variable = std::getenv("REPRISE_NUM_THREADS");
   const std::string_view text = variable == nullptr ? "" : variable;
-  if (text.empty()) return usable_cpus();
+  if (text.empty()) return static_cast<int>(std::clamp<std::int64_t>(usable_cpus(), 1, max_threads));
   int count = 0;
   const auto parsed = std::from_chars(text.data(), text.data() + text.size(), count);
   if (parsed.ptr != text.data() + text.size() || count < 1 || count > max_threads) {
@@ -56,6 +43,7 @@ int initial_thread_count() {
 }
 
 std::atomic<int> thread_count{0};  // Zero until first read or set.
+std::atomic<bool> count_was_set{false};
 
 // Waits for `ready()` without sleeping, and gives up after `patience`. Yielding keeps a crowded machine fair.
 template <class Ready>
@@ -94,7 +82,10 @@ class Pool {
     while (!spin_until(all_left, std::chrono::milliseconds(2))) {
       std::this_thread::sleep_for(std::chrono::microseconds(50));
     }
+    const std::exception_ptr failure = std::exchange(failure_, nullptr);
+    has_failed_.store(false, std::memory_order_relaxed);
     in_use_.store(false, std::memory_order_release);
+    if (failure != nullptr) std::rethrow_exception(failure);
   }
 
  private:
@@ -132,7 +123,7 @@ class Pool {
         worker.detour.begin(worker.thread, present_cpu());
         thread.detach();
       }
-    } catch (const std::system_error&) {
+    } catch (const std::exception&) {
       wanted = started_;
     }
     pthread_sigmask(SIG_SETMASK, &before, nullptr);
@@ -160,6 +151,9 @@ class Pool {
   }
 
   [[noreturn]] void serve(int thread) {
+    // A thread's own variables, and its exception state, are allocated on first use. That aborts if memory is short.
+    [[maybe_unused]] const volatile bool is_alone = works_alone;
+    [[maybe_unused]] const volatile int in_flight = std::uncaught_exceptions();
     for (;;) {
       Worker& worker = workers_[thread];
       await_invitation(worker);
@@ -177,7 +171,15 @@ class Pool {
     }
   }
 
-  void work(int thread) {
+  void work(int thread) noexcept {
+    try {
+      take_tasks(thread);
+    } catch (...) {
+      if (!has_failed_.exchange(true)) failure_ = std::current_exception();
+    }
+  }
+
+  void take_tasks(int thread) {
     for (int turn = 0; turn < job_.threads; ++turn) {
       Share& share = shares_[(thread + turn) % job_.threads];
       while (share.next.load(std::memory_order_relaxed) < share.end) {
@@ -189,6 +191,8 @@ class Pool {
 
   std::atomic<bool> in_use_;
   int started_ = 1;
+  std::atomic<bool> has_failed_;
+  std::exception_ptr failure_;  // The first of the job. The caller reads it once all have left.
   // `open` while workers may join the job, plus the number who are in it. The job changes only while this is zero.
   alignas(cache_line) std::atomic<std::uint32_t> attendance_;
   std::atomic<int> caller_cpu_;
@@ -197,14 +201,21 @@ class Pool {
   std::array<Worker, max_threads> workers_;
 };
 
-// Never destroyed, since its threads outlive `main`. A forked child has none of them, so it starts a new pool.
+// Never destroyed, since its threads outlive `main`. It is made without a lock, which a `fork` could leave held.
+std::atomic<Pool*> current_pool{nullptr};
+
 Pool& pool() {
-  static Pool* current = [] {
-    pthread_atfork(nullptr, nullptr, [] { new (&pool()) Pool(); });
-    return new Pool();
-  }();
-  return *current;
+  Pool* current = current_pool.load(std::memory_order_acquire);
+  if (current != nullptr) return *current;
+  auto fresh = std::make_unique<Pool>();
+  return current_pool.compare_exchange_strong(current, fresh.get()) ? *fresh.release() : *current;
 }
+
+// A forked child has none of the workers, and may be about to change its affinity.
+[[maybe_unused]] const int fork_handler = pthread_atfork(nullptr, nullptr, [] {
+  if (Pool* inherited = current_pool) new (inherited) Pool();
+  if (!count_was_set) thread_count = 0;
+});
 
 }  // namespace
 
@@ -218,6 +229,7 @@ void set_num_threads(int count) {
   if (count < 1 || count > max_threads) {
     fail<ValueError>("set_num_threads: the count must be from 1 to ", max_threads, ", not ", count);
   }
+  count_was_set = true;
   thread_count = count;
 }
 

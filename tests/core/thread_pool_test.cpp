@@ -91,6 +91,19 @@ TEST_F(ThreadPool, WorksInAForkedChild) {
   EXPECT_EQ(status, 0);
 }
 
+TEST_F(ThreadPool, GivesAnExceptionFromAnyThreadToTheCaller) {
+  const std::thread::id caller = std::this_thread::get_id();
+  for (const bool caller_throws : {false, true}) {
+    std::atomic<int> started = 0;
+    const auto task = [&](std::int64_t) {
+      for (++started; started < 2;) std::this_thread::yield();
+      if ((std::this_thread::get_id() == caller) == caller_throws) throw std::bad_alloc();
+    };
+    EXPECT_THROW(parallel_for(2, min_shared_nanoseconds, task), std::bad_alloc);
+    EXPECT_TRUE(uses_another_thread() && runs_each_task_once(50));
+  }
+}
+
 TEST_F(ThreadPool, RefusesACountOutOfRange) {
   EXPECT_THROW(set_num_threads(0), ValueError);
   EXPECT_THROW(set_num_threads(257), ValueError);

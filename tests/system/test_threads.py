@@ -195,5 +195,8 @@ class Lingering:
 @isolated
 def test_the_pool_respects_affinity():
     os.environ.pop("REPRISE_NUM_THREADS", None)
-    os.sched_setaffinity(0, [min(os.sched_getaffinity(0))])
-    assert rp.get_num_threads() == 1
+    before = rp.get_num_threads()
+    if (child := os.fork()) == 0:
+        os.sched_setaffinity(0, [min(os.sched_getaffinity(0))])
+        os._exit(rp.get_num_threads())
+    assert os.waitstatus_to_exitcode(os.waitpid(child, 0)[1]) == 1 and rp.get_num_threads() == before

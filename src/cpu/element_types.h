@@ -5,21 +5,15 @@
 #include <cstdint>
 #include <type_traits>
 
-#include "reprise/dtype.h"
+#include "reprise/tensor.h"
 
 namespace rp::cpu {
 
-using Bool = std::uint8_t;  // 0 or 1.
+using Bool = std::uint8_t;  // As in NumPy, any byte but 0 is true.
 using UInt8 = char8_t;      // The one other unsigned type of that size.
 
-// Any type that is not built in is a `std::complex`.
 template <class T>
-inline constexpr DType dtype_of = dtype_with(std::is_same_v<T, Bool>       ? DTypeKind::Bool
-                                             : std::is_unsigned_v<T>       ? DTypeKind::Unsigned
-                                             : std::is_integral_v<T>       ? DTypeKind::Signed
-                                             : std::is_floating_point_v<T> ? DTypeKind::Float
-                                                                           : DTypeKind::Complex,
-                                             sizeof(T));
+inline constexpr DType dtype_of = std::is_same_v<T, Bool> ? DType::Bool : rp::dtype_of<T>;
 
 template <class T>
 inline constexpr std::int64_t size_of = sizeof(T);

@@ -7,10 +7,11 @@
 #include <unsupported/Eigen/FFT>
 #include <vector>
 
+#include "core/fail.h"
+#include "core/small_array.h"
 #include "cpu/element_types.h"
 #include "cpu/families.h"
 #include "cpu/lines.h"
-#include "cpu/workspace.h"
 
 namespace rp::cpu {
 namespace {
@@ -18,7 +19,9 @@ namespace {
 using Complex = std::complex<double>;
 
 constexpr std::size_t max_plans = 16;
-constexpr std::int64_t max_direct_factor = 43;  // Eigen's time grows with the length's largest prime factor.
+constexpr std::int64_t max_kept_length = 1 << 23;  // Of all a thread's plans, but for its latest.
+constexpr std::int64_t max_length = 1 << 29;       // With any padding. Eigen holds multiples of it in an `int`.
+constexpr std::int64_t max_direct_factor = 43;     // Eigen's time grows with the length's largest prime factor.
 
 bool has_large_factor(std::int64_t length) {
   for (std::int64_t factor = 2; factor <= max_direct_factor; ++factor) {
@@ -83,7 +86,13 @@ class Plan {
 
 Plan& plan_for(std::int64_t length) {
   thread_local std::map<std::int64_t, Plan> plans;
-  if (plans.size() == max_plans && !plans.contains(length)) plans.clear();
+  if (const auto kept = plans.find(length); kept != plans.end()) return kept->second;
+  if (const std::int64_t most = max_length / (has_large_factor(length) ? 2 : 1); length > most) {
+    fail<ValueError>("fft: the length ", length, " is over the limit of ", most, ". Transform it in parts");
+  }
+  std::int64_t total = 0;
+  for (const auto& [other, plan] : plans) total += other;
+  if (plans.size() == max_plans || total > max_kept_length) plans.clear();
   return plans.try_emplace(length, length).first->second;
 }
 
@@ -98,8 +107,8 @@ void run_fourier(Kernel kernel, const Array& input, const Array& output) {
   if (element_count(output) == 0 || length == 0) return;
   Plan& plan = plan_for(length);
   const bool stays_real = kernel == Kernel::RealFft && plan.is_direct();
-  thread_local Workspace workspace;
-  std::byte* memory = workspace.reserve(2 * length * size_of<Complex>);
+  SmallArray<double, 128> room(4 * length);
+  auto* memory = reinterpret_cast<std::byte*>(room.data());
   constexpr std::int64_t adjacent = 1;
   const Array signal{memory, stays_real ? DType::Float64 : DType::Complex128, 1, &length, &adjacent};
   const Array spectrum{memory + length * size_of<Complex>, DType::Complex128, 1, output.shape + output.rank - 1,

@@ -24,8 +24,8 @@ std::shared_ptr<const std::byte> make_executable(std::string_view code) {
 bool native_code_allowed() {
   const char* setting = std::getenv("REPRISE_NATIVE");
   if (setting != nullptr && std::string_view(setting) == "0") return false;
-  static const bool permitted = make_executable("probe") != nullptr;
-  return permitted;
+  // Asked each time, since a process may enter a sandbox, or use up its mappings, at any time.
+  return make_executable("probe") != nullptr;
 }
 
 std::unique_ptr<NativeCodeWriter> NativeCodeWriter::open() {

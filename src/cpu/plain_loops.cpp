@@ -23,12 +23,13 @@ void fill(std::byte* out, std::int64_t count, const Element& element) {
   for (; index < count; ++index) as<Out>(out)[index] = element(index);
 }
 
+// It gives a bool as 0 or 1.
 template <class T, bool repeated>
 auto reader(const std::byte* data) {
   if constexpr (repeated) {
-    return [value = *as<T>(data)](std::int64_t) { return value; };
+    return [value = scalar::convert<T>(*as<T>(data))](std::int64_t) { return value; };
   } else {
-    return [data](std::int64_t index) { return as<T>(data)[index]; };
+    return [data](std::int64_t index) { return scalar::convert<T>(as<T>(data)[index]); };
   }
 }
 

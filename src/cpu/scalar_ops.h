@@ -35,7 +35,7 @@ T subtract(T a, T b) {
 }
 template <class T>
 T multiply(T a, T b) {
-  if constexpr (std::is_same_v<T, Bool>) return a & b;
+  if constexpr (std::is_same_v<T, Bool>) return static_cast<T>(a != 0) & static_cast<T>(b != 0);
   return static_cast<T>(wrapping(a) * wrapping(b));
 }
 template <class T>
@@ -54,6 +54,7 @@ bool is_nan(T x) {
 }
 template <class T>
 bool less(T a, T b) {
+  if constexpr (std::is_same_v<T, Bool>) return a == 0 && b != 0;
   return a < b;
 }
 template <class T>

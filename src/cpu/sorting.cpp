@@ -8,10 +8,10 @@
 #include <numeric>
 
 #include "core/fail.h"
+#include "core/small_array.h"
 #include "cpu/element_types.h"
 #include "cpu/families.h"
 #include "cpu/lines.h"
-#include "cpu/workspace.h"
 
 namespace rp::cpu {
 namespace {
@@ -29,6 +29,8 @@ Key key_of(T x) {
     if (std::isnan(x)) return std::numeric_limits<Key>::max();
     const auto bits = std::bit_cast<Key>(static_cast<double>(x) + 0.0);
     return bits ^ (top_bit | (0 - (bits >> 63)));
+  } else if constexpr (std::is_same_v<T, Bool>) {
+    return x != 0 ? 1 : 0;
   } else {
     return std::is_signed_v<T> ? static_cast<Key>(x) ^ top_bit : static_cast<Key>(x);
   }
@@ -105,8 +107,8 @@ void run_sort(Kernel kernel, const Array& input, const Array& output) {
   const std::int64_t length = line_length(input);
   const std::int64_t in_step = line_step(input);
   const std::int64_t out_step = line_step(output);
-  thread_local Workspace workspace;
-  Entry* entries = as<Entry>(workspace.reserve(2 * length * size_of<Entry>));
+  SmallArray<Entry, 2 * max_compared> room(2 * length);
+  Entry* entries = room.data();
   const Walk starts = line_starts({&output, &input});
   for (std::int64_t line = 0, lines = starts.count(); line < lines; ++line) {
     const Steps offsets = starts.offsets(line);

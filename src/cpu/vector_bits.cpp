@@ -24,6 +24,7 @@ void transpose(std::byte* out, std::int64_t out_step, const std::byte* in, std::
                std::int64_t columns) {
   constexpr hn::ScalableTag<T> tag;
   constexpr auto lanes = static_cast<std::int64_t>(hn::MaxLanes(tag));
+  static_assert(lanes <= min_transposed_extent);
   // The last square may overlap the one before.
   for (std::int64_t left = 0; left < columns; left += lanes) {
     const std::int64_t column = std::min(left, columns - lanes);

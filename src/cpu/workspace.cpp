@@ -1,11 +1,9 @@
-// Allocates workspaces, on huge pages where that saves page faults and misses in the TLB.
 #include "cpu/workspace.h"
 
-#include <sys/mman.h>
-
-#include <new>
+#include <algorithm>
 #include <utility>
 
+#include "core/pool.h"
 #include "core/thread_pool.h"
 #include "cpu/walk.h"
 
@@ -30,18 +28,32 @@ Seclusion::~Seclusion() {
   works_alone = was_alone_;
 }
 
+void Workspace::Release::operator()(std::byte* memory) const { pool::release(memory, static_cast<std::size_t>(size)); }
+
 void Workspace::grow(std::int64_t bytes) {
-  constexpr std::int64_t huge_page = 2 << 20;
-  const std::int64_t alignment = bytes >= huge_page ? huge_page : cache_line;
-  const std::int64_t size = divide_up(bytes, alignment) * alignment;
-  memory_.reset();
-  size_ = 0;
-  memory_.reset(static_cast<std::byte*>(std::aligned_alloc(alignment, size)));
-  if (memory_ == nullptr) throw std::bad_alloc();
-  size_ = size;
-#ifdef MADV_HUGEPAGE
-  if (alignment == huge_page) madvise(memory_.get(), size, MADV_HUGEPAGE);
-#endif
+  constexpr std::int64_t least_aligned = 1024;
+  constexpr std::int64_t huge_page = 2 << 20;  // Whole ones save page faults, and misses in the TLB.
+  const std::int64_t size =
+      bytes < huge_page ? std::max(bytes, least_aligned) : divide_up(bytes, huge_page) * huge_page;
+  memory_ = {nullptr, Release{0}};
+  memory_ = {static_cast<std::byte*>(pool::allocate(static_cast<std::size_t>(size))), Release{size}};
+}
+
+SpareWorkspaces::~SpareWorkspaces() {
+  for (std::atomic<Workspace*>& slot : slots_) delete slot.load();
+}
+
+std::unique_ptr<Workspace> SpareWorkspaces::take() {
+  for (std::atomic<Workspace*>& slot : slots_) {
+    if (Workspace* workspace = slot.exchange(nullptr)) return std::unique_ptr<Workspace>(workspace);
+  }
+  return std::make_unique<Workspace>();
+}
+
+void SpareWorkspaces::keep(std::unique_ptr<Workspace> workspace) {
+  for (auto* slot = slots_.begin(); workspace != nullptr && slot != slots_.end(); ++slot) {
+    workspace.reset(slot->exchange(workspace.release()));
+  }
 }
 
 }  // namespace rp::cpu

@@ -1,9 +1,10 @@
 // Uninitialised memory that is kept from one use to the next.
 #pragma once
 
+#include <array>
+#include <atomic>
 #include <cstddef>
 #include <cstdint>
-#include <cstdlib>
 #include <memory>
 
 namespace rp::cpu {
@@ -14,20 +15,35 @@ class Workspace {
  public:
   // At least `bytes`, aligned to a cache line. What it held is lost if it has to grow.
   std::byte* reserve(std::int64_t bytes) {
-    if (bytes > size_) [[unlikely]]
+    if (bytes > memory_.get_deleter().size) [[unlikely]]
       grow(bytes);
     return memory_.get();
   }
 
  private:
-  struct Free {
-    void operator()(std::byte* memory) const { std::free(memory); }
+  struct Release {
+    void operator()(std::byte* memory) const;
+    std::int64_t size;
   };
 
   void grow(std::int64_t bytes);
 
-  std::unique_ptr<std::byte, Free> memory_;
-  std::int64_t size_ = 0;
+  std::unique_ptr<std::byte, Release> memory_{nullptr, Release{0}};
+};
+
+// Keeps the workspaces of finished runs for later ones. It takes no lock, so a `fork` cannot leave it stuck.
+class SpareWorkspaces {
+ public:
+  SpareWorkspaces() = default;
+  SpareWorkspaces(const SpareWorkspaces&) = delete;
+  SpareWorkspaces& operator=(const SpareWorkspaces&) = delete;
+  ~SpareWorkspaces();
+
+  std::unique_ptr<Workspace> take();  // An empty one if none is spare.
+  void keep(std::unique_ptr<Workspace> workspace);
+
+ private:
+  std::array<std::atomic<Workspace*>, 16> slots_{};
 };
 
 // Memory that the kernel now running on this thread may use, aligned to a cache line.

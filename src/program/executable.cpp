@@ -28,6 +28,19 @@ void move_bytes(void* target, const void* origin, std::int64_t count) {
   if (count > 0) std::memmove(target, origin, static_cast<std::size_t>(count));
 }
 
+// The sources that an output may view. One output could overwrite such an input before the next was read from it.
+BitSet returned_sources(const flow::CompiledFlow& compiled) {
+  BitSet returned(compiled.sources().all.size());
+  for (const flow::Block& block : compiled.flow().blocks) {
+    const auto* exit = std::get_if<flow::Exit>(&block.end);
+    for (std::size_t i = 1; exit != nullptr && i < exit->variables.size(); ++i) {
+      const auto* array = std::get_if<flow::ArrayId>(&exit->variables[i]);
+      if (array != nullptr) returned.merge(compiled.sources().viewed_by(*array));
+    }
+  }
+  return returned;
+}
+
 class Pauser final : public flow::Host {
  public:
   explicit Pauser(const std::function<void()>& pause) : pause_(pause) {}
@@ -79,13 +92,15 @@ std::vector<flow::ArrayId> written_arrays(const flow::Flow& flow) {
 
 Executable::Executable(Source given) : source(std::move(given)), compiled_(runnable_flow(source), {}) {
   scratch_offset_ = in_whole_lines(compiled_.workspace_bytes());
+  const BitSet returned = returned_sources(compiled_);
   for (const flow::Variable& variable : source.flow.entry) {
     const auto id = std::get<flow::ArrayId>(variable);
     const flow::Array& array = source.flow[id];
     const Span span = checked_span(array.shape, array.strides);
     Entry& entry =
         entries_.emplace_back(Entry{id, span.size() * item_size(array.dtype), -span.begin * item_size(array.dtype)});
-    if (!compiled_.writes(id)) continue;
+    const bool is_input = entries_.size() <= source.inputs.size();
+    if (!compiled_.writes(id) && !(is_input && returned.contains(entries_.size() - 1))) continue;
     entry.copy_offset = scratch_offset_;
     scratch_offset_ += in_whole_lines(entry.bytes);
   }
@@ -105,8 +120,6 @@ Executable::Executable(Source given) : source(std::move(given)), compiled_(runna
     fail<ValueError>("its result's tree is malformed: ", error.what());
   }
 }
-
-Executable::~Executable() { delete spare_.load(); }
 
 std::byte* Executable::prepare(cpu::Workspace& workspace) const {
   const std::int64_t bytes = scratch_offset_ + cpu::kernel_scratch_bytes;
@@ -169,11 +182,11 @@ Tensors Executable::call(const Tensors& inputs, const std::function<void()>& pau
   for (const Port& port : source.outputs) addresses.push_back(staged.emplace_back(port.bytes()).data());
   const std::span<void* const> outputs = std::span(addresses).subspan(inputs.size());
 
-  std::unique_ptr<cpu::Workspace> workspace(spare_.exchange(nullptr));
-  if (workspace == nullptr) prepare(*(workspace = std::make_unique<cpu::Workspace>()));
+  std::unique_ptr<cpu::Workspace> workspace = spares_.take();
+  if (workspace->reserve(0) == nullptr) prepare(*workspace);
   Pauser pauser(pause);
   const char* failure = run(workspace->reserve(0), {addresses.data(), inputs.size()}, outputs, &pauser);
-  workspace.reset(spare_.exchange(workspace.release()));
+  spares_.keep(std::move(workspace));
   if (pauser.interruption != nullptr) std::rethrow_exception(pauser.interruption);
   if (failure != nullptr) fail<ProgramError>(source.name, ": ", failure);
 

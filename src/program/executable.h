@@ -1,7 +1,6 @@
 // A checked program, compiled for this CPU.
 #pragma once
 
-#include <atomic>
 #include <cstddef>
 #include <cstdint>
 #include <functional>
@@ -20,7 +19,6 @@ class Executable {
   explicit Executable(Source source);
   Executable(const Executable&) = delete;
   Executable& operator=(const Executable&) = delete;
-  ~Executable();
 
   const Source source;
 
@@ -40,8 +38,9 @@ class Executable {
   struct Entry {
     flow::ArrayId array;
     std::int64_t bytes;
-    std::int64_t first;             // Bytes from the start of its memory to its first element.
-    std::int64_t copy_offset = -1;  // One that the flow writes to is first copied to here in the workspace.
+    std::int64_t first;  // Bytes from the start of its memory to its first element.
+    // One that the flow writes to or gives back is first copied to here in the workspace.
+    std::int64_t copy_offset = -1;
   };
 
   flow::CompiledFlow compiled_;
@@ -49,7 +48,7 @@ class Executable {
   std::vector<const char*> failures_;  // By block.
   std::int64_t scratch_offset_ = 0;
   Tree result_;  // Each leaf holds its output's position.
-  mutable std::atomic<cpu::Workspace*> spare_ = nullptr;
+  mutable cpu::SpareWorkspaces spares_;
 };
 
 // The arrays of a flow's entry that it may write to.

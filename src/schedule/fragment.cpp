@@ -27,9 +27,7 @@ std::unique_ptr<Fragment> make_fragment(ops::Recorder& recorder, const Signature
   for (const ops::Recorder::Input& input : recorder.inputs) {
     const Tensor& x = input.tensor;
     if (tracking_of(x) == Tracking::Other || ops::memory_of(x).constant) return nullptr;
-    const Fragment::Traits traits = traits_of(x);
-    const bool becomes_tracked = traits.tracked && autograd::tape_trace_of(x)->node->recording == recorder.id;
-    fragment->inputs.push_back({{input.buffer, 0, x.shape(), x.strides()}, traits, becomes_tracked, x});
+    fragment->inputs.push_back({{input.buffer, 0, x.shape(), x.strides()}, traits_of(x), x});
   }
   for (const int argument : signature.arguments) fragment->inputs[argument].captured = {};
   fragment->graph = recorder.graph;

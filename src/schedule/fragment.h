@@ -29,8 +29,7 @@ struct Fragment {
   struct Input {
     graph::View view;  // All of it.
     Traits traits;
-    bool becomes_tracked = false;  // A tracked value is written to it.
-    Tensor captured;               // If it is no argument.
+    Tensor captured;  // If it is no argument.
   };
   struct Output {
     graph::View view;

@@ -2,14 +2,13 @@
 
 #include <algorithm>
 #include <atomic>
-#include <mutex>
 #include <optional>
 
 #include "ops/recorder.h"
 #include "ops/saved.h"
 #include "reprise/elementwise.h"
 #include "schedule/recording.h"
-#include "schedule/replay.h"
+#include "schedule/static_log.h"
 
 namespace rp::detail {
 namespace {
@@ -22,6 +21,7 @@ struct Entry {
   Tree result;
   std::size_t output_count;
   std::unique_ptr<schedule::Replay> replay;
+  std::string refusal;  // Why there is no replay.
   const Entry* older = nullptr;
 };
 
@@ -42,12 +42,17 @@ Tensor as_parameter(const Tensor& argument) {
 
 }  // namespace
 
+// Its entries form a list that only grows. It takes no lock, so a `fork` cannot leave it stuck.
 struct JitCache::State {
+  ~State() {
+    for (const Entry* entry = newest; entry != nullptr;) delete std::exchange(entry, entry->older);
+  }
+
   std::optional<Tree> replay(const Tree& arguments, schedule::StaticLog& log) {
     const Tensors leaves = arguments.leaves();
     const ops::OperandList inputs(leaves);
     for (const Entry* entry = newest.load(std::memory_order_acquire); entry != nullptr; entry = entry->older) {
-      if (!entry->arguments.has_structure_of(arguments)) continue;
+      if (entry->replay == nullptr || !entry->arguments.has_structure_of(arguments)) continue;
       SmallArray<Tensor, 8> outputs(entry->output_count);
       if (entry->replay->run(inputs, {}, outputs)) return entry->result.with_leaves(outputs);
       log.begin_again();
@@ -64,15 +69,11 @@ struct JitCache::State {
     for (const Tensor& output : outputs) recording.add_output(output);
     auto [replay, reason, fragment] = recording.finish();
 
-    const std::lock_guard lock(mutex);
     ++recordings;
-    if (replay == nullptr) {
-      refusal = std::move(reason);
-      return result;
+    auto* entry =
+        new Entry{structure_of(arguments), structure_of(result), outputs.size(), std::move(replay), std::move(reason)};
+    while (!newest.compare_exchange_weak(entry->older, entry)) {
     }
-    entries.push_back(std::make_unique<Entry>(
-        Entry{structure_of(arguments), structure_of(result), outputs.size(), std::move(replay), newest.load()}));
-    newest.store(entries.back().get(), std::memory_order_release);
     return result;
   }
 
@@ -80,9 +81,6 @@ struct JitCache::State {
   std::atomic<std::int64_t> calls{0};
   std::atomic<std::int64_t> recordings{0};
   std::atomic<std::int64_t> replays{0};
-  std::mutex mutex;  // Guards the two below.
-  std::vector<std::unique_ptr<Entry>> entries;
-  std::string refusal;
 };
 
 JitCache::JitCache() : state_(std::make_shared<State>()) {}
@@ -101,8 +99,9 @@ Tree JitCache::call(const TreeFunction& function, Trees arguments) const {
 }
 
 JitStats JitCache::stats() const {
-  const std::lock_guard lock(state_->mutex);
-  return {state_->calls, state_->recordings, state_->replays, state_->refusal};
+  const Entry* refused = state_->newest;
+  while (refused != nullptr && refused->replay != nullptr) refused = refused->older;
+  return {state_->calls, state_->recordings, state_->replays, refused != nullptr ? refused->refusal : ""};
 }
 
 void run_static(TreeFunction body, Trees arguments) {

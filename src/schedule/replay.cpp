@@ -6,6 +6,7 @@
 #include "ops/audit.h"
 #include "ops/saved.h"
 #include "reprise/elementwise.h"
+#include "schedule/static_log.h"
 
 namespace rp::schedule {
 namespace {
@@ -50,10 +51,7 @@ class ProgramReplay final : public Replay {
     Addresses addresses(program_.slot_count);
     bind_inputs(found, scalars, addresses);
     Results results(program_.results.size());
-    for (std::size_t i = 0; i < results.size(); ++i) {
-      const Program::Result& result = program_.results[i];
-      results[i] = ops::allocate(result.layout, result.dtype, result.count);
-    }
+    if (!allocate(results)) return false;
     for (const auto& [slot, result, byte_offset] : program_.result_buffers) {
       addresses[slot] = results[result].handle().storage->memory->data + byte_offset;
     }
@@ -135,6 +133,25 @@ class ProgramReplay final : public Replay {
                                [&](const auto& pair) { return arguments[pair.first]->is(*arguments[pair.second]); });
   }
 
+  bool allocate(Results& results) const {
+    try {
+      for (std::size_t i = 0; i < results.size(); ++i) {
+        const Program::Result& result = program_.results[i];
+        results[i] = ops::allocate(result.layout, result.dtype, result.count);
+      }
+      return true;
+    } catch (const std::bad_alloc&) {
+      return false;
+    }
+  }
+
+  bool run_stage(const Program::Stage& stage, const Addresses& addresses) const {
+    if (program_.stages.size() == 1) return stage.schedule.run(addresses);
+    Addresses own(stage.slots.size());
+    for (std::size_t i = 0; i < own.size(); ++i) own[i] = addresses[stage.slots[i]];
+    return stage.schedule.run(own);
+  }
+
   bool run_stages(const Inputs& inputs, const Results& results, const Addresses& addresses) const {
     // A schedule undoes its own writes when it fails, but not those of earlier stages.
     Tensors backups;
@@ -143,7 +160,9 @@ class ProgramReplay final : public Replay {
       if (stage.may_fail_later && backups.empty()) {
         for (const std::size_t input : program_.written_inputs) backups.push_back(copy(ops::bare(*inputs[input])));
       }
-      if (!stage.schedule.run(addresses)) {
+      if (!run_stage(stage, addresses)) {
+        // Only a want of memory stops a stage after the last that was ready to begin again.
+        if (&stage != program_.stages.data() && !(&stage - 1)->may_fail_later) throw std::bad_alloc();
         for (std::size_t i = 0; i < backups.size(); ++i) {
           ops::write(ops::assign_op, ops::bare(*inputs[program_.written_inputs[i]]), backups[i]);
         }
@@ -178,27 +197,6 @@ bool is_transform_open() { return ops::this_thread.mode != 0; }
 
 std::unique_ptr<Replay> make_replay(Program program, InputGuards guards) {
   return std::make_unique<ProgramReplay>(std::move(program), std::move(guards));
-}
-
-constinit thread_local StaticLog* StaticLog::current = nullptr;
-
-void StaticLog::call(const std::function<void(const Tensors&)>& body, const Tensors& arguments, bool may_begin_again) {
-  StaticLog* log = current;
-  const ops::Override nested(current, nullptr);
-  if (log != nullptr && log->next_ < log->made_.size()) {
-    const Tensors& values = log->made_[log->next_++];
-    for (std::size_t i = 0; i < std::min(arguments.size(), values.size()); ++i) {
-      const Tensor& argument = arguments[i];
-      const bool fits = argument.shape() == values[i].shape() && argument.dtype() == values[i].dtype();
-      if (argument.writable() && fits) ops::write(ops::assign_op, ops::bare(argument), values[i]);
-    }
-    return;
-  }
-  body(arguments);
-  if (log == nullptr || !may_begin_again) return;
-  Tensors& values = log->made_.emplace_back();
-  for (const Tensor& argument : arguments) values.push_back(copy(ops::bare(argument)));
-  ++log->next_;
 }
 
 }  // namespace rp::schedule

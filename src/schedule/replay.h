@@ -52,6 +52,7 @@ struct Program {
     std::function<void(const Tensors&)> then;  // Empty in the last stage.
     std::vector<Place> arguments;
     bool may_fail_later = false;
+    std::vector<std::size_t> slots;  // Of the addresses that it takes. A lone stage takes all.
   };
   struct Backward {
     std::shared_ptr<const Function> function;
@@ -75,25 +76,5 @@ struct Program {
 };
 
 std::unique_ptr<Replay> make_replay(Program program, InputGuards guards);
-
-// The static calls that one pass has made. If the pass has to begin again, they are not made twice.
-class StaticLog {
- public:
-  StaticLog() : previous_(std::exchange(current, this)) {}
-  StaticLog(const StaticLog&) = delete;
-  StaticLog& operator=(const StaticLog&) = delete;
-  ~StaticLog() { current = previous_; }
-
-  void begin_again() { next_ = 0; }
-  // Makes the call, or if this pass has made it, gives the arguments the values that it left in them.
-  static void call(const std::function<void(const Tensors&)>& body, const Tensors& arguments, bool may_begin_again);
-
- private:
-  static constinit thread_local StaticLog* current;
-
-  StaticLog* previous_;
-  std::vector<Tensors> made_;
-  std::size_t next_ = 0;
-};
 
 }  // namespace rp::schedule

@@ -20,12 +20,12 @@ constexpr std::int64_t slab_alignment = 16;  // Elements.
 Layout layout_in(const graph::View& view) { return {view.shape, view.strides, view.offset}; }
 
 template <class Visit>
-void for_each_view(const graph::Graph& graph, Visit visit) {
-  for (const graph::Node& node : graph.nodes) {
-    for (const graph::View& input : node.inputs) visit(input);
+void for_each_view(graph::Graph& graph, Visit visit) {
+  for (graph::Node& node : graph.nodes) {
+    for (graph::View& input : node.inputs) visit(input);
     visit(node.output);
   }
-  for (const graph::Expectation& expectation : graph.expectations) visit(expectation.view);
+  for (graph::Expectation& expectation : graph.expectations) visit(expectation.view);
 }
 
 bool may_fail(const graph::Graph& graph) {
@@ -215,18 +215,18 @@ class Builder {
   }
 
   void assign_slots() {
-    std::vector<std::size_t> slots(buffers().size());
+    slots_.resize(buffers().size());
     for (auto& [buffer, result] : results_) buffers()[buffer].role = Role::Result;
-    for (std::size_t id = 0; id < slots.size(); ++id) {
-      if (buffers()[id].role == Role::Input || buffers()[id].role == Role::Result) slots[id] = program_.slot_count++;
+    for (std::size_t id = 0; id < slots_.size(); ++id) {
+      if (buffers()[id].role == Role::Input || buffers()[id].role == Role::Result) slots_[id] = program_.slot_count++;
     }
     for (const auto& [buffer, result] : results_) {
-      program_.result_buffers.push_back({slots[buffer], result.result, result.byte_offset});
+      program_.result_buffers.push_back({slots_[buffer], result.result, result.byte_offset});
     }
-    for (const BufferId scalar : signature_.scalars) program_.scalar_slots.push_back(slots[scalar]);
+    for (const BufferId scalar : signature_.scalars) program_.scalar_slots.push_back(slots_[scalar]);
     for (const ops::Recorder::Input& input : recorder_.inputs) {
       if (input.written) program_.written_inputs.push_back(program_.inputs.size());
-      program_.inputs.push_back({slots[input.buffer], std::nullopt, input.tensor});
+      program_.inputs.push_back({slots_[input.buffer], std::nullopt, input.tensor});
     }
     for (std::size_t argument = 0; argument < signature_.arguments.size(); ++argument) {
       Program::Input& input = program_.inputs[signature_.arguments[argument]];
@@ -237,24 +237,39 @@ class Builder {
     program_.mode = signature_.mode;
   }
 
+  // Gives a stage only the buffers that it uses, and returns the slots of those from outside.
+  std::vector<std::size_t> add_buffers(graph::Graph& graph, std::size_t stage) {
+    std::vector<std::size_t> slots;
+    std::unordered_map<BufferId, BufferId> names;
+    for_each_view(graph, [&](graph::View& view) {
+      const auto [name, is_new] = names.try_emplace(view.buffer, static_cast<BufferId>(names.size()));
+      if (is_new) {
+        Role& role = graph.buffers.emplace_back(buffers()[view.buffer]).role;
+        // To every stage but the one that fills it, a result is memory from outside.
+        const auto first = first_stages_.find(view.buffer);
+        if (role == Role::Result && first != first_stages_.end() && first->second != stage) role = Role::Input;
+        if (role == Role::Input || role == Role::Result) slots.push_back(slots_[view.buffer]);
+      }
+      view.buffer = name->second;
+    });
+    return slots;
+  }
+
   void compile(std::vector<graph::Graph> stages, std::vector<std::vector<Place>> arguments) {
     if (stages.size() == 1) {
       stages[0].buffers = std::move(buffers());
       program_.stages.push_back({Schedule(std::move(stages[0]))});
       return;
     }
-    for (std::size_t stage = 0; stage < stages.size(); ++stage) {
-      stages[stage].buffers = buffers();
-      // To every stage but the one that fills it, a result is memory from outside.
-      for (const auto& [buffer, first_stage] : first_stages_) {
-        if (first_stage != stage && results_.contains(buffer)) stages[stage].buffers[buffer].role = Role::Input;
-      }
-    }
+    std::vector<std::vector<std::size_t>> slots;
     std::size_t last_to_fail = 0;
-    for (std::size_t stage = 0; stage < stages.size(); ++stage)
-      last_to_fail = may_fail(stages[stage]) ? stage : last_to_fail;
+    for (std::size_t stage = 0; stage < stages.size(); ++stage) {
+      slots.push_back(add_buffers(stages[stage], stage));
+      if (may_fail(stages[stage])) last_to_fail = stage;
+    }
     for (std::size_t stage = 0; stage < stages.size(); ++stage) {
       Program::Stage& compiled = program_.stages.emplace_back(Program::Stage{Schedule(std::move(stages[stage]))});
+      compiled.slots = std::move(slots[stage]);
       if (stage == arguments.size()) break;
       compiled.then = std::move(recorder_.static_calls[stage].body);
       compiled.arguments = std::move(arguments[stage]);
@@ -265,6 +280,7 @@ class Builder {
   ops::Recorder& recorder_;
   const Signature& signature_;
   Program program_;
+  std::vector<std::size_t> slots_;  // By buffer.
   std::map<BufferId, Program::ResultBuffer> results_;
   std::vector<autograd::Edge> tracked_outputs_;
   std::unordered_map<BufferId, std::size_t> first_stages_;

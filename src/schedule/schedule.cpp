@@ -3,7 +3,6 @@
 
 #include <algorithm>
 #include <array>
-#include <atomic>
 #include <optional>
 
 #include "cpu/workspace.h"
@@ -19,33 +18,6 @@ namespace rp::schedule {
 namespace {
 
 constexpr std::int64_t max_stack_arena = 16 * 1024;
-
-// Keeps the arenas of finished runs for later ones. It takes no lock, so a `fork` cannot leave it stuck.
-class SpareArenas {
- public:
-  SpareArenas() = default;
-  SpareArenas(const SpareArenas&) = delete;
-  SpareArenas& operator=(const SpareArenas&) = delete;
-  ~SpareArenas() {
-    for (std::atomic<cpu::Workspace*>& slot : slots_) delete slot.load();
-  }
-
-  std::unique_ptr<cpu::Workspace> take() {
-    for (std::atomic<cpu::Workspace*>& slot : slots_) {
-      if (cpu::Workspace* arena = slot.exchange(nullptr)) return std::unique_ptr<cpu::Workspace>(arena);
-    }
-    return std::make_unique<cpu::Workspace>();
-  }
-
-  void keep(std::unique_ptr<cpu::Workspace> arena) {
-    for (auto* slot = slots_.begin(); arena != nullptr && slot != slots_.end(); ++slot) {
-      arena.reset(slot->exchange(arena.release()));
-    }
-  }
-
- private:
-  std::array<std::atomic<cpu::Workspace*>, 16> slots_{};
-};
 
 // True if it takes more than about 100 microseconds.
 bool takes_long(const graph::Graph& graph) {
@@ -124,7 +96,7 @@ struct Schedule::Plan {
   StepList list;
   MemoryPlan memory;
   std::vector<StepOutline> outline;
-  mutable SpareArenas spare_arenas;
+  mutable cpu::SpareWorkspaces spare_arenas;
 };
 
 Schedule::Schedule(graph::Graph graph) : plan_(std::make_unique<Plan>(std::move(graph))) {}
@@ -139,8 +111,15 @@ bool Schedule::run(std::span<std::byte* const> memory) const {
     alignas(cpu::cache_line) std::array<std::byte, max_stack_arena> arena;
     return plan_->run(memory, arena.data());
   }
-  std::unique_ptr<cpu::Workspace> arena = plan_->spare_arenas.take();
-  const bool succeeded = plan_->run(memory, arena->reserve(plan_->memory.arena_bytes));
+  std::unique_ptr<cpu::Workspace> arena;
+  std::byte* start = nullptr;
+  try {
+    arena = plan_->spare_arenas.take();
+    start = arena->reserve(plan_->memory.arena_bytes);
+  } catch (const std::bad_alloc&) {
+    return false;
+  }
+  const bool succeeded = plan_->run(memory, start);
   plan_->spare_arenas.keep(std::move(arena));
   return succeeded;
 }

@@ -28,7 +28,8 @@ class Schedule {
   ~Schedule();
 
   // `memory` has one address per Input and Result buffer, in the order of their ids. Returns false, with every Input as
-  // it was, if an expectation does not hold or a kernel refuses its values. Any number of threads may run one Schedule.
+  // it was, if an expectation does not hold, a kernel refuses its values or there is no memory for the arena. Any
+  // number of threads may run one Schedule.
   [[nodiscard]] bool run(std::span<std::byte* const> memory) const;
 
   // The same, on the calling thread alone, with no lock and no memory but `workspace_bytes` at `workspace`, which is

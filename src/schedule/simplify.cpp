@@ -23,12 +23,14 @@ using graph::Role;
 using graph::View;
 
 constexpr std::int64_t max_folded_bytes = 64 * 1024;
+constexpr std::int64_t max_folded_input = 1 << 24;  // Elements. A constant that repeats may have any number.
 // A larger value is not kept for a use long after its last, which would undo `checkpoint`.
 constexpr std::int64_t max_kept_bytes = 16 * 1024;
 constexpr int nearby_nodes = 32;
 
 bool repeats_one_element(const View& view) {
-  return std::ranges::all_of(view.strides, [](std::int64_t stride) { return stride == 0; });
+  return element_count(view.shape) > 0 &&
+         std::ranges::all_of(view.strides, [](std::int64_t stride) { return stride == 0; });
 }
 
 std::uint64_t hash(const Node& node) {
@@ -39,6 +41,7 @@ std::uint64_t hash(const Node& node) {
   for (const View& input : node.inputs) {
     mix(input.buffer);
     mix(input.offset);
+    for (const std::int64_t extent : input.shape) mix(extent);
     for (const std::int64_t stride : input.strides) mix(stride);
   }
   for (const std::int64_t extent : node.output.shape) mix(extent);
@@ -195,7 +198,10 @@ class Simplifier {
   bool fold(const Node& node) {
     Buffer& buffer = graph_.buffers[node.output.buffer];
     if (byte_size(buffer) > max_folded_bytes || is_plain_copy(node)) return false;
-    if (!std::ranges::all_of(node.inputs, [&](const View& input) { return is_constant(input); })) return false;
+    const auto is_at_hand = [&](const View& input) {
+      return is_constant(input) && element_count(input.shape) <= max_folded_input;
+    };
+    if (!std::ranges::all_of(node.inputs, is_at_hand)) return false;
     std::vector<cpu::Array> inputs;
     for (const View& input : node.inputs) inputs.push_back(constant_array(input));
     buffer.bytes.resize(byte_size(buffer));

@@ -21,6 +21,7 @@ class Registers {
     if (offsets_[id] < 0) {
       std::vector<std::int32_t>& spare = spare_like(value);
       if (spare.empty()) {
+        if (!std::in_range<std::int32_t>(bytes_)) throw std::bad_alloc();
         spare.push_back(static_cast<std::int32_t>(bytes_));
         bytes_ += cpu::divide_up(value.register_bytes, cpu::cache_line) * cpu::cache_line;
       }

@@ -1,5 +1,7 @@
 // Kernels against plain loops and NumPy's answers, at awkward lengths and strides.
 #include <gtest/gtest.h>
+#include <sys/mman.h>
+#include <unistd.h>
 
 #include <algorithm>
 #include <cmath>
@@ -224,6 +226,36 @@ TEST(Matmul, LargeOnesAreRightInEveryLayout) {
       expect_right_product<float>(sizes, choice);
       expect_right_product<double>(sizes, choice);
     }
+  }
+}
+
+TEST(Kernels, ReadNothingPastTheEndOfAnArray) {
+  const auto page = static_cast<std::size_t>(getpagesize());
+  auto* pages = static_cast<float*>(mmap(nullptr, 2 * page, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0));
+  ASSERT_EQ(mprotect(pages, page, PROT_READ | PROT_WRITE), 0);
+  for (std::int64_t length = 1; length < 42; ++length) {
+    auto square = OwnedArray<float>::random({9, 9}, Layout::RowMajor, 1);
+    auto x = OwnedArray<float>::random({9, length}, Layout::RowMajor, 2);
+    cpu::Array at_end = x.view();
+    at_end.data = reinterpret_cast<std::byte*>(std::ranges::copy_backward(x.data, pages + page / sizeof(float)).out);
+    for (const Kernel kernel : {Kernel::Exp, Kernel::Sin, Kernel::Negative, Kernel::Sum, Kernel::Max, Kernel::Matmul}) {
+      const auto result_of = [&](const cpu::Array& input) {
+        OwnedArray<float> y({9, cpu::is_reduction(kernel) ? 1 : length});
+        kernel == Kernel::Matmul ? run(kernel, {square.view(), input}, y.view()) : run(kernel, {input}, y.view());
+        return y.data;
+      };
+      ASSERT_EQ(result_of(at_end), result_of(x.view())) << cpu::name(kernel) << " of " << length;
+    }
+  }
+  munmap(pages, 2 * page);
+}
+
+TEST(Kernels, RefuseATransformTooLongForEigen) {
+  std::array<double, 2> element{};
+  const std::int64_t stride = 0;
+  for (const std::int64_t length : {std::int64_t{1} << 31, (std::int64_t{1} << 29) - 1}) {
+    const cpu::Array line{reinterpret_cast<std::byte*>(element.data()), DType::Complex128, 1, &length, &stride};
+    EXPECT_THROW(run(Kernel::Fft, {line}, line), ValueError);
   }
 }
 

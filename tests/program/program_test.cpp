@@ -114,6 +114,20 @@ TEST(Programs, AViewOfASliceIsCheckedWhetherOrNotTheFileDoesSo) {
   EXPECT_THROW(program(vector({1, 2, 3, 4}), 3), ProgramError);
 }
 
+TEST(Programs, AnOutputMayShareMemoryWithAnInputThatIsGivenBack) {
+  const auto a = flow::ArrayId{0};
+  const auto b = flow::ArrayId{1};
+  const Program swap = Program::from_bytes(program::encode({
+      .inputs = {{"0"}, {"1"}},
+      .outputs = {{"0"}, {"1"}},
+      .result = R"([["list",2],["tensor","0"],["tensor","1"]])",
+      .flow = {.arrays = {{}, {}}, .entry = {a, b}, .blocks = {{{}, flow::Exit{{b, a}}}}},
+  }));
+  Pair x{1, 2};
+  ASSERT_TRUE(Program::Workspace(swap).run({&x[0], &x[1]}, {&x[0], &x[1]}));
+  EXPECT_EQ(x, (Pair{2, 1}));
+}
+
 TEST(Programs, EachKindOfFaultIsFoundOnLoading) {
   using program::Source;
   const auto instructions = [](Source & source) -> auto& { return source.flow.blocks[0].instructions; };

@@ -182,5 +182,19 @@ TEST(Jit, StaticCodeRunsOncePerPassEvenWhenABranchChanges) {
   EXPECT_EQ(f.stats().recordings, 2);
 }
 
+TEST(Jit, TakesThousandsOfStaticCalls) {
+  double total = 0;
+  const auto note = static_code([&](const Tensor& t) { total += t.item<double>(); });
+  const auto f = jit([&](const Tensor& start) {
+    Tensor x = start;
+    for (int step = 0; step < 5000; ++step) note(x = x + start);
+    return x;
+  });
+  f(scalar(0));
+  EXPECT_EQ(values(f(scalar(2))), Values{10002});
+  EXPECT_EQ(total, 5000.0 * 5003);
+  EXPECT_EQ(f.stats().replays, 1);
+}
+
 }  // namespace
 }  // namespace rp::testing

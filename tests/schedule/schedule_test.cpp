@@ -48,6 +48,21 @@ TEST_F(Schedules, DropDeadCodeRepeatsCopiesAndConstants) {
   EXPECT_EQ(steps(), Names{"exp add multiply"});
 }
 
+TEST(Constants, AreReadOnlyWhereThatIsSafeAndQuick) {
+  using graph::Role;
+  const View nothing{0, std::int64_t{1} << 40, {0}, {0}};
+  const View endless{1, 0, {std::int64_t{1} << 40}, {0}};
+  const schedule::Schedule compiled({{{Role::Constant, DType::Int64},
+                                      {Role::Constant, DType::Int64, 1, false, Bytes(8)},
+                                      {Role::Temporary, DType::Int64, 1},
+                                      {Role::Result, DType::Int64, 1}},
+                                     {{Power, {nothing, nothing}, {3, 0, {0}, {0}}},
+                                      {Sum, {endless}, {2, 0, {1}, {0}}},
+                                      {Negative, {{2, 0, {1}, {0}}}, {3, 0, {1}, {0}}}}});
+  EXPECT_EQ(compiled.summary().front().kernels, Names{"power"});
+  EXPECT_EQ(compiled.summary().at(1).kernels.front(), "sum");
+}
+
 TEST_F(Schedules, KeepSignedZerosAndNans) {
   const View zeros = map(Multiply, {input({10}), number(0)});
   keep(map(Add, {zeros, number(0)}));

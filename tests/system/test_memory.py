@@ -189,3 +189,56 @@ def test_a_replay_that_runs_out_of_memory_raises_at_its_line(library):
     while kept[-1] is not None:
         kept.append(f(x, log))
     assert len(log) == len(kept) and f.stats.replays > 0
+
+
+@isolated
+def test_kernels_keep_no_large_working_memory():
+    rp.set_num_threads(1)
+    line, stack = rp.broadcast_to(rp.ones(1, rp.int8), (5_000_000,)), rp.broadcast_to(rp.eye(1), (9_000_000, 1, 1))
+    before = memory_figure("VmSize")
+    assert rp.sort(line)[0] == 1
+    with pytest.raises(np.linalg.LinAlgError):
+        rp.linalg.cholesky(-stack)
+    assert memory_figure("VmSize") - before < 50 * MEGABYTE
+
+
+@isolated
+def test_a_process_that_is_refused_executable_memory_halfway_goes_on_without():
+    import ctypes
+
+    def f(x, steps):
+        for _ in range(steps):
+            x = np.tanh(x * 2 + 1) * x
+        return x
+
+    def check(x):
+        for steps in (1, 100):
+            jitted = rp.jit(f)
+            for _ in range(3):
+                np.testing.assert_allclose(jitted(x, steps), f(x, steps))
+            assert jitted.stats.replays > 0
+
+    check(np.ones(999))
+    set_mdwe, refuse_exec_gain = 65, 1  # Linux has this from 6.3 on.
+    if ctypes.CDLL(None).prctl(set_mdwe, *map(ctypes.c_ulong, (refuse_exec_gain, 0, 0, 0))) == 0:
+        check(np.ones(999))
+
+
+@pytest.mark.parametrize("large", ["x[:, None] * x", "(x[:, None] * x).T.copy()[::-1] @ x"])
+@isolated
+def test_a_replay_that_finds_no_memory_changes_nothing_so_that_the_function_may_catch_the_error(large):
+    work = eval(f"lambda x: {large}")
+
+    @rp.jit
+    def attempt(x, count):
+        count += 1
+        try:
+            return work(x)
+        except MemoryError:
+            return None
+
+    rp.set_num_threads(1)
+    x, count = rp.ones(3000), rp.zeros(())
+    assert attempt(x, count) is not None
+    cap_memory(30 * MEGABYTE)
+    assert attempt(x, count) is None and count == 2

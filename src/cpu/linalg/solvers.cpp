@@ -27,17 +27,20 @@ void substitute(const View<T>& factor, View<T> sides) {
   factor.template triangularView<triangle>().solveInPlace(sides);
 }
 
-// It lasts until this thread's next call. One is kept for each small size, so that those allocate only once.
+// The factors of a small matrix last until this thread's next call, and allocate only once for each size. Those of a
+// large one are put in `own`.
 template <class T>
-const Eigen::PartialPivLU<Matrix<T>>& eliminate(const View<T>& a) {
+const Eigen::PartialPivLU<Matrix<T>>& eliminate(const View<T>& a, Eigen::PartialPivLU<Matrix<T>>& own) {
   constexpr Eigen::Index max_kept_size = 64;
-  thread_local std::map<Eigen::Index, Eigen::PartialPivLU<Matrix<T>>> factors;
-  return factors[std::min(a.rows(), max_kept_size + 1)].compute(a);
+  constexpr Eigen::Index max_reused_size = 1024;
+  thread_local std::map<Eigen::Index, Eigen::PartialPivLU<Matrix<T>>> kept;
+  return (a.rows() > max_reused_size ? own : kept[std::min(a.rows(), max_kept_size + 1)]).compute(a);
 }
 
 template <class T>
 void solve_square(View<T> a, View<T> sides) {
-  const auto& factors = eliminate(a);
+  Eigen::PartialPivLU<Matrix<T>> own;
+  const auto& factors = eliminate(a, own);
   const auto& order = factors.permutationP().indices();
   for (Eigen::Index column = 0; column < sides.cols(); ++column) {
     for (Eigen::Index row = 0; row < a.rows(); ++row) a(order[row], 0) = sides(row, column);
@@ -54,7 +57,8 @@ void find_determinant(View<T> a, View<T> out) {
   T sign = 1;
   double logarithm = 0;
   if (a.rows() > 0) {
-    const auto& factors = eliminate(a);
+    Eigen::PartialPivLU<Matrix<T>> own;
+    const auto& factors = eliminate(a, own);
     const T product = factors.determinant();
     if (out.cols() == 1 && std::isnormal(std::abs(product))) {
       out(0, 0) = product;

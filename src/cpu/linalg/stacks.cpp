@@ -1,23 +1,23 @@
 // Stages a stack of matrices in double precision, and runs a routine on each.
 #include <span>
 
+#include "core/small_array.h"
 #include "cpu/families.h"
 #include "cpu/linalg/routines.h"
 #include "cpu/walk.h"
-#include "cpu/workspace.h"
 
 namespace rp::cpu {
 namespace {
 
 class Stage {
  public:
-  Stage(const Array& like, Workspace& workspace)
-      : strides_(dense_strides(Shape(std::span(like.shape, like.rank)))),
-        array_{nullptr, is_complex(like.dtype) ? DType::Complex128 : DType::Float64, like.rank, like.shape,
-               strides_.data()} {
+  explicit Stage(const Array& like)
+      : room_(element_count(like) * (is_complex(like.dtype) ? 2 : 1)),
+        strides_(dense_strides(Shape(std::span(like.shape, like.rank)))),
+        array_{reinterpret_cast<std::byte*>(room_.data()), is_complex(like.dtype) ? DType::Complex128 : DType::Float64,
+               like.rank, like.shape, strides_.data()} {
     strides_[like.rank - 2] = 1;
     strides_[like.rank - 1] = like.shape[like.rank - 2];
-    array_.data = workspace.reserve(element_count(like) * item_size(array_.dtype));
   }
 
   void load(const Array& source) const { run_elementwise(Kernel::Copy, {&source, 1}, array_); }
@@ -30,6 +30,7 @@ class Stage {
   }
 
  private:
+  SmallArray<double, 32> room_;
   Strides strides_;
   Array array_;
 };
@@ -38,10 +39,8 @@ class Stage {
 
 void run_matrix_routine(Kernel kernel, std::span<const Array> inputs, const Array& output) {
   if (element_count(output) == 0) return;
-  thread_local Workspace input_space;
-  thread_local Workspace output_space;
-  const Stage operands(inputs[0], input_space);
-  const Stage results(output, output_space);
+  const Stage operands(inputs[0]);
+  const Stage results(output);
   operands.load(inputs[0]);
   if (inputs.size() > 1) results.load(inputs[1]);
   const std::int64_t count = element_count(output) / (output.shape[output.rank - 2] * output.shape[output.rank - 1]);

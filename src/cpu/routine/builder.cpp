@@ -203,7 +203,8 @@ Value Builder::pointer(const Address& address) {
 }
 
 Value Builder::load(const Address& address, DType dtype, bool vector) {
-  return append(at(Op::Load, address, dtype), vector ? Bank::Vector : bank_of(dtype));
+  const Value loaded = append(at(Op::Load, address, dtype), vector ? Bank::Vector : bank_of(dtype));
+  return dtype == DType::Bool ? compare(Test::NotEqual, loaded, 0) : loaded;  // Any byte but 0 is true.
 }
 
 void Builder::store(const Address& address, Value value, DType dtype) {

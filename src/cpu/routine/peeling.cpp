@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cstddef>
+#include <unordered_map>
 #include <utility>
 
 namespace rp::cpu::routine {
@@ -42,15 +43,14 @@ std::vector<std::size_t> loop_ending_at(const Routine& routine, std::size_t last
 // a register that is assigned elsewhere.
 class Peeler {
  public:
-  Peeler(Routine& routine, std::vector<std::size_t> blocks)
-      : routine_(routine), blocks_(std::move(blocks)), definitions_(routine.banks.size(), none) {
+  Peeler(Routine& routine, std::vector<std::size_t> blocks) : routine_(routine), blocks_(std::move(blocks)) {
     for (const std::size_t block : blocks_) {
       const std::vector<Instruction>& code = routine.blocks[block].instructions;
       last_block_start_ = pass_.size();
       pass_.insert(pass_.end(), code.begin(), code.end() - 1);
     }
     for (std::size_t position = 0; position < pass_.size(); ++position) {
-      if (pass_[position].output != Value::None) definitions_[number_of(pass_[position].output)] = position;
+      if (pass_[position].output != Value::None) definitions_[pass_[position].output] = position;
       if (writes_memory(pass_[position])) last_write_ = position;
     }
   }
@@ -68,7 +68,7 @@ class Peeler {
     for (std::size_t position = 0; position < pass_.size(); ++position) {
       Instruction instruction = pass_[position];
       if (is_invariant(instruction)) {
-        if (instruction.output != Value::None) definitions_[number_of(instruction.output)] = none;
+        definitions_.erase(instruction.output);
         if (instruction.target != Label::None) instruction.target = head;
         before.instructions.push_back(instruction);
         continue;
@@ -115,8 +115,8 @@ class Peeler {
 
   // Null for what is the same on each pass.
   const Instruction* definition(Value value) const {
-    return is_register(value) && definitions_[number_of(value)] != none ? &pass_[definitions_[number_of(value)]]
-                                                                        : nullptr;
+    const auto found = definitions_.find(value);
+    return found != definitions_.end() ? &pass_[found->second] : nullptr;
   }
 
   bool is_invariant(const Instruction& instruction) const {
@@ -146,7 +146,7 @@ class Peeler {
     if (first == nullptr) return a.root == b.root && a.constant == b.constant;
     if (first->op == Op::Move) {
       const Sum next = split({first->inputs[0], a.constant});
-      return definitions_[number_of(a.root)] > last_write_ && next.root == b.root && next.constant == b.constant;
+      return definitions_.at(a.root) > last_write_ && next.root == b.root && next.constant == b.constant;
     }
     const bool only_computes = first->op < Op::Load || first->op == Op::Index;
     return only_computes && second != nullptr && a.constant == b.constant && first->op == second->op &&
@@ -170,7 +170,7 @@ class Peeler {
   Routine& routine_;
   const std::vector<std::size_t> blocks_;
   std::vector<Instruction> pass_;
-  std::vector<std::size_t> definitions_;  // By register, its last in `pass_`.
+  std::unordered_map<Value, std::size_t> definitions_;  // By register, its last in `pass_`.
   std::size_t last_block_start_ = 0;
   std::size_t last_write_ = none;
 };

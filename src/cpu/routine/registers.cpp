@@ -212,11 +212,11 @@ class Allocator {
   void place(std::size_t number, Allocation& allocation) {
     const Bank bank = routine_.banks[number];
     RegisterMask* const taken = taken_.data();
-    RegisterMask busy = 0;
+    RegisterMask free = bank == Bank::Integer ? machine_.integers : machine_.reals;
+    // Stopping early keeps this linear where many long lives overlap.
     each_range(number, [&](std::int32_t first, std::int32_t end) {
-      for (std::int32_t point = first; point < end; ++point) busy |= taken[point];
+      for (std::int32_t point = first; point < end && free != 0; ++point) free &= ~taken[point];
     });
-    const RegisterMask free = (bank == Bank::Integer ? machine_.integers : machine_.reals) & ~busy;
     const double saving = 2 * sum_over_life(number, call_time_before_);
     const double uses = lives_[number].uses;
     RegisterMask choice = free & (saving > uses / 16 ? machine_.preserved : ~machine_.preserved);

@@ -1,6 +1,7 @@
 #include "cpu/workspace.h"
 
 #include <algorithm>
+#include <cstdlib>
 #include <utility>
 
 #include "core/pool.h"
@@ -28,7 +29,8 @@ Seclusion::~Seclusion() {
   works_alone = was_alone_;
 }
 
-void Workspace::Release::operator()(std::byte* memory) const { pool::release(memory, static_cast<std::size_t>(size)); }
+// The pool's blocks come from malloc. A workspace has been kept for as long as it was of use, so it goes straight back.
+void Workspace::Release::operator()(std::byte* memory) const { std::free(memory); }
 
 void Workspace::grow(std::int64_t bytes) {
   constexpr std::int64_t least_aligned = 1024;

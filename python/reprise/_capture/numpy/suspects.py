@@ -79,7 +79,7 @@ def suspects_of(operands: list[Any], names: tuple[str, ...] | None, is_spread: b
         function, *args = args
     if type(function) is MethodType:
         function, args = function.__func__, [function.__self__, *args]
-    elif type(function) in _NATIVE_METHODS and isinstance(function.__self__, (np.ndarray, np.ufunc, np.flatiter)):
+    elif isinstance(function, _NATIVE_METHODS) and isinstance(function.__self__, (np.ndarray, np.ufunc, np.flatiter)):
         args.insert(0, function.__self__)
     if _hands_over(function):
         raise TypeError(

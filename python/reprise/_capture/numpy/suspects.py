@@ -55,6 +55,14 @@ def _is_blank(value: Any) -> bool:
     return type(value) is np.ndarray and value.dtype.kind in "fc" and not _is_followed(value) and not value.any()
 
 
+def _unbound(function: Any, args: list[Any]) -> tuple[Any, list[Any]]:
+    if type(function) is MethodType:
+        return function.__func__, [function.__self__, *args]
+    if isinstance(function, _NATIVE_METHODS) and isinstance(function.__self__, (np.ndarray, np.ufunc, np.flatiter)):
+        return function, [function.__self__, *args]
+    return function, args
+
+
 def _hands_over(function: Any) -> bool:
     """Whether the work goes on in another thread, which may write at any later time."""
     if type(function) is not FunctionType:
@@ -77,10 +85,7 @@ def suspects_of(operands: list[Any], names: tuple[str, ...] | None, is_spread: b
         return [], False
     if function is _native.call_opaque or function is _native.call_unknown or function is _native.call_outside:
         function, *args = args
-    if type(function) is MethodType:
-        function, args = function.__func__, [function.__self__, *args]
-    elif isinstance(function, _NATIVE_METHODS) and isinstance(function.__self__, (np.ndarray, np.ufunc, np.flatiter)):
-        args.insert(0, function.__self__)
+    function, args = _unbound(function, args)
     if _hands_over(function):
         raise TypeError(
             "a derivative of NumPy code cannot follow its arrays into another thread. Pass tensors to the transform, "

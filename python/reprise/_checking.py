@@ -98,7 +98,8 @@ def check_grads(
             changed[index] = value
         return f(*tree.unflatten(structure, changed))
 
-    copy: Any = _core.array if any(isinstance(leaves[index], Tensor) for index in paths) else np.array
+    is_numpy = _core.capture.has_decoder and not any(isinstance(leaves[index], Tensor) for index in paths)
+    copy: Any = np.array if is_numpy else _core.array
     derivative: Callable[..., Any] = call
     for level in range(1, order + 1):
         scalar = _weighted_sum(derivative, copy)

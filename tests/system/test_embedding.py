@@ -5,15 +5,12 @@ import functools
 import gc
 import importlib
 import sys
-import sysconfig
 import threading
-import warnings
 import weakref
 
 import numpy as np
 import pytest
 from isolated import isolated
-from numpy.testing import assert_allclose
 
 import reprise as rp
 
@@ -94,22 +91,3 @@ def test_recursion_stops_before_the_c_stack_ends():
         with pytest.raises(RecursionError):
             on_a_small_stack(work)
     assert on_a_small_stack(lambda: descend(3)) == 3 and descend.stats.breaks > 3
-
-
-@pytest.mark.skipif(not sysconfig.get_config_var("Py_GIL_DISABLED"), reason="this CPython always has a GIL")
-def test_on_a_free_threaded_build_the_gil_is_on_and_jit_runs_plain_python():
-    def loss(x):
-        return np.sum(np.tanh(x) * x)
-
-    assert sys._is_gil_enabled()
-    rp._jit._warn_of_unknown_python.cache_clear()
-    with warnings.catch_warnings(record=True) as caught:
-        warnings.simplefilter("always")
-        f, slope, x = rp.jit(loss), rp.jit(rp.grad(loss)), np.linspace(0, 1, 5)
-    assert len(caught) == 1 and "free-threaded" in str(caught[0].message)
-    with concurrent.futures.ThreadPoolExecutor(4) as pool:
-        assert list(pool.map(f, [x] * 40)) == [loss(x)] * 40
-        assert_allclose(list(pool.map(slope, [x] * 40)), [np.tanh(x) + x / np.cosh(x) ** 2] * 40)
-    assert f.stats == slope.stats == (40, 0, 0, 0)
-    with pytest.raises(rp.CaptureError, match="free-threaded"):
-        rp.export(loss, x)

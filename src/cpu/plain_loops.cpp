@@ -9,9 +9,9 @@
 namespace rp::cpu {
 namespace {
 
-// Blocks of a fixed length are what compilers vectorise at -O2.
+// Blocks of a fixed length are what compilers vectorise at -O2. `element` is a copy, which no store can change.
 template <class Out, class Element>
-void fill(std::byte* out, std::int64_t count, const Element& element) {
+void fill(std::byte* out, std::int64_t count, const Element element) {
   constexpr int block = 16;
   std::int64_t index = 0;
   for (; index + block <= count; index += block) {

@@ -16,19 +16,24 @@ HWY_BEFORE_NAMESPACE();
 namespace rp::cpu::HWY_NAMESPACE {
 namespace hn = hwy::HWY_NAMESPACE;
 
-// The other lanes are zero. `count` is not negative, and may be more than a vector holds.
+// The other lanes are zero. `count` is at least 1, and may be more than a vector holds.
 template <class D>
 HWY_INLINE hn::Vec<D> load_first(D tag, const hn::TFromD<D>* data, std::int64_t count) {
 #if HWY_TARGET == HWY_AVX2
   // A masked load may fault on a lane that it leaves out, so it must not reach into the next page.
   constexpr std::uintptr_t page = 4096;
+  const auto wanted = hn::FirstN(tag, static_cast<std::size_t>(count));
   if (HWY_LIKELY(reinterpret_cast<std::uintptr_t>(data) % page <= page - sizeof(hn::Vec<D>))) {
-    return hn::MaskedLoad(hn::FirstN(tag, static_cast<std::size_t>(count)), tag, data);
+    return hn::MaskedLoad(wanted, tag, data);
   }
-#endif
+  constexpr hn::RebindToSigned<D> integers;
+  const auto positions = hn::IfThenElseZero(hn::RebindMask(integers, wanted), hn::Iota(integers, 0));
+  return hn::IfThenElseZero(wanted, hn::GatherIndex(tag, data, positions));
+#else
   std::array<hn::TFromD<D>, hn::MaxLanes(D())> padded{};
   for (std::int64_t lane = 0; lane < std::ssize(padded) && lane < count; ++lane) padded[lane] = data[lane];
   return hn::LoadU(tag, padded.data());
+#endif
 }
 
 // `count` is less than a vector holds. It stores by halves, since masked stores are slow on AMD's CPUs.

@@ -1,9 +1,11 @@
 #!/usr/bin/env bash
 # Runs the tests under ASan and UBSan (address), and the threaded ones under TSan (thread). With no argument, both.
+# `short` is the part of each that CI runs.
 # Each build has its own copy of the package and an environment that imports it, so the one in the checkout is left alone.
 source "$(dirname "$0")/common.sh"
 
 configure_default
+export ASAN_OPTIONS=allocator_may_return_null=1 UBSAN_OPTIONS=print_stacktrace=1 TSAN_OPTIONS="halt_on_error=1 die_after_fork=0"
 
 # build NAME FLAGS
 build() {
@@ -15,7 +17,7 @@ build() {
   printf '%s\n' "$PWD/$folder/python" "$PWD"/.venv/lib/python*/site-packages >"$(echo "$folder"/venv/lib/python*/site-packages)/reprise.pth"
   cmake -S . -B "$folder" -G Ninja --log-level=WARNING -DREPRISE_PYTHON=ON -DREPRISE_TESTS=ON -DCMAKE_BUILD_TYPE=Sanitize \
     -DPython_EXECUTABLE="$PWD/.venv/bin/python" -DREPRISE_PACKAGE_DIR="$PWD/$folder/python/reprise" \
-    -DCMAKE_CXX_FLAGS="-Og -g1 -DNDEBUG $2"
+    -DCMAKE_CXX_FLAGS="-Og -g1 -fno-omit-frame-pointer -DNDEBUG $2"
   cmake --build "$folder" -j "$(job_count)" --target _core reprise_tests
 }
 
@@ -29,7 +31,6 @@ python_tests() {
 
 address() {
   build address "-fsanitize=address,undefined -fno-sanitize-recover=undefined"
-  export ASAN_OPTIONS=allocator_may_return_null=1 UBSAN_OPTIONS=print_stacktrace=1
   build/address/reprise_tests --gtest_brief=1
   # CPython does not free everything at exit. tests/system looks for leaks in an ordinary build.
   ASAN_OPTIONS+=:detect_leaks=0 python_tests address libasan.so -n auto --dist loadfile
@@ -37,13 +38,18 @@ address() {
 
 thread() {
   build thread -fsanitize=thread
-  export TSAN_OPTIONS="halt_on_error=1 die_after_fork=0"
   build/thread/reprise_tests --gtest_brief=1 --gtest_filter='*Thread*:*Concurrent*'
   OPENBLAS_NUM_THREADS=1 python_tests thread libtsan.so tests/system/test_threads.py -k 'threads_ or again'
 }
 
+short() {
+  cmake --build build/default -j "$(job_count)" --target short_address_tests short_thread_tests
+  build/default/short_address_tests --gtest_brief=1
+  build/default/short_thread_tests --gtest_brief=1
+}
+
 (($#)) || set -- address thread
 for part; do
-  [[ $part == address || $part == thread ]] || die "name address or thread, not $part"
+  [[ $part =~ ^(address|thread|short)$ ]] || die "name address, thread or short, not $part"
   "$part"
 done

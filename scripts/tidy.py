@@ -44,7 +44,7 @@ def flags_by_source():
     for entry in json.loads((ROOT / "build/default/compile_commands.json").read_text()):
         command = re.sub(r" -(?:include \S+cmake_pch\S+|fpch-preprocess|o \S+|c \S+)", "", entry["command"])
         source = pathlib.Path(entry["file"])
-        if any(source.is_relative_to(folder) for folder in FOLDERS):
+        if any(source.is_relative_to(folder) for folder in FOLDERS) and "-fsanitize" not in command:
             flags[source] = tuple(shlex.split(command)[1:])
     return flags
 

@@ -1,0 +1,18 @@
+# Test programs in which only some sources are built again with a sanitizer, so that CI has time for them.
+function(add_sanitized name sanitizers)
+  list(TRANSFORM ARGN REPLACE "(.+)" "${PROJECT_SOURCE_DIR}/\\1.cpp" OUTPUT_VARIABLE patterns)
+  file(GLOB sources CONFIGURE_DEPENDS ${patterns})
+  add_executable(${name} EXCLUDE_FROM_ALL ${sources})
+  target_include_directories(${name} PRIVATE src)
+  target_include_directories(${name} SYSTEM PRIVATE ${JSON_INCLUDE_DIR})
+  target_compile_options(${name} PRIVATE -Og -g1 -fsanitize=${sanitizers} -fno-sanitize-recover=all)
+  target_link_libraries(${name} PRIVATE reprise GTest::gtest_main -fsanitize=${sanitizers})
+endfunction()
+
+# What owns memory, and what reads files. The rest is still checked for leaks, and in its calls of the C library.
+add_sanitized(short_address_tests address,undefined src/core/* src/ops/storage src/ops/saved src/nn/safetensors
+              src/program/check_* src/program/encoding)
+target_sources(short_address_tests PRIVATE $<TARGET_OBJECTS:reprise_tests>)
+add_dependencies(short_address_tests reprise_tests)
+
+add_sanitized(short_thread_tests thread src/core/* tests/core/thread_pool_test)

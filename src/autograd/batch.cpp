@@ -3,11 +3,27 @@
 #include "core/fail.h"
 #include "ops/helpers.h"
 #include "reprise/arrange.h"
+#include "reprise/creation.h"
+#include "reprise/indexing.h"
 #include "reprise/scopes.h"
 
 namespace rp::autograd {
+namespace {
 
-Tensor BatchLevel::wrap(const Tensor& inner, int axis) {
+// The first example stands for all wherever NumPy must see one value, so an empty batch keeps one of zeros.
+Tensor with_a_spare_example(const Tensor& empty, int axis) {
+  Shape shape = empty.shape();
+  shape[axis] = 1;
+  const Tensor spare = zeros(shape, empty.dtype());
+  const Tensor none = ops::alias(spare, {empty.shape(), spare.strides(), 0});
+  assign(none, {Ellipsis{}}, empty);  // So that outer transforms go on following it.
+  return none;
+}
+
+}  // namespace
+
+Tensor BatchLevel::wrap(const Tensor& examples, int axis) {
+  const Tensor inner = size > 0 ? examples : with_a_spare_example(examples, axis);
   ops::Layout example = ops::layout_of(inner);
   example.shape.erase(axis);
   example.strides.erase(axis);
@@ -40,7 +56,8 @@ void BatchLevel::give_each_example_a_copy(const Tensor& target) {
                      "tensor too, or write to a copy made inside the function");
   }
   const ops::Override unhidden(ops::this_thread.hidden_below, 0);
-  const Tensor copies = copy(examples_of(ops::alias(target, ops::base_of(target))));
+  const Tensor examples = examples_of(ops::alias(target, ops::base_of(target)));
+  const Tensor copies = size > 0 ? copy(examples) : with_a_spare_example(examples, 0);
   ops::promote(target, *this, std::make_unique<ops::BatchTrace>(size, copies.strides()[0]), copies);
 }
 

@@ -201,7 +201,21 @@ def test_vmap_gives_each_example_its_own_arrays():
         y, got_an_array = function(X[:2], X, np.array([2, 0]))
         np.testing.assert_allclose(y, [[1, 1], *[X[:2] * X[[2, 0]]] * 2])
         assert got_an_array is True
-    assert rp.vmap(filled)(np.zeros((0, 3))).shape == (0, 2)
+
+
+def test_an_empty_batch_of_large_examples_reads_no_memory_and_adds_no_gradient():
+    def f(x, w):
+        y = np.ones(x.shape)
+        y[1:] = np.log(x[1:]) * w
+        return y.sum() + np.sort(y)[-1] + float(x[-1])
+
+    mapped, x = rp.vmap(f, (0, None)), np.zeros((0, 2_000_000))
+    with np.errstate(all="ignore"):
+        for function in (mapped, rp.jit(mapped)):
+            assert function(x, 2.0).shape == function(x, 2.0).shape == (0,)
+        assert rp.grad(lambda w: mapped(x[:, :5], w).sum() + w)(2.0) == 1
+        assert rp.vmap(mapped, (0, None))(np.zeros((3, 0, 5)), 2.0).shape == (3, 0)
+        assert rp.vmap(mapped, (0, None))(np.zeros((0, 3, 5)), 2.0).shape == (0, 3)
 
 
 @pytest.mark.parametrize("f", [branches, lambda x: print(x), lambda x: int(x[0]), lambda x: [1, 2][np.argmax(x)]])

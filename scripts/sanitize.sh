@@ -13,6 +13,7 @@ build() {
   mkdir -p "$folder/python"
   cp -r python/reprise "$folder/python"
   rm -f "$folder"/python/reprise/*.so
+  .venv/bin/python -m compileall -q "$folder/python"
   .venv/bin/python -m venv --without-pip "$folder/venv"
   printf '%s\n' "$PWD/$folder/python" "$PWD"/.venv/lib/python*/site-packages >"$(echo "$folder"/venv/lib/python*/site-packages)/reprise.pth"
   cmake -S . -B "$folder" -G Ninja --log-level=WARNING -DREPRISE_PYTHON=ON -DREPRISE_TESTS=ON -DCMAKE_BUILD_TYPE=Sanitize \

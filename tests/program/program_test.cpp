@@ -114,6 +114,25 @@ TEST(Programs, AViewOfASliceIsCheckedWhetherOrNotTheFileDoesSo) {
   EXPECT_THROW(program(vector({1, 2, 3, 4}), 3), ProgramError);
 }
 
+TEST(Programs, AGraphThatCannotBeStretchedRunsOnlyAtItsRecordedExtents) {
+  using graph::Role;
+  // Windows that run from one row into the next, of a temporary whose rows are x[k:].
+  const graph::Node fill{cpu::Kernel::Copy, {{0, 0, {3, 4}, {0, 1}}}, {2, 0, {3, 4}, {4, 1}}};
+  const graph::Node add{cpu::Kernel::Sum, {{2, 3, {6, 4}, {1, 1}}}, {1, 0, {1, 1}, {0, 0}}};
+  for (const bool reads_first : {false, true}) {
+    program::Source source = doubled_slice();
+    source.inputs[0].shape = source.flow.arrays[0].shape = source.flow.arrays[2].shape = {100'000};
+    source.flow.blocks[0].instructions[3].operation =
+        flow::Run{{{{Role::Input}, {Role::Result, DType::Float64, 2}, {Role::Temporary, DType::Float64, 12}},
+                   reads_first ? std::vector{add, fill} : std::vector{fill, add}},
+                  {{0, flow::ArrayId{2}, {4}}, {1, flow::ArrayId{4}}},
+                  true};
+    const Program program = Program::from_bytes(program::encode(source));
+    EXPECT_EQ(values(program(ones({100'000}), 99'996))[0], reads_first ? 0 : 24);
+    EXPECT_THROW(program(ones({100'000}), 0), ProgramError);
+  }
+}
+
 TEST(Programs, AnOutputMayShareMemoryWithAnInputThatIsGivenBack) {
   const auto a = flow::ArrayId{0};
   const auto b = flow::ArrayId{1};

@@ -122,7 +122,18 @@ class Stretcher {
       }
       if (matches != 1) return false;
     }
-    return true;
+    return !is_stretched_temporary(view.buffer) || keeps_its_form(view, layout);
+  }
+
+  // False if walking the view runs off the end of an axis that varies, so that no strides would fit other extents.
+  static bool keeps_its_form(const View& view, const View& layout) {
+    graph::View wider = layout;
+    for (std::int64_t step = 1; const std::int64_t number : graph::axes_by_stride(layout)) {
+      const auto axis = static_cast<int>(number);
+      wider.strides[axis] = step;
+      step = step * layout.shape[axis] + (layout.varies[axis] != 0 ? 1 : 0);
+    }
+    return graph::translate(view, layout, wider).has_value();
   }
 
   template <class Visit>
@@ -136,6 +147,9 @@ class Stretcher {
   }
 
   bool infer(Step& step) {
+    for (const View& input : step.inputs) {
+      if (!layouts_[input.buffer]) layouts_[input.buffer] = View();  // What has been read can no longer be moved.
+    }
     const BufferId target = step.output.buffer;
     const bool is_fresh = !step.is_check() && !layouts_[target] && body_.buffers[target].role == Role::Temporary &&
                           graph::covers(step.output, body_.buffers[target]) && step.output.offset == 0;

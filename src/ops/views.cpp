@@ -36,6 +36,13 @@ void drop_axis(Layout& layout, int axis) {
   layout.strides.erase(axis);
 }
 
+// An absurd count fails here at once, and not after it has filled the memory.
+Tensors room_for(std::int64_t count) {
+  Tensors parts;
+  parts.reserve(std::min(static_cast<std::size_t>(count), parts.max_size()));
+  return parts;
+}
+
 }  // namespace
 
 Tensor ops::narrow(const Tensor& x, int axis, std::int64_t start, std::int64_t length, std::int64_t step) {
@@ -174,7 +181,7 @@ Tensors split(const Tensor& x, std::int64_t sections, std::int64_t axis) {
     fail<ValueError>("split: an axis of size ", extent, " has no equal division into ", sections, " sections");
   }
   const std::int64_t length = extent / sections;
-  Tensors parts;
+  Tensors parts = room_for(sections);
   for (std::int64_t i = 0; i < sections; ++i) parts.push_back(narrow(x, along, i * length, length));
   return parts;
 }
@@ -197,7 +204,7 @@ Tensors unstack(const Tensor& x, std::int64_t axis) {
   const int along = checked_axis("unstack", axis, x.ndim());
   Layout layout = layout_of(x);
   drop_axis(layout, along);
-  Tensors parts;
+  Tensors parts = room_for(x.shape()[along]);
   for (std::int64_t i = 0; i < x.shape()[along]; ++i) {
     parts.push_back(view("index", x, layout));
     layout.offset += x.strides()[along];

@@ -33,7 +33,7 @@ def isolated(test):
 
 
 def memory_figure(name):
-    """In bytes: VmRSS or VmSize."""
+    """In bytes: VmRSS, its peak VmHWM, or VmSize."""
     lines = Path("/proc/self/status").read_text().splitlines()
     return 1024 * int(next(line for line in lines if line.startswith(name)).split()[1])
 

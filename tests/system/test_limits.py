@@ -6,7 +6,7 @@ import struct
 
 import numpy as np
 import pytest
-from isolated import cap_memory, isolated, needs_real_memory
+from isolated import cap_memory, isolated, memory_figure, needs_real_memory
 from numpy.testing import assert_array_equal
 
 import reprise as rp
@@ -42,6 +42,11 @@ def test_rank_and_elements():
         rp.zeros((2**40, 2**40))
     with pytest.raises(MemoryError):
         rp.zeros(2**50)
+    before = memory_figure("VmHWM")
+    for parts in (lambda: rp.split(rp.ones(0), 2**62), lambda: rp.unstack(rp.ones((2**40, 0)))):
+        with pytest.raises(MemoryError):
+            parts()
+    assert memory_figure("VmHWM") - before < 2**24
 
 
 @capped

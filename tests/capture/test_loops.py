@@ -377,6 +377,19 @@ def test_a_slice_whose_step_varies(jit):
     return thrice(jit(f), ramp(64))
 
 
+def test_a_list_that_no_longer_suits_a_loop_is_not_copied_on_every_trip():
+    @rp.jit
+    def f(values):
+        total = 0.0
+        for value in values:
+            total += value
+        return total
+
+    values = [1.0] * 300_000
+    assert f(values) == f([*values[1:], 1]) == len(values)  # It would take a quarter of an hour.
+    assert len(values) / 2 < trips(f) < len(values)
+
+
 def test_a_slice_with_very_many_steps_is_soon_taken_for_real():
     def sieve(is_prime):
         for i in range(2, len(is_prime)):

@@ -52,6 +52,15 @@ def test_what_a_handler_raises_is_neither_lost_nor_recorded(where, kind):
     assert f.stats.replays == 1 and f.stats.breaks == 0
 
 
+def test_a_function_is_still_recorded_after_several_interruptions():
+    f, x = decoded(lambda x: np.clip(x, 2, 3), np.ones(2)), np.ones(2)
+    for _ in range(5):
+        with pytest.raises(KeyboardInterrupt):
+            with_signal(raising(KeyboardInterrupt), f, x)
+    assert_array_equal([f(x), f(x)], 2)
+    assert f.stats.replays == 1
+
+
 @pytest.mark.parametrize("kind", [TimeoutError, KeyboardInterrupt])
 @pytest.mark.parametrize("value", [4.5, 4], ids=["a replay", "a miss"])
 def test_what_a_handler_raises_between_two_regions_unwinds_the_function(value, kind):
@@ -121,7 +130,7 @@ def extend_and_read(items):
 def test_what_a_handler_does_to_a_container_is_not_recorded(function, change):
     f, items = decoded(function, [1, 2]), [1, 2]
     result = with_signal(lambda: change(items), f, items)
-    assert items in (result, result[-1:] and result[-1])
+    assert items == (result[1] if function is read_twice else result)
     assert [f([1, 2]), f([1, 2])] == [function([1, 2])] * 2
     assert f.stats.replays > 0
 

@@ -171,12 +171,15 @@ def test_a_loop_that_runs_out_of_memory_leaves_what_python_could_have(what):
     assert rp.explain(f).loops[0].trips > 100
 
 
+@pytest.mark.parametrize("writes", [False, True])
 @pytest.mark.parametrize("library", ["np", "rp"])
 @isolated
-def test_a_replay_that_runs_out_of_memory_raises_at_its_line(library):
+def test_a_replay_that_runs_out_of_memory_raises_at_its_line(library, writes):
     @rp.jit
     def f(x, log):
         log.append("before")
+        if writes:
+            x += 1
         try:
             return x[:, None] * x
         except MemoryError:
@@ -188,7 +191,7 @@ def test_a_replay_that_runs_out_of_memory_raises_at_its_line(library):
     cap_memory(50 * MEGABYTE)
     while kept[-1] is not None:
         kept.append(f(x, log))
-    assert len(log) == len(kept) and f.stats.replays > 0
+    assert len(log) == len(kept) and x[0] == 1 + writes * len(log) and f.stats.replays > 0
 
 
 @isolated

@@ -1,8 +1,6 @@
 #include "capture/link/arrays.h"
 
 #include <algorithm>
-#include <cstdlib>
-#include <map>
 
 #include "bridge/port.h"
 #include "capture/link/arithmetic.h"
@@ -17,7 +15,6 @@ namespace {
 
 using flow::ArrayId;
 using flow::ScalarId;
-using schedule::Fragment;
 using Subscript = flow::Select::Subscript;
 
 constexpr std::int64_t selection_key = -2;
@@ -29,17 +26,6 @@ Term with_variable(Term array, ArrayId id) {
   return array;
 }
 
-ArrayId review(Writer& writer, ArrayId source, const graph::View& view) {
-  Writer::Key key{review_key, static_cast<std::int64_t>(source), view.offset};
-  key.insert(key.end(), view.shape.begin(), view.shape.end());
-  key.insert(key.end(), view.strides.begin(), view.strides.end());
-  if (const std::optional<std::int32_t> known = writer.recall(key)) return static_cast<ArrayId>(*known);
-  const ArrayId output = writer.new_array({writer.flow[source].dtype, view.shape, view.strides});
-  writer.add(flow::Review{output, source, view.offset});
-  writer.learn(std::move(key), static_cast<std::int32_t>(output));
-  return output;
-}
-
 Term extent_of(Writer& writer, const Term& array, const Term& axis) {
   if (array.is_fixed()) return writer.hoister.apply(extent_along, array, axis);
   const flow::Array& layout = writer.flow[array.array()];
@@ -48,14 +34,6 @@ Term extent_of(Writer& writer, const Term& array, const Term& axis) {
   const bool varies = !layout.extents.empty() && layout.extents[index] != ScalarId::None;
   return varies ? Term::number(layout.extents[index], &PyLong_Type)
                 : writer.hoister.constant(integer(layout.shape[index]));
-}
-
-Term load(Writer& writer, const Term& array) {
-  const DType dtype = writer.flow[array.array()].dtype;
-  require(element_count(writer.flow[array.array()].shape) == 1 && writer.flow[array.array()].extents.empty());
-  const ScalarId element = writer.new_scalar(dtype);
-  writer.add(flow::Load{element, array.array()});
-  return Term::number(element, numpy::scalar_type(dtype));
 }
 
 class Selection {
@@ -152,160 +130,26 @@ class Selection {
   int axis_ = 0;
 };
 
-class Binder {
- public:
-  Binder(Writer& writer, const Region& region) : writer_(writer), region_(region), fragment_(*region.fragment) {}
-
-  std::vector<Term> write(std::vector<Term> arguments, const std::vector<Term>& scalars) {
-    require(fragment_.suits_mode());
-    run_ = {.graph = fragment_.graph, .elastic = region_.elastic, .detached = fragment_.detached};
-    std::vector<std::optional<Term>> inputs(fragment_.inputs.size());
-    for (std::size_t i = 0; i < arguments.size(); ++i) {
-      std::optional<Term>& input = inputs[fragment_.arguments[i]];
-      require(!input || *input == arguments[i]);
-      input = arguments[i];
-    }
-    for (std::size_t i = 0; i < inputs.size(); ++i) {
-      const Fragment::Input& input = fragment_.inputs[i];
-      bind_input(input, inputs[i] ? *inputs[i] : writer_.hoister.constant(bridge::wrap(input.captured)));
-    }
-    for (std::size_t i = 0; i < scalars.size(); ++i) {
-      const Term number = writer_.variable_of(scalars[i]);
-      require(number.kind == Term::Kind::Number);
-      run_.bindings.push_back({fragment_.scalars[i], number.scalar()});
-    }
-    for (std::size_t i = 0; i < fragment_.outputs.size(); ++i) bind_result(i);
-    const auto stretches = [](const flow::Run::Binding& binding) { return !binding.recorded.empty(); };
-    if (!run_.graph.expectations.empty() || std::ranges::any_of(run_.bindings, stretches)) writer_.fork_at_next();
-    if (!run_.graph.nodes.empty() || !run_.graph.expectations.empty() || !results_.empty())
-      writer_.add(std::move(run_));
-    std::vector<Term> outputs;
-    for (std::size_t i = 0; i < fragment_.outputs.size(); ++i) outputs.push_back(output(i));
-    return outputs;
-  }
-
- private:
-  struct Bound {
-    Term given;
-    Term variable;
-  };
-
-  void bind_input(const Fragment::Input& input, const Term& given) {
-    Term term = writer_.variable_of(given);
-    require(term.is_variable());
-    if (term.tracked && !fragment_.differentiable)
-      throw Unlinkable{"a gradient passes through a function with a rule of its own"};
-    flow::Run::Binding binding{input.view.buffer};
-    if (term.kind == Term::Kind::Number) {
-      require(writer_.flow[term.scalar()].dtype == input.traits.dtype && input.view.shape.empty() &&
-              !input.traits.writable && is_python_number(term.type) == input.traits.weak);
-    } else {
-      require(has_type(term, input));
-      const bool stretches = !writer_.flow[term.array()].extents.empty();
-      if (stretches) writer_.usual_shapes[term.array()] = input.view.shape;
-      if (stretches && run_.elastic) binding.recorded = input.view.shape;
-      if (stretches && !run_.elastic) term = with_shape(writer_, term, input.view.shape);
-    }
-    binding.variable = term.variable();
-    run_.bindings.push_back(std::move(binding));
-    inputs_[input.view.buffer] = {given, term};
-  }
-
-  // Code that was recorded for a tracked array is right for any other too.
-  bool has_type(const Term& term, const Fragment::Input& input) const {
-    const flow::Array& array = writer_.flow[term.array()];
-    const Fragment::Traits& traits = input.traits;
-    if (array.dtype != traits.dtype || term.writable != traits.writable || term.weak != traits.weak) return false;
-    if ((term.tracked && !traits.tracked) || array.shape.size() != input.view.shape.size()) return false;
-    for (int axis = 0; axis < array.shape.size(); ++axis) {
-      const std::int64_t extent = input.view.shape[axis];
-      const bool varies = !array.extents.empty() && array.extents[axis] != ScalarId::None;
-      if (varies ? extent > array.shape[axis] : extent != array.shape[axis]) return false;
-      if (extent > 1 && array.strides[axis] != input.view.strides[axis]) return false;
-    }
-    return true;
-  }
-
-  bool is_number(std::size_t i) const {
-    return region_.output_forms[i] >= Form::Scalar && !fragment_.outputs[i].traits.tracked;
-  }
-
-  void bind_result(std::size_t i) {
-    const graph::View& view = fragment_.outputs[i].view;
-    if (inputs_.contains(view.buffer) || results_.contains(view.buffer)) return;
-    graph::Buffer& buffer = run_.graph.buffers[view.buffer];
-    if (buffer.role != graph::Role::Temporary) throw Unlinkable{"it keeps a number as a tensor"};
-    buffer.role = graph::Role::Result;
-    const auto shares_buffer = [&](const Fragment::Output& other) { return other.view.buffer == view.buffer; };
-    flow::Variable& variable = results_[view.buffer];
-    if (is_number(i) && buffer.size == 1 && std::ranges::count_if(fragment_.outputs, shares_buffer) == 1) {
-      variable = writer_.new_scalar(buffer.dtype);
-    } else if (view.offset == 0 && element_count(view.shape) == buffer.size && is_dense(view)) {
-      variable = writer_.new_array({buffer.dtype, view.shape, view.strides});
-    } else {
-      variable = writer_.new_array({buffer.dtype, {buffer.size}, {1}});
-    }
-    run_.bindings.push_back({view.buffer, variable});
-  }
-
-  static bool is_dense(const graph::View& view) {
-    std::int64_t span = 1;
-    for (int axis = 0; axis < view.shape.size(); ++axis) span += (view.shape[axis] - 1) * view.strides[axis];
-    return span == element_count(view.shape) &&
-           std::ranges::all_of(view.strides, [](std::int64_t stride) { return stride >= 0; });
-  }
-
-  PyTypeObject* type_of_output(std::size_t i) const {
-    const DType dtype = fragment_.outputs[i].traits.dtype;
-    const Form form = region_.output_forms[i];
-    if (form >= Form::Scalar) return form == Form::Scalar ? numpy::scalar_type(dtype) : python_number_type(dtype);
-    return form == Form::Tensor ? bridge::tensor_type : types().ndarray;
-  }
-
-  Term output(std::size_t i) {
-    const auto& [view, traits, is_input] = fragment_.outputs[i];
-    PyTypeObject* type = type_of_output(i);
-    const auto input = inputs_.find(view.buffer);
-    const bool is_result = input == inputs_.end();
-    if (is_input && input->second.variable.type == type && type == bridge::tensor_type) return input->second.given;
-    flow::Variable source = is_result ? results_.at(view.buffer) : input->second.variable.variable();
-    if (const auto* scalar = std::get_if<ScalarId>(&source)) {
-      return is_number(i) ? Term::number(*scalar, type) : throw Unlinkable{"it views a number as an array"};
-    }
-    ArrayId array = std::get<ArrayId>(source);
-    const flow::Array& whole = writer_.flow[array];
-    if (!whole.extents.empty())
-      array = with_shape(writer_, input->second.variable, writer_.usual_shapes[array]).array();
-    const bool is_whole =
-        view.offset == 0 && view.shape == writer_.flow[array].shape && view.strides == writer_.flow[array].strides;
-    if (!is_whole) array = review(writer_, array, view);
-    const auto earlier = std::span(fragment_.outputs).first(i);
-    const bool is_view = !is_result || region_.output_bases[i] != null_register ||
-                         std::ranges::count(earlier, view, &Fragment::Output::view) > 0;
-    Term term{Term::Kind::Array,
-              traits.writable,
-              traits.weak,
-              traits.tracked,
-              is_view,
-              static_cast<std::int32_t>(array),
-              type};
-    if (region_.output_forms[i] >= Form::Scalar) term.is_view = term.writable = false;
-    if (region_.output_forms[i] >= Form::Scalar) term.weak = region_.output_forms[i] == Form::Number;
-    if (!is_number(i)) return term;
-    term = load(writer_, term);
-    term.type = type;
-    return term;
-  }
-
-  Writer& writer_;
-  const Region& region_;
-  const Fragment& fragment_;
-  flow::Run run_;
-  std::map<graph::BufferId, Bound> inputs_;
-  std::map<graph::BufferId, flow::Variable> results_;
-};
-
 }  // namespace
+
+ArrayId review(Writer& writer, ArrayId source, const graph::View& view) {
+  Writer::Key key{review_key, static_cast<std::int64_t>(source), view.offset};
+  key.insert(key.end(), view.shape.begin(), view.shape.end());
+  key.insert(key.end(), view.strides.begin(), view.strides.end());
+  if (const std::optional<std::int32_t> known = writer.recall(key)) return static_cast<ArrayId>(*known);
+  const ArrayId output = writer.new_array({writer.flow[source].dtype, view.shape, view.strides});
+  writer.add(flow::Review{output, source, view.offset});
+  writer.learn(std::move(key), static_cast<std::int32_t>(output));
+  return output;
+}
+
+Term load(Writer& writer, const Term& array) {
+  const DType dtype = writer.flow[array.array()].dtype;
+  require(element_count(writer.flow[array.array()].shape) == 1 && writer.flow[array.array()].extents.empty());
+  const ScalarId element = writer.new_scalar(dtype);
+  writer.add(flow::Load{element, array.array()});
+  return Term::number(element, numpy::scalar_type(dtype));
+}
 
 bool is_array(PyObject* object) {
   return object != nullptr && (bridge::is_tensor(object) || Py_IS_TYPE(object, types().ndarray));
@@ -380,12 +224,6 @@ Term with_shape(Writer& writer, const Term& array, const Shape& shape) {
     writer.fork(writer.compute(cpu::Kernel::Equal, varying.extents[axis], writer.integer(shape[axis])), true);
   }
   return with_variable(array, review(writer, array.array(), {.shape = shape, .strides = varying.strides}));
-}
-
-std::vector<Term> run_graph(Writer& writer, const Region& region, std::vector<Term> inputs,
-                            const std::vector<Term>& scalars) {
-  if (!region.fragment) throw Unlinkable{region.in_loop ? "it runs code that a loop cannot hold" : ""};
-  return Binder(writer, region).write(std::move(inputs), scalars);
 }
 
 }  // namespace rp::capture

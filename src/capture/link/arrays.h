@@ -1,8 +1,7 @@
-// Turns what a region does with arrays into instructions: its selections, and its graph.
+// Writes the instructions that view arrays, and that read or write one element.
 #pragma once
 
 #include <optional>
-#include <vector>
 
 #include "capture/link/heap.h"
 
@@ -18,7 +17,11 @@ Term array_term(const Tensor& tensor, PyTypeObject* type);
 // What a primitive of the prelude gives, if it is one for arrays.
 std::optional<Term> apply_to_array(Writer& writer, Heap& heap, Primitive primitive, const Term& a, const Term& b);
 Term select(Writer& writer, Heap& heap, const Term& array, const Term& key);
-// As it is before the region's Run.
+// The same memory through another layout.
+flow::ArrayId review(Writer& writer, flow::ArrayId source, const graph::View& view);
+// The one element of an array, as it is now.
+Term load(Writer& writer, const Term& array);
+// The same, read only once, before the region's Run.
 Term only_element(Writer& writer, const Term& array);
 // The same, for a use that has no derivative.
 Term detached_element(Writer& writer, const Term& array);
@@ -27,9 +30,5 @@ void store_element(Writer& writer, const Term& array, const Term& number);
 Term another_view(Writer& writer, const Term& array);
 // The same array with extents that do not vary. The flow fails if they differ.
 Term with_shape(Writer& writer, const Term& array, const Shape& shape);
-
-// Writes the Run of a region, and gives its outputs.
-std::vector<Term> run_graph(Writer& writer, const Region& region, std::vector<Term> inputs,
-                            const std::vector<Term>& scalars);
 
 }  // namespace rp::capture

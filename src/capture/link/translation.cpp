@@ -7,6 +7,7 @@
 #include "capture/helpers.h"
 #include "capture/link/arithmetic.h"
 #include "capture/link/arrays.h"
+#include "capture/link/graph_run.h"
 #include "capture/link/heap.h"
 #include "capture/link/numbers.h"
 #include "capture/model/model.h"

@@ -106,8 +106,9 @@ bool list_store(Model& model, Call& call, const Rule& /*rule*/) {
   PyObject* index = model.argument(call, 1);
   if (PySlice_Check(index)) return call_directly(model, call, at_slice);
   if (is_changing_numpy_integer(model, index)) return false;
+  const bool may_be_linked = model.recorder.in_loop && is_atom(model.argument(call, 2));
   const bool is_costly =
-      model.recorder.in_loop || model.ledger.is_changing(index) || Py_SIZE(list) > largest_absorbed_for_a_write;
+      may_be_linked || model.ledger.is_changing(index) || Py_SIZE(list) > largest_absorbed_for_a_write;
   const bool in_range = is_costly && PyLong_CheckExact(index) && !model.places.is_written(list) &&
                         model.places.try_element(list, index) != nullptr;
   return call_directly(model, call, in_range ? blindly : at_index);

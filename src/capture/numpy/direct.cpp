@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cstring>
+#include <new>
 
 #include "capture/region/region.h"
 #include "core/small_array.h"
@@ -13,11 +14,16 @@ namespace {
 // From this size on, the engine's pool saves more in page faults and alignment than an array's shadow costs.
 constexpr std::int64_t least_pooled_bytes = 8192;
 
+// Null if there is no memory for a large one.
 Ref new_result(const ArrayType& type, std::int64_t count) {
   if (count * item_size(type.dtype) < least_pooled_bytes) return new_array(type);
-  Tensor tensor = ops::allocate({type.shape, type.strides, 0}, type.dtype, count);
-  tensor.handle().writable = type.writable;
-  return to_object(std::move(tensor), Form::Array);
+  try {
+    Tensor tensor = ops::allocate({type.shape, type.strides, 0}, type.dtype, count);
+    tensor.handle().writable = type.writable;
+    return to_object(std::move(tensor), Form::Array);
+  } catch (const std::bad_alloc&) {
+    return {};
+  }
 }
 
 }  // namespace
@@ -66,6 +72,7 @@ bool DirectReplay::run(const Registers& registers, std::span<const schedule::Sca
     Ref object = port.form == Form::Array    ? new_result(port.type, place.result_size)
                  : port.form == Form::Scalar ? unshared_scalar(port.type.dtype, zero)
                                              : checked(PyFloat_FromDouble(0));
+    if (!object) return false;
     results[i] = port.form == Form::Array ? address_of_array(object) : address_of_scalar(object);
     registers.values[where] = object.release();
   }

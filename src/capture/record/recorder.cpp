@@ -161,8 +161,9 @@ Recorder::Outcome Recorder::make_region(Region::Exit exit, std::span<Value> stat
       std::ranges::all_of(effects, [](const Action& effect) { return effect.kind == Action::Kind::Append; });
   places.finish();
 
-  if (spoiled_) return {nullptr, *spoiled_};
-  if (places.is_disturbed()) return {nullptr, "another thread or a signal handler changed a container that it read"};
+  if (spoiled_) return {nullptr, *spoiled_, true};
+  if (places.is_disturbed())
+    return {nullptr, "another thread or a signal handler changed a container that it read", true};
   if (escape.met_scope()) {
     const bool is_accident = interruption && interruption->reason == Reason::Raises;
     return {nullptr, "it ended inside a transform", !is_accident && keep_scopes_outside()};

@@ -13,7 +13,7 @@
 namespace rp::capture {
 
 // While one lives, no code of the user's runs outside the interpreter: the cycle collector is off, and whatever came
-// from outside is kept alive.
+// from outside is kept alive. Only signal handlers and other threads may intrude, where it calls Python code.
 class Recorder {
   const CollectorPause pause_;
   std::unique_ptr<Region> region_;
@@ -65,7 +65,7 @@ class Recorder {
   struct Outcome {
     std::unique_ptr<Region> region;
     std::string refusal;
-    bool learnt = false;  // The next recording from here will differ.
+    bool learnt = false;  // The next recording from here may well differ.
   };
   // `state` is every slot, or just the result or exception. It is left free of stand-ins.
   Outcome finish(Region::Exit exit, std::span<Value> state, std::optional<Interruption> interruption);

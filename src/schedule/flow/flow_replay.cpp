@@ -1,7 +1,6 @@
 #include "schedule/flow/flow_replay.h"
 
 #include <algorithm>
-#include <atomic>
 #include <new>
 #include <utility>
 
@@ -72,24 +71,6 @@ CompiledFlow::Options options_for(const flow::Flow& flow, const EntryArrays& arr
   for_each_overlap(arrays, [&](std::size_t a, std::size_t b) { options.overlaps.emplace_back(ids[a], ids[b]); });
   return options;
 }
-
-// Keeps the workspace of a finished run for the next. It takes no lock, so a `fork` cannot leave it stuck.
-class SpareWorkspace {
- public:
-  SpareWorkspace() = default;
-  SpareWorkspace(const SpareWorkspace&) = delete;
-  SpareWorkspace& operator=(const SpareWorkspace&) = delete;
-  ~SpareWorkspace() { delete spare_.load(); }
-
-  std::unique_ptr<cpu::Workspace> take() {
-    std::unique_ptr<cpu::Workspace> workspace(spare_.exchange(nullptr));
-    return workspace != nullptr ? std::move(workspace) : std::make_unique<cpu::Workspace>();
-  }
-  void keep(std::unique_ptr<cpu::Workspace> workspace) { delete spare_.exchange(workspace.release()); }
-
- private:
-  std::atomic<cpu::Workspace*> spare_{nullptr};
-};
 
 class CompiledReplay final : public FlowReplay {
  public:
@@ -189,7 +170,7 @@ class CompiledReplay final : public FlowReplay {
   const std::uint64_t mode_;
   void (*const pause_)();
   std::vector<bool> writable_;  // By array of the entry.
-  mutable SpareWorkspace spare_;
+  mutable cpu::SpareWorkspaces spare_;
 };
 
 }  // namespace

@@ -20,6 +20,6 @@ for loader in "${loaders[@]}"; do
     *) die "name checkpoint or program, not $loader" ;;
   esac
   mkdir -p "build/fuzz/$loader-corpus"
-  "build/fuzz/${loader}_fuzzer" -max_total_time="$seconds" -max_len=8192 -timeout=20 -artifact_prefix=build/fuzz/ \
+  "build/fuzz/${loader}_fuzzer" -max_total_time="$seconds" -max_len=8192 -timeout=20 -print_funcs=0 -artifact_prefix=build/fuzz/ \
     -verbosity=0 -print_final_stats=1 "build/fuzz/$loader-corpus" "${options[@]}"
 done

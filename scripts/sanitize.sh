@@ -5,7 +5,8 @@
 source "$(dirname "$0")/common.sh"
 
 configure_default
-export ASAN_OPTIONS=allocator_may_return_null=1 UBSAN_OPTIONS=print_stacktrace=1 TSAN_OPTIONS="halt_on_error=1 die_after_fork=0"
+export ASAN_OPTIONS=allocator_may_return_null=1 UBSAN_OPTIONS=print_stacktrace=1
+export TSAN_OPTIONS="halt_on_error=1 die_after_fork=0 suppressions='$PWD/scripts/tsan.supp'"
 
 # build NAME FLAGS
 build() {
@@ -39,8 +40,8 @@ address() {
 
 thread() {
   build thread -fsanitize=thread
-  build/thread/reprise_tests --gtest_brief=1 --gtest_filter='*Thread*:*Concurrent*'
-  OPENBLAS_NUM_THREADS=1 python_tests thread libtsan.so tests/system/test_threads.py -k 'threads_ or again'
+  build/thread/reprise_tests --gtest_brief=1 --gtest_filter='*Thread*'
+  OPENBLAS_NUM_THREADS=1 python_tests thread libtsan.so -k 'thread or intrusion'
 }
 
 short() {

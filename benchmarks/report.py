@@ -22,7 +22,7 @@ ROOT = Path(__file__).parents[1]
 PAGE = ROOT / "docs/performance.md"
 # By part: the workloads that it compares, or else the page that takes what the script of its name prints.
 COMPARED = {"workloads": tuple(WORKLOADS), "sweep": comparisons.SWEPT, "loops": tuple(LOOPS)}
-SCRIPTS = dict.fromkeys(("simulation", "products", "costs", "transforms", "capture"), PAGE) | {
+SCRIPTS = dict.fromkeys(("simulation", "products", "costs", "transforms", "capture", "scaling"), PAGE) | {
     "modules": ROOT / "docs/nn.md"
 }
 

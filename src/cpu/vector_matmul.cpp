@@ -9,6 +9,7 @@
 
 #include "cpu/element_types.h"
 #include "cpu/matmul.h"
+#include "cpu/product_strip.h"
 #include "cpu/walk.h"
 #include "cpu/workspace.h"
 
@@ -25,9 +26,7 @@ namespace {
 
 // NOLINTBEGIN(modernize-avoid-c-arrays): std::array drops a vector's attributes.
 
-constexpr int strip_rows = 6;
-constexpr std::int64_t min_prefetching_depth = 96;  // Enough work to hide a wait for memory behind.
-constexpr std::int64_t cache_way = 4096;            // Addresses this far apart compete for the first cache.
+constexpr std::int64_t cache_way = 4096;  // Addresses this far apart compete for the first cache.
 
 struct alignas(64) Scratch {
   std::array<std::byte, max_block_bytes> b;
@@ -47,39 +46,12 @@ struct Products {
   static constexpr std::int64_t item = sizeof(T);
   static constexpr std::int64_t panel_columns = 2 * lanes;
 
-  struct Strided {
-    T* data;
-    std::int64_t row_stride;
-    std::int64_t column_stride;
+  using Strided = StridedMatrix<T>;
+  using Strip = ProductStrip<T>;
 
-    Strided from(std::int64_t row, std::int64_t column) const {
-      return {data + row * row_stride + column * column_stride, row_stride, column_stride};
-    }
-  };
   static Strided typed(const Matrix& matrix) { return {as<T>(matrix.data), matrix.row_stride, matrix.column_stride}; }
 
   static HWY_INLINE V load(const T* data) { return hn::LoadU(D(), data); }
-
-  // One strip of a by successive panels of b, into whole vectors of c.
-  struct Strip {
-    Strided a;
-    const T* b;
-    std::int64_t b_stride;
-    std::int64_t panel_step;
-    T* c;
-    std::int64_t c_stride;
-    std::int64_t depth;
-    std::int64_t panels;
-    bool accumulate;
-    const T* upcoming;  // The next strip of a, if it is worth prefetching: one row for each panel.
-    std::int64_t upcoming_stride;
-  };
-
-  // Hides `pointer` from the compiler, which would otherwise keep the address of every row of c on the stack.
-  static HWY_INLINE T* opaque(T* pointer) {
-    asm("" : "+r"(pointer));
-    return pointer;
-  }
 
   template <int rows, int vectors>
   static void multiply_strip(const Strip& strip) {
@@ -88,13 +60,9 @@ struct Products {
       if (strip.depth >= min_prefetching_depth) {
         T* c = strip.c + panel * panel_columns + vectors * lanes - 1;
 #pragma GCC unroll 6
-        for (int row = 0; row < rows; ++row, c = opaque(c + strip.c_stride)) __builtin_prefetch(c);
+        for (int row = 0; row < rows; ++row, c = opaque_pointer(c + strip.c_stride)) __builtin_prefetch(c);
       }
-      if (strip.upcoming != nullptr && panel < strip_rows) {
-        const T* row = strip.upcoming + panel * strip.upcoming_stride;
-        for (std::int64_t inner = 0; inner < strip.depth; inner += cache_line / item)
-          __builtin_prefetch(row + inner, 0, 2);
-      }
+      strip.prefetch_upcoming(panel);
       V sums[rows * vectors];
 #pragma GCC unroll 12
       for (int sum = 0; sum < rows * vectors; ++sum) sums[sum] = hn::Zero(D());
@@ -120,7 +88,7 @@ struct Products {
   template <int rows, int vectors, bool accumulate>
   static HWY_INLINE void put(const V* sums, T* c, std::int64_t stride) {
 #pragma GCC unroll 6
-    for (int row = 0; row < rows; ++row, c = opaque(c + stride)) {
+    for (int row = 0; row < rows; ++row, c = opaque_pointer(c + stride)) {
 #pragma GCC unroll 2
       for (int vector = 0; vector < vectors; ++vector) {
         const V sum = sums[row * vectors + vector];
@@ -269,7 +237,7 @@ struct Products {
                                 : a.from(row, 0);
       strip.c = c.from(row, 0).data;
       if (is_far) strip.upcoming = a.from(row + rows, 0).data;
-      if (direct > 0) strips<2>[rows - 1](strip);
+      if (direct > 0 && !(panel_columns * item == 64 && multiply_wide_strip(strip, rows))) strips<2>[rows - 1](strip);
       for (std::int64_t column = direct; column < columns; column += panel_columns) {
         multiply_ragged(from_column(strip, column), c.from(row, column), rows,
                         std::min(panel_columns, columns - column));

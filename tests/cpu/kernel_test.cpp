@@ -229,6 +229,30 @@ TEST(Matmul, LargeOnesAreRightInEveryLayout) {
   }
 }
 
+// Only a product whose elements are adjacent goes through AVX-512.
+template <class T>
+void expect_same_bits_when_spaced(std::int64_t rows, std::int64_t depth, std::int64_t columns) {
+  auto a = OwnedArray<T>::random({rows, depth}, Layout::RowMajor, 1);
+  auto b = OwnedArray<T>::random({depth, columns}, Layout::RowMajor, 2);
+  for (T& value : a.data) value /= 7;
+  OwnedArray<T> adjacent({rows, columns});
+  OwnedArray<T> spaced({rows, columns}, Layout::Spaced);
+  run(Kernel::Matmul, {a.view(), b.view()}, adjacent.view());
+  run(Kernel::Matmul, {a.view(), b.view()}, spaced.view());
+  for (std::size_t i = 0; i < adjacent.data.size(); ++i) {
+    ASSERT_EQ(adjacent.data[i], spaced.data[2 * i]) << rows << " x " << depth << " x " << columns;
+  }
+}
+
+TEST(Matmul, GivesTheSameBitsWithVectorsOfAnyWidth) {
+  for (std::int64_t rows = 2; rows < 14; ++rows) {
+    for (std::int64_t columns = 9; columns < 120; columns += 8) {
+      expect_same_bits_when_spaced<float>(rows, rows == 13 ? 400 : 21, columns);
+      expect_same_bits_when_spaced<double>(rows, rows == 13 ? 400 : 21, columns);
+    }
+  }
+}
+
 TEST(Kernels, ReadNothingPastTheEndOfAnArray) {
   const auto page = static_cast<std::size_t>(getpagesize());
   auto* pages = static_cast<float*>(mmap(nullptr, 2 * page, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0));

@@ -15,6 +15,7 @@ from reprise._core import Application, FunctionCall, Tensor, is_float
 from reprise._core import capture as _native
 
 _set = object.__setattr__  # A subclass may be frozen.
+_TENSOR_CODES = "?bBhHiIlLqQfdFD"  # Of the dtypes that a tensor can have.
 
 # What `Tensor.creator` and hooks show. The tape owns the copy that ran, so that copy must not point back at the tape.
 _SHOWN: weakref.WeakValueDictionary[Application, Any] = weakref.WeakValueDictionary()
@@ -38,7 +39,8 @@ def _keep(applied: Function, name: str, value: Any, inputs: tuple[Tensor, ...], 
     """Look after an attribute that `forward` has set. What may show an input must not see later writes to it."""
     if _holds_floats(value):
         call.note_constants()
-    if any([value is tensor for tensor in inputs]) or (type(value) is ndarray and value.base is not None):
+    is_array = type(value) is ndarray and value.dtype.char in _TENSOR_CODES
+    if call.shows_input(value) if is_array else any([value is tensor for tensor in inputs]):
         _set(applied, name, value.copy())
 
 

@@ -64,7 +64,8 @@ class no_grad:
         self._scopes.append(_core.NoGrad())
 
     def __exit__(self, kind: object, error: object, traceback: object) -> None:
-        scope = [scope for scope in self._scopes[:] if scope.is_here()][-1]  # Threads may share this object.
+        scopes = self._scopes[:]  # Threads may share this object, or hand on a generator that is inside the block.
+        scope = ([scope for scope in scopes if scope.is_here()] or scopes)[-1]
         self._scopes.remove(scope)
         scope.close()
 

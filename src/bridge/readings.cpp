@@ -3,7 +3,6 @@
 #include <opcode.h>
 
 #include <algorithm>
-#include <cmath>
 #include <memory>
 #include <string>
 #include <vector>
@@ -11,7 +10,9 @@
 #include "bridge/call.h"
 #include "bridge/ndarray.h"
 #include "core/fail.h"
+#include "ops/rules.h"
 #include "ops/storage.h"
+#include "reprise/elementwise.h"
 #include "reprise/scopes.h"
 
 namespace rp::bridge {
@@ -55,7 +56,7 @@ bool is_storing_an_item() {
 
 // What a branch returns outside a function's domain: zero, an infinity or NaN.
 bool is_placeholder(const Tensor& output) {
-  return output.ndim() == 0 && !output.is_batched() && !std::isnormal(output.item<double>());
+  return !output.is_batched() && !ops::holds_anywhere(isfinite(output) & (output != 0));
 }
 
 }  // namespace

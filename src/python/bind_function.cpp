@@ -1,4 +1,5 @@
 // The native side of `rp.Function`, hooks and `rp.Graph`.
+#include <algorithm>
 #include <memory>
 #include <utility>
 #include <vector>
@@ -6,6 +7,7 @@
 #include "bridge/box.h"
 #include "bridge/function.h"
 #include "ops/audit.h"
+#include "ops/overlap.h"
 #include "python/bindings.h"
 #include "reprise/graph.h"
 
@@ -31,6 +33,12 @@ constexpr Definition call_methods[] = {
      [](const Arguments&) {
        if (ops::audit != nullptr) ops::audit->keeps_constants = true;
        return none();
+     }},
+    {"shows_input(self, array)", "Whether the array lies in the memory of an input.",
+     [](const Arguments& a) {
+       const Tensor array = to_array(a[1]);
+       const auto is_shown = [&](const Tensor& input) { return ops::overlaps(array, input); };
+       return boolean(std::ranges::any_of(Box<FunctionCall>::of(a[0]).inputs(), is_shown));
      }},
     {"finish(self, outputs)", "Return the outputs with the function's derivatives attached.",
      [](const Arguments& a) { return wrap_tuple(Box<FunctionCall>::of(a[0]).finish(to_arrays(a[1]))); }},

@@ -377,6 +377,19 @@ def test_a_slice_whose_step_varies(jit):
     return thrice(jit(f), ramp(64))
 
 
+def test_a_loop_that_writes_a_list_of_mixed_numbers_is_unrolled_instead():
+    def f(state, x):
+        for _ in range(1000):
+            state[0] += 1
+            state[1] = state[1] * 0.5 + state[0]
+            x = x + state[1]
+        return state, x.tolist()
+
+    jitted = rp.jit(f)
+    assert [jitted([0, 0.0], np.ones(2)) for _ in range(4)] == [f([0, 0.0], np.ones(2))] * 4
+    assert max(region.runs for region in rp.explain(jitted).regions) <= 1000  # Only the first call went trip by trip.
+
+
 def test_a_list_that_no_longer_suits_a_loop_is_not_copied_on_every_trip():
     @rp.jit
     def f(values):

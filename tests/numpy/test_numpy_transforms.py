@@ -5,6 +5,7 @@ import cmath
 import functools
 import math
 import operator
+import queue
 import statistics
 import threading
 
@@ -407,6 +408,10 @@ def test_other_writes_that_read_what_they_wrote_are_left_to_numpy(statement):
         "np.putmask(y, y == 0, x)",
         "np.choose([0, 1, 0], [x, x], out=y)",
         "np.ldexp(x, 1, y)",
+        "y.flat.__setitem__(0, x[0])",
+        "y.put([5], x[0], 'clip')",
+        "np.ndarray.put(y, [5], x[0], 'clip')",
+        "np.put(y, [5], x[0], 'clip')",
         "np.maximum.at(y, [0], x[0])",
         "np.place(*(y, y == 0, x))",
         "np.ma.array(y)[0] = x[0]",
@@ -425,6 +430,24 @@ def test_an_unknown_call_that_writes_the_same_values_is_still_an_error(statement
 def test_looking_at_a_blank_array_leaves_it_alone(gradient_of):
     f = function_of("y = np.zeros(3); print(x, y); np.testing.assert_array_less(y, x); y += x; return y @ x")
     np.testing.assert_allclose(gradient_of(f)(X), 2 * X)
+
+
+@every_way
+def test_a_call_that_only_has_the_name_of_a_writer_leaves_its_argument_alone(gradient_of):
+    outbox = queue.SimpleQueue()
+
+    @rp.opaque
+    def at(grid, value):
+        return int(np.searchsorted(grid, value))
+
+    def f(x):
+        grid = np.arange(1.0, 4.0)
+        outbox.put(x)
+        return grid[at(grid, x[0])] * (x @ x)
+
+    gradient = gradient_of(f)
+    for _ in range(3):
+        np.testing.assert_allclose(gradient(X), 2 * X)
 
 
 @every_way

@@ -79,6 +79,10 @@ def test_a_write_after_a_reading_is_reported_and_a_placeholder_is_no_error():
         rp.grad(writes)(rp.asarray(X))
     with pytest.warns(RuntimeWarning):
         assert rp.value_and_grad(lambda x: x if float(x) > 0 else math.inf)(rp.asarray(-1.0)) == (math.inf, 0)
+    with pytest.warns(RuntimeWarning):
+        assert rp.jacobian(lambda x: x if x[0].item() < 0 else rp.zeros(3))(rp.asarray(X)).tolist() == [[0] * 3] * 3
+    with pytest.raises(TypeError, match="the result has no derivative"):
+        rp.jacobian(lambda x: rp.asarray([0, x[0].item()]))(rp.asarray(X))
 
 
 def test_reading_a_loss_before_backward_is_free():
@@ -260,6 +264,19 @@ def test_threads_may_share_one_no_grad():
     assert slopes == [6]
 
 
+def test_a_generator_may_leave_no_grad_on_another_thread():
+    def steps():
+        with rp.no_grad():
+            yield 1
+        yield 2
+
+    generator = steps()
+    thread = threading.Thread(target=next, args=(generator,))
+    thread.start()
+    thread.join()
+    assert list(generator) == [2]
+
+
 @pytest.mark.parametrize("a", [np.zeros((2, 2)), np.diag([1.0, 0, 0]), np.arange(1.0, 10).reshape(3, 3) / 7, [[0.0]]])
 def test_the_determinant_has_a_second_derivative_where_it_vanishes(a):
     rp.check_grads(rp.linalg.det, (rp.asarray(a),), order=2)
@@ -291,8 +308,9 @@ def test_slopes_keep_their_digits_where_large_terms_cancel(f, x, dtype, slope):
 
 
 @every_way
+@pytest.mark.parametrize("form", [rp.asarray, np.asarray], ids=["tensor", "numpy"])
 @pytest.mark.parametrize("kept", [lambda x: x, np.asarray], ids=["tensor", "ndarray"])
-def test_an_input_that_is_kept_on_self_survives_later_writes(kept, gradient_of):
+def test_an_input_that_is_kept_on_self_survives_later_writes(kept, form, gradient_of):
     class Square(rp.Function):
         def forward(self, x):
             self.x = kept(x)
@@ -310,4 +328,23 @@ def test_an_input_that_is_kept_on_self_survives_later_writes(kept, gradient_of):
 
     gradient = gradient_of(f)
     for _ in range(3):
-        assert_allclose(gradient(rp.asarray(X)), 2 * X)
+        assert_allclose(gradient(form(X)), 2 * X)
+
+
+@pytest.mark.parametrize("form", [rp.asarray, np.asarray], ids=["tensor", "numpy"])
+def test_another_array_that_is_kept_on_self_is_neither_copied_nor_a_break(form):
+    seen, names = np.zeros(6), np.array(["a", "b"])
+
+    class Weighted(rp.Function):
+        def forward(self, x):
+            self.weights, self.seen, self.names = np.arange(3.0), seen[:3], names
+            return x * self.weights
+
+        def backward(self, g):
+            self.seen += 1
+            return g * self.weights
+
+    gradient = rp.grad(lambda x: Weighted()(x).sum())
+    jitted = rp.jit(gradient, strict=True)
+    assert_allclose([function(form(X)) for function in (gradient, jitted, jitted, jitted)], [[0, 1, 2]] * 4)
+    assert seen.tolist() == [4, 4, 4, 0, 0, 0] and jitted.stats.replays == 2

@@ -192,11 +192,12 @@ Term Heap::element_of_table(const Term& sequence, const Term& index) {
 // The region has read the item already, so selecting it cannot fail.
 void Heap::set_element(const Term& list, const Term& index, const Term& value) {
   if (!list.is_fixed()) lost("it replaces an item of a list that it made");
-  const auto [tensor, type] = table_for(list);
   const Term number = writer_.variable_of(value);
-  if (number.kind != Term::Kind::Number || object_of(number.type) != hoister_.value(type)) {
+  const auto is_alike = [&](PyObject* item) { return Py_IS_TYPE(item, number.type); };
+  if (number.kind != Term::Kind::Number || !std::ranges::all_of(items_of(hoister_.value(list)), is_alike)) {
     lost("it stores something in a list that is not a number of the type of the others");
   }
+  const auto [tensor, type] = table_for(list);
   changed(list, Kind::Table).items = {tensor, type};
   store_element(writer_, select(writer_, *this, tensor, index), number);
 }

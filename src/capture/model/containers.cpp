@@ -1,4 +1,6 @@
 // The treatments of the container methods that touch one item, and so need not guard the others.
+#include <algorithm>
+
 #include "capture/contents.h"
 #include "capture/model/model.h"
 #include "capture/record/survey.h"
@@ -97,6 +99,12 @@ bool sequence_item(Model& model, Call& call, const Rule& /*rule*/) {
   return model.finish(call, model.run(call));
 }
 
+// True if a linked loop could hold the list as an array, and store the value in that.
+bool suits_a_table(PyObject* list, PyObject* value) {
+  const auto is_alike = [&](PyObject* item) { return Py_IS_TYPE(item, Py_TYPE(value)); };
+  return is_atom(value) && PyNumber_Check(value) != 0 && std::ranges::all_of(items_of(list), is_alike);
+}
+
 bool list_store(Model& model, Call& call, const Rule& /*rule*/) {
   static const Rule at_index{.roles = "Wa."};
   static const Rule at_slice{.roles = "Wvr"};
@@ -106,9 +114,8 @@ bool list_store(Model& model, Call& call, const Rule& /*rule*/) {
   PyObject* index = model.argument(call, 1);
   if (PySlice_Check(index)) return call_directly(model, call, at_slice);
   if (is_changing_numpy_integer(model, index)) return false;
-  const bool may_be_linked = model.recorder.in_loop && is_atom(model.argument(call, 2));
-  const bool is_costly =
-      may_be_linked || model.ledger.is_changing(index) || Py_SIZE(list) > largest_absorbed_for_a_write;
+  const bool is_costly = model.ledger.is_changing(index) || Py_SIZE(list) > largest_absorbed_for_a_write ||
+                         (model.recorder.in_loop && suits_a_table(list, model.argument(call, 2)));
   const bool in_range = is_costly && PyLong_CheckExact(index) && !model.places.is_written(list) &&
                         model.places.try_element(list, index) != nullptr;
   return call_directly(model, call, in_range ? blindly : at_index);

@@ -3,14 +3,14 @@
 from __future__ import annotations
 
 import functools
-from types import BuiltinMethodType, FunctionType, MethodType, MethodWrapperType
+from types import BuiltinMethodType, FunctionType, MethodType, MethodWrapperType, ModuleType
 from typing import Any
 
 import numpy as np
 
 from reprise._core import capture as _native
 
-# By name, the callables that write to the first array that they are given.
+# By name, those of NumPy's and `operator`'s callables that write to the first array that they are given.
 _OPERATORS = "setitem iadd isub imul itruediv ifloordiv imod ipow imatmul".split()  # noqa: SIM905
 _WRITERS = {
     *_OPERATORS, *(f"__{name}__" for name in _OPERATORS), "at", "copyto", "fill", "fill_diagonal", "place", "put",
@@ -35,13 +35,21 @@ def _text(owner: Any, name: str) -> str:
     return (getattr(owner, name, None) or "") if is_function else ""
 
 
+def _is_writer(function: Any, args: list[Any]) -> bool:
+    """Others use the same names, as a queue's `put` does."""
+    if not args or _text(function, "__name__") not in _WRITERS:
+        return False
+    if isinstance(function, _NATIVE_METHODS) and not isinstance(function.__self__, (ModuleType, type(None))):
+        return function.__self__ is args[0]
+    return _text(function, "__module__").partition(".")[0] in ("", "numpy", "_operator")
+
+
 def _targets(function: Any, args: list[Any], kwargs: dict[str, Any], result: Any) -> list[Any]:
-    name = _text(function, "__name__")
     out = kwargs.get("out")
     targets = list(out) if type(out) is tuple else [out]
     if type(function) is np.ufunc:
         targets += args[function.nin :]
-    elif name in _WRITERS and args:
+    elif _is_writer(function, args):
         targets.append(args[1] if type(args[0]) is np.ufunc else args[0])
     elif function is setattr:
         targets += args[:1] if args[1] in ("real", "imag", "flat") else []

@@ -20,3 +20,5 @@ def import_names_in(code: CodeType) -> None:
     """Capture calls this before it interprets code, since an import on the way would be a break."""
     for name in HOMES.keys() & {name.removeprefix("reprise.") for name in code.co_names}:
         import_name(name)
+    if "fft" in code.co_names or "numpy.fft" in code.co_names:  # NumPy waits in the same way.
+        importlib.import_module("numpy.fft")

@@ -42,6 +42,14 @@ def test_slow_modules_wait_for_their_first_use_which_is_no_break():
 
 
 @isolated
+def test_the_first_use_of_numpys_fft_is_no_break():
+    assert "numpy.fft" not in sys.modules
+    f = rp.jit(lambda x: np.fft.fft(x), strict=True)
+    assert [f(np.ones(2)).tolist() for _ in range(3)] == [[2, 0]] * 3
+    assert f.stats == (3, 1, 2, 0)
+
+
+@isolated
 def test_a_second_copy_is_refused_and_the_first_still_works():
     first = {name: sys.modules.pop(name) for name in list(sys.modules) if name.startswith("reprise")}
     with pytest.raises(ImportError):

@@ -5,6 +5,7 @@
 
 #include "bridge/gil.h"
 #include "bridge/port.h"
+#include "core/shortage.h"
 #include "reprise/error.h"
 
 namespace rp::bridge {
@@ -56,6 +57,7 @@ void set_python_error() noexcept {
     if (is_finalizing()) stop_for_good();
     raise(PyExc_SystemError, "an unknown C++ exception reached Python");
   }
+  if (PyErr_ExceptionMatches(PyExc_MemoryError) != 0) pool::note_shortage();
 }
 
 }  // namespace rp::bridge

@@ -1,8 +1,10 @@
 #include "core/pool.h"
 
+#include <algorithm>
 #include <cstdlib>
 #include <exception>
-#include <utility>
+
+#include "core/shortage.h"
 
 #ifdef __linux__
 #include <sys/mman.h>
@@ -20,7 +22,8 @@ constexpr std::int64_t budget = std::int64_t{128} << 20;  // The most that a thr
 #endif
 
 constinit thread_local bool has_started = false;
-constinit thread_local bool is_starved = false;
+constinit thread_local bool is_keeping = false;
+constinit thread_local std::int64_t withheld = 0;  // The part of the budget that a shortage still costs.
 
 void free_all() {
   for (FreeBlock*& list : cache.lists) {
@@ -50,10 +53,14 @@ void* ask_system(std::size_t bytes) {
 
 // Gives the cache its room for as long as the thread lives.
 struct Keeper {
-  Keeper() { cache.room = budget; }
+  Keeper() {
+    is_keeping = true;
+    cache.room = budget;
+  }
   ~Keeper() {
+    is_keeping = false;
     free_all();
-    cache.room = 0;
+    cache.room = withheld = 0;
   }
 };
 
@@ -67,13 +74,12 @@ void* allocate_fresh(std::size_t bytes) {
     [[maybe_unused]] const volatile int in_flight = std::uncaught_exceptions();
   }
   if (void* block = ask_system(bytes)) {
-    if (std::exchange(is_starved, false)) cache.room = budget;
+    const std::int64_t restored = std::min(withheld, static_cast<std::int64_t>(bytes));
+    withheld -= restored;
+    cache.room += restored;
     return block;
   }
-  // What is freed while the failure is dealt with goes back to the system, for other libraries to use too.
-  free_all();
-  cache.room = 0;
-  is_starved = true;
+  note_shortage();
   void* block = ask_system(bytes);
   return block != nullptr ? block : throw std::bad_alloc();
 }
@@ -83,7 +89,14 @@ void release_unkept(void* block, std::size_t bytes) noexcept {
   if (bytes > large_limit || cache.room == 0) return;
   // A full cache is emptied, since it may hold only sizes that the program no longer asks for.
   free_all();
-  cache.room = budget;
+  cache.room = budget - withheld;
 }
 
 }  // namespace rp::pool::detail
+
+void rp::pool::note_shortage() noexcept {
+  if (!detail::is_keeping) return;
+  detail::free_all();
+  detail::cache.room = 0;
+  detail::withheld = detail::budget;
+}

@@ -3,6 +3,7 @@
 import functools
 import inspect
 import os
+import resource
 import subprocess
 import sys
 from pathlib import Path
@@ -40,6 +41,9 @@ def memory_figure(name):
 
 def cap_memory(room):
     """Let the address space grow by only so many more bytes."""
-    import resource
-
     resource.setrlimit(resource.RLIMIT_AS, (memory_figure("VmSize") + room, resource.RLIM_INFINITY))
+
+
+def ease_cap():
+    """Add a little room, for CPython maps its frames afresh and cannot use what has gone back to malloc."""
+    resource.setrlimit(resource.RLIMIT_AS, (resource.getrlimit(resource.RLIMIT_AS)[0] + 2**23, resource.RLIM_INFINITY))

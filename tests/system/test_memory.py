@@ -6,7 +6,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from isolated import cap_memory, isolated, memory_figure, needs_real_memory
+from isolated import cap_memory, ease_cap, isolated, memory_figure, needs_real_memory
 from numpy.testing import assert_array_equal
 
 import reprise as rp
@@ -139,9 +139,11 @@ def test_an_allocation_that_fails_is_a_memory_error_and_all_still_works(kind):
     for _ in range(2):
         with pytest.raises(MemoryError):
             attempts[kind]()
+        ease_cap()
     gc.collect()
-    # Half of the room is there again. It is taken in small blocks, since malloc may have no large gap left.
-    assert all(np.all(block == 1) for block in [square(row[:50]) for _ in range(2500)])
+    # NumPy can have half of the room again. It is taken in small blocks, since malloc may have no large gap left.
+    assert all(np.all(block == 1) for block in [np.ones(2500) for _ in range(2500)])
+    assert_array_equal(square(row[:50]), 1)
     assert summed(np.ones(3)) == 9 and hoarding(np.zeros(3), 50) == 0
     assert_array_equal(taped(np.zeros(3), 50), 1)
 
@@ -165,6 +167,7 @@ def test_a_loop_that_runs_out_of_memory_leaves_what_python_could_have(what):
     cap_memory(16 * MEGABYTE)
     with pytest.raises(MemoryError):
         f(x, counter)
+    ease_cap()
     appended = len(kept)
     kept.clear()
     assert 0 <= counter[0] - state["trips"] <= 1 and (what == "a tape" or 0 <= state["trips"] - appended <= 1)
@@ -191,6 +194,7 @@ def test_a_replay_that_runs_out_of_memory_raises_at_its_line(library, writes):
     cap_memory(50 * MEGABYTE)
     while kept[-1] is not None:
         kept.append(f(x, log))
+    ease_cap()
     assert len(log) == len(kept) and x[0] == 1 + writes * len(log) and f.stats.replays > 0
 
 

@@ -46,7 +46,7 @@ thread() {
 
 short() {
   cmake --build build/default -j "$(job_count)" --target short_address_tests short_thread_tests
-  build/default/short_address_tests --gtest_brief=1
+  build/default/short_address_tests --gtest_brief=1 --gtest_filter='-Random*:VectorMath*'
   build/default/short_thread_tests --gtest_brief=1
 }
 

@@ -6,6 +6,7 @@ import dataclasses
 import gc
 import io
 import itertools
+import resource
 import sys
 import warnings
 from pathlib import Path
@@ -26,9 +27,15 @@ AFTER_EACH_CALL = compile(f"repr(({NUMBERS}))", "<state>", "eval")
 AT_THE_END = compile(f"{NUMBERS}, GT, x, BOX, box, BUMP, set_free", "<state>", "eval")
 
 
+class Runaway(Exception):
+    """A program whose data outgrows any use, in plain Python too."""
+
+
 def _call(world):
     try:
         return eval(CALL, world)
+    except MemoryError:
+        raise
     except Exception as error:
         return error
 
@@ -49,12 +56,17 @@ def run(source, changes, wrap):
         results.append((result, [entry for entry in world["LOG"] if type(entry) is not str or entry != "closed"]))
         rows.append((f"after call {len(rows)}", eval(AFTER_EACH_CALL, world), printed.getvalue()))
         world["LOG"].clear()
+        if len(rows[-1][1]) > 10**6:
+            raise MemoryError
     return rows + describe((results, eval(AT_THE_END, world))), world["g"]
 
 
 def compare(source, changes):
     """Return the first difference or None, and the jitted function's stats."""
-    wanted, _ = run(source, changes, lambda f: f)
+    try:
+        wanted, _ = run(source, changes, lambda f: f)
+    except MemoryError:
+        raise Runaway from None
     seen, jitted = run(source, changes, rp.jit)
     differences = (f"wanted {want}, got {got}" for want, got in itertools.zip_longest(wanted, seen) if want != got)
     return next(differences, None), jitted.stats
@@ -85,6 +97,7 @@ def shrink(source, changes, compare):
 class Tally:
     repeated_calls: int = 0
     replays: int = 0
+    runaways: int = 0
     differences: list = dataclasses.field(default_factory=list)
 
 
@@ -99,7 +112,11 @@ def fuzz(seeds, on_difference=None, kind="python"):
             with warnings.catch_warnings(action="ignore"), contextlib.redirect_stdout(io.StringIO()):
                 source, changes = writer.program(), writer.changes(CALLS)
                 judge = numpy_programs.compare if kind == "numpy" else compare
-                difference, stats = judge(source, changes)
+                try:
+                    difference, stats = judge(source, changes)
+                except Runaway:
+                    tally.runaways += 1
+                    continue
                 if difference and on_difference:
                     source, changes = shrink(source, changes, judge)
                     difference = judge(source, changes)[0]
@@ -127,9 +144,11 @@ def main():
     def show(seed, difference, source, changes):
         print(f"seed {seed}, {difference}", source, *changes, sep="\n", flush=True)
 
+    resource.setrlimit(resource.RLIMIT_DATA, (2**31, resource.getrlimit(resource.RLIMIT_DATA)[1]))  # It ends a runaway.
     tally = fuzz(range(args.seed, args.seed + args.programs), show, args.kind)
     share = tally.replays / tally.repeated_calls
-    print(f"{args.programs} programs, {len(tally.differences)} differ; {share:.0%} of repeated calls were replays")
+    compared = args.programs - tally.runaways
+    print(f"{compared} programs, {len(tally.differences)} differ; {share:.0%} of repeated calls were replays")
     return 1 if tally.differences or share <= 0.5 else 0
 
 

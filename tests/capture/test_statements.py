@@ -235,6 +235,22 @@ def test_generators_that_escape_keep_the_whole_protocol(jit):
 
 
 @captured
+def test_the_context_of_a_generators_end(jit):
+    def returning(value):
+        return value
+        yield
+
+    @jit
+    def f():
+        try:
+            raise KeyError("caller")
+        except KeyError:
+            return [outcome(next, returning(value)) for value in (None, 3, (1, 2))]
+
+    return repeat(f)
+
+
+@captured
 def test_the_context_of_what_is_thrown_through_yield_from(jit):
     def inner():
         yield 1

@@ -41,6 +41,22 @@ def objects_in(array: np.ndarray) -> list[Any]:
     return np.ndarray.ravel(array.view(np.ndarray)).tolist() if array.dtype.hasobject else []
 
 
+def _returned_value_has_context() -> bool:
+    """Whether the StopIteration with a generator's value is chained. That changed within CPython 3.12 and 3.13."""
+
+    def returning() -> Any:
+        yield from ()
+        return 1
+
+    try:
+        try:
+            raise KeyError
+        except KeyError:
+            return bool(next(returning()))
+    except StopIteration as stop:
+        return stop.__context__ is not None
+
+
 with np.errstate(all="ignore"):
     _SILENT_ERRORS = _extobj_contextvar.get()
 
@@ -66,6 +82,7 @@ BY_NAME: dict[str, Any] = {
     "enum_hash": enum.Enum.__hash__,
     "import_names_in": _lazy.import_names_in,
     "opname": opcode.opname,
+    "returned_value_has_context": _returned_value_has_context(),
     "dict_setitem": dict.__setitem__,
     "list_append": list.append,
     "list_setitem": list.__setitem__,

@@ -70,17 +70,19 @@ int clear(PyObject* self) {
 // finaliser may revive it, so then it has to be tracked.
 void deallocate(PyObject* self) {
   PyObject_GC_UnTrack(self);
-  Py_TRASHCAN_BEGIN(self, deallocate) {
-    if (self_of(self).weak_references != nullptr) PyObject_ClearWeakRefs(self);
-    PyObject_GC_Track(self);
-    if (PyObject_CallFinalizerFromDealloc(self) == 0) {
-      PyObject_GC_UnTrack(self);
-      std::destroy_at(&self_of(self).slots);
-      Py_DECREF(self_of(self).owner);
-      bridge::free_instance(self);
+  if (self_of(self).weak_references != nullptr) PyObject_ClearWeakRefs(self);
+  PyObject_GC_Track(self);
+  if (PyObject_CallFinalizerFromDealloc(self) != 0) return;
+  PyObject_GC_UnTrack(self);
+  // The rest of a long chain is freed in a loop. CPython 3.13's trashcan would wait for a depth of thousands.
+  if (bridge::stack_reserve.holds(__builtin_frame_address(0))) {
+    for (Value& slot : self_of(self).slots) {
+      if (slot.object) bridge::release_object(slot.object.release());
     }
   }
-  Py_TRASHCAN_END
+  std::destroy_at(&self_of(self).slots);
+  Py_DECREF(self_of(self).owner);
+  bridge::free_instance(self);
 }
 
 PyObject* describe(PyObject* self) {

@@ -185,8 +185,10 @@ Generator* Stack::running_generator() {
 
 void Stack::deliver_end(Value value, Delivery delivery) {
   if (delivery == Delivery::Item) return deliver({Ref::borrow(done_marker())});
-  const Ref stop = look(value) == Py_None ? invoke(PyExc_StopIteration) : invoke(PyExc_StopIteration, value.object);
-  PyErr_SetObject(PyExc_StopIteration, stop);
+  static const bool is_chained = helper("returned_value_has_context") == Py_True;
+  const bool has_value = look(value) != Py_None;
+  Ref stop = has_value ? invoke(PyExc_StopIteration, value.object) : invoke(PyExc_StopIteration);
+  has_value && !is_chained ? restore_exception(std::move(stop)) : PyErr_SetObject(PyExc_StopIteration, stop);
   unwind();
 }
 

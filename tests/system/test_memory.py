@@ -1,6 +1,8 @@
 """Memory stays flat, is given back, and may run out."""
 
+import ctypes
 import gc
+import sys
 import weakref
 from pathlib import Path
 
@@ -13,6 +15,7 @@ import reprise as rp
 
 pytestmark = needs_real_memory
 MEGABYTE = 2**20
+PR_SET_MDWE, PR_GET_MDWE, PR_MDWE_REFUSE_EXEC_GAIN = 65, 66, 1
 
 
 def walk(x, steps):
@@ -209,10 +212,13 @@ def test_kernels_keep_no_large_working_memory():
     assert memory_figure("VmSize") - before < 50 * MEGABYTE
 
 
+def prctl(option, setting=0):
+    return ctypes.CDLL(None).prctl(option, *map(ctypes.c_ulong, (setting, 0, 0, 0)))
+
+
+@pytest.mark.skipif(sys.platform != "linux" or prctl(PR_GET_MDWE) != 0, reason="it needs Linux 6.3")
 @isolated
 def test_a_process_that_is_refused_executable_memory_halfway_goes_on_without():
-    import ctypes
-
     def f(x, steps):
         for _ in range(steps):
             x = np.tanh(x * 2 + 1) * x
@@ -226,9 +232,8 @@ def test_a_process_that_is_refused_executable_memory_halfway_goes_on_without():
             assert jitted.stats.replays > 0
 
     check(np.ones(999))
-    set_mdwe, refuse_exec_gain = 65, 1  # Linux has this from 6.3 on.
-    if ctypes.CDLL(None).prctl(set_mdwe, *map(ctypes.c_ulong, (refuse_exec_gain, 0, 0, 0))) == 0:
-        check(np.ones(999))
+    assert prctl(PR_SET_MDWE, PR_MDWE_REFUSE_EXEC_GAIN) == 0
+    check(np.ones(999))
 
 
 @pytest.mark.parametrize("large", ["x[:, None] * x", "(x[:, None] * x).T.copy()[::-1] @ x"])

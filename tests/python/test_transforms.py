@@ -2,6 +2,7 @@
 
 import inspect
 import itertools
+import os
 import pickle
 import subprocess
 import sys
@@ -233,6 +234,7 @@ print(peak(lambda x: x), peak(rp.checkpoint(block)), peak(block))
 """
 
 
+@pytest.mark.skipif("REPRISE_SANITIZED" in os.environ, reason="a sanitizer keeps freed memory")
 def test_checkpoint_saves_memory():
     # The shell's fork keeps this process's own peak out of the figures.
     printed = subprocess.check_output(["sh", "-c", '"$0" -c "$1"; exit', sys.executable, PEAK_MEMORY])

@@ -91,7 +91,7 @@ class LoopWriter(Writer):
         """,
         "element": """
             (<element> + <real>) | (<element> * <element> % 13) | (<int> - <element>) | abs(<element>) | max(<element>, <element>)
-            np.floor(<vector>).sum() | <vector>.max() | np.floor(B[: <int> % 9]).sum() | (np.floor(<vector> % 4) @ np.floor(v % 4))
+            np.floor(<vector> % 1009).sum() | <vector>.max() | np.floor(B[: <int> % 9] % 1009).sum() | (np.floor(<vector> % 4) @ np.floor(v % 4))
             np.dot(np.floor(A[1, : j % 7] % 4), np.floor(B[: j % 7] % 4)) | np.sqrt(abs(<element>))
         """,
         "vector": """
@@ -114,7 +114,8 @@ class LoopWriter(Writer):
     """
     rare = """
         raise Failure(<int>) | return <any> | print(<int>) | c = c % 5 * 3**39 + 1 | s = 1 / (i - 7) | e = B[i * 5] | t = <int>
-        v = v.astype(np.float32) | A[:, <int> % 6] = np.arange(8) | GD[i] = 1
+        v = v.astype(np.float32) | A[:, <int> % 6] = np.arange(8) | GD[i] = 1 | GD[i % 3] = <real>
+        s = {i % 2: s, 2: t}[2] | pair = (GD.get(j % 3, 1.0), 1)
     """
     loops = (
         "for i in range(<count>):\n LOOP",

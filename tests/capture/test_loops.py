@@ -47,6 +47,34 @@ def ramp(count=N):
 
 
 @linked
+def test_dicts_that_differ_only_in_their_int_keys(jit):
+    @jit
+    def f(count):
+        table, total = {0: 0.0}, 0.0
+        for i in range(count):
+            total += table.get(0, 2.0) + table.get(1000, 3.0) * 2
+            table = {0: total % 7} if i % 3 == 2 else {1000: total % 5}
+        return total, table
+
+    return thrice(f, N)
+
+
+def test_a_loop_that_writes_several_int_keys_of_a_dict():
+    def f(count, table):
+        for i in range(count):
+            for _ in range(i % 5):
+                for _ in range(count + 1):
+                    table[i] = 1
+            table["b"] += table["b"]
+
+    jitted, seen, wanted = rp.jit(f), {"b": 2.0}, {"b": 2.0}
+    for count in (9, 10, 11, 11, 11, 11):
+        jitted(count, seen), f(count, wanted)
+        assert seen == wanted
+    assert trips(jitted) > 0
+
+
+@linked
 def test_python_numbers(jit):
     def f(n):
         total, x, bits = 0, 0.5, 1

@@ -99,7 +99,7 @@ Term Heap::constant_key(const Term& key) {
   if (object == nullptr || !(PyUnicode_CheckExact(object) || PyLong_CheckExact(object))) {
     lost("it uses a dict that it changes with a key that is not a fixed string or int");
   }
-  const Term constant = hoister_.constant(object);
+  const Term constant = hoister_.key(object);
   if (!key.is_constant()) hoister_.guard({.kind = Action::Kind::Equal, .a = key.index, .b = constant.index});
   return constant;
 }

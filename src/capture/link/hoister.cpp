@@ -30,11 +30,15 @@ Hoister::~Hoister() {
 
 Term Hoister::constant(PyObject* object) {
   if (object == nullptr) return {};
-  if (PyUnicode_CheckExact(object)) object = PyDict_SetDefault(strings_, object, object);
+  if (PyUnicode_CheckExact(object)) object = PyDict_SetDefault(shared_, object, object);
   if (object == nullptr) throw PythonError{};
   const auto [found, is_new] = constant_registers_.try_emplace(object, ~static_cast<Register>(constants_.size()));
   if (is_new) constants_.push_back(Ref::borrow(object));
   return Term::fixed(found->second);
+}
+
+Term Hoister::key(PyObject* object) {
+  return constant(checked(Py_XNewRef(PyDict_SetDefault(shared_, object, object))));
 }
 
 PyObject* Hoister::value(const Term& fixed) const {

@@ -24,6 +24,7 @@ class Hoister {
 
   Term slot(std::size_t index) { return canonical(static_cast<Register>(index)); }
   Term constant(PyObject* object);
+  Term key(PyObject* object);  // A string or an int. Equal ones give the same term.
   PyObject* value(const Term& fixed) const;
 
   // The action's registers, and the operands, are the hoister's own.
@@ -63,7 +64,7 @@ class Hoister {
   const bool freezes_;
   std::vector<PyObject*> values_;  // Owned.
   std::vector<Ref> constants_;
-  Ref strings_ = checked(PyDict_New());  // Equal ones share a register.
+  Ref shared_ = checked(PyDict_New());  // Strings, and ints that are keys. Equal ones share a register.
   std::vector<Register> operands_;
   std::vector<Step> steps_;
   std::map<Key, Register> results_;

@@ -18,6 +18,10 @@ class Signer {
       add(object.kind, object.maker, object.items.size(), object.generator_state, object.generator_pc,
           object.fields.size());
       for (const auto& field : object.fields) add(field.first);
+      // Unlike other numbers, a key must never become a variable.
+      for (std::size_t i = 0; object.kind == Object::Kind::Dict && i < object.items.size(); i += 2) {
+        add(object.items[i].index);
+      }
       signature_.words.push_back(object.origin);
     }
     state.for_each_term([&](const Term& term) { add_term(term); });

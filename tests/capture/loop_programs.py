@@ -86,7 +86,7 @@ class LoopWriter(Writer):
         "real": """
             (<real> + <real>) | (<real> - <int>) | (<real> * <real> % 11) | (<real> / 2) | (<real> // (<int> % 4 + 1)) | (-<real>)
             abs(<real>) | max(<real>, <real>) | min(<real>, <int>) | float(<element>) | mix(<real>) | mix(<real>, q=<real>)
-            swing(<real>) | gather(<real> % 3) | math.sqrt(abs(<real>)) | (<real> % 5) ** 2 | (<int> / 4) | (<real> or 1.0)
+            swing(<real>) | gather(<real> % 3) | math.sqrt(abs(<real>)) | (<real> % 5 // 0.25 / 4) ** 2 | (<int> / 4) | (<real> or 1.0)
             float(<ten>[i % 3]) | sum(<real> for _ in range(2)) | abs(complex(3, 4) * (i % 3))
         """,
         "element": """

@@ -84,7 +84,8 @@ def shrink(source, changes, compare):
     lines = source.split("\n")
     for size in (4, 3, 2, 1, 2, 1):
         for index in reversed(range(len(lines))):
-            if lines[index : index + 1] and lines[index].startswith(" " * 8):
+            ends_a_loop = any("fuel" in line for line in lines[index : index + size])
+            if lines[index : index + 1] and lines[index].startswith(" " * 8) and not ends_a_loop:
                 shorter = lines[:index] + lines[index + size :]
                 lines = shorter if differs(shorter, changes) else lines
     for index in reversed(range(len(changes))):

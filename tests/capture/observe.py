@@ -3,6 +3,7 @@
 import collections
 import enum
 import functools
+import sys
 import traceback
 import types
 
@@ -75,6 +76,8 @@ def _parts(value):
     parts |= {name: getattr(value, name) for name in getattr(value, "__slots__", ()) if hasattr(value, name)}
     if isinstance(value, BaseException):
         frames = [(frame.f_code.co_name, line) for frame, line in traceback.walk_tb(value.__traceback__)]
+        if sys.version_info < (3, 12) and isinstance(value, UnboundLocalError):
+            frames = frames[:-1]  # 3.11 may fuse the load with the instruction before, and give that one's line.
         links = {"cause": value.__cause__, "context": value.__context__, "suppress": value.__suppress_context__}
         parts |= {"args": value.args, "frames": str(frames), **links}
     elif isinstance(value, dict):

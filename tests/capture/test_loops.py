@@ -59,6 +59,20 @@ def test_dicts_that_differ_only_in_their_int_keys(jit):
     return thrice(f, N)
 
 
+def test_vectors_that_come_to_cross_are_copied_in_numpys_order():
+    def f(target, source):
+        for i in range(N + 1):
+            target[1] = source[1 :: i % 3 + 1][:6]
+
+    jitted = rp.jit(f)
+    for shares in (False, False, True, True, False):
+        seen, wanted = ramp(48).reshape(8, 6), ramp(48).reshape(8, 6)
+        for function, target in ((jitted, seen), (f, wanted)):
+            function(target, target.reshape(-1) if shares else ramp(48))
+        assert_array_equal(seen, wanted)
+    assert trips(jitted) > N
+
+
 def test_a_loop_that_writes_several_int_keys_of_a_dict():
     def f(count, table):
         for i in range(count):

@@ -7,6 +7,7 @@
 #include "cpu/workspace.h"
 #include "ops/audit.h"
 #include "ops/saved.h"
+#include "schedule/flow/crossing.h"
 #include "schedule/flow/taping_host.h"
 #include "schedule/recording.h"
 #include "schedule/replay_guards.h"
@@ -100,6 +101,8 @@ class CompiledReplay final : public FlowReplay {
 
   bool is_native() const override { return compiled_.is_native(); }
 
+  bool may_copy_across() const { return flow::may_copy_across(compiled_.flow(), compiled_.sources()); }
+
   // These give a phrase, or null.
   const char* object_to_tracking(const EntryArrays& arrays, autograd::TapeLevel*& tape) const {
     for (std::size_t source = 0; source < arrays.size(); ++source) {
@@ -183,6 +186,7 @@ FlowReplay::Result FlowReplay::compile(flow::Flow flow, std::span<const FlowValu
     autograd::TapeLevel* level = nullptr;
     if (const char* phrase = replay->object_to_tracking(arrays, level)) return {nullptr, phrase};
     if (const char* phrase = replay->object_to_overlaps(arrays)) return {nullptr, phrase};
+    if (replay->may_copy_across()) return {nullptr, "it copies between vectors that may cross (copy the source first)"};
     return {std::move(replay)};
   } catch (flow::Undifferentiable& refusal) {
     return {nullptr, std::move(refusal.phrase)};

@@ -45,6 +45,8 @@ target_include_directories(reprise SYSTEM PRIVATE ${HWY_INCLUDE_DIR} ${XBYAK_INC
 # Highway's assertions would need its library.
 target_compile_definitions(reprise PRIVATE $<$<NOT:$<CONFIG:Release>>:HWY_IS_DEBUG_BUILD=0>)
 target_link_libraries(reprise PRIVATE Threads::Threads)
+# A program that links with --gc-sections then carries only what it calls.
+target_compile_options(reprise PRIVATE -ffunction-sections -fdata-sections)
 precompile_headers(reprise)
 if(NOT SKBUILD)
   include(cmake/install.cmake)

@@ -9,6 +9,8 @@ add_custom_command(OUTPUT policy.program expected.safetensors DEPENDS policy.py
                    COMMAND Python::Interpreter ${CMAKE_CURRENT_SOURCE_DIR}/policy.py)
 add_custom_target(policy ALL DEPENDS policy.program)
 
+add_link_options($<IF:$<PLATFORM_ID:Darwin>,LINKER:-dead_strip,LINKER:--gc-sections>)
+
 enable_testing()
 foreach(source check.cpp latency.cpp plain.c)
   get_filename_component(name ${source} NAME_WE)

@@ -160,7 +160,8 @@ def test_a_loop_that_runs_out_of_memory_leaves_what_python_could_have(what):
             counter[0] += 1
             state["trips"] += 1
             if what != "a tape":
-                kept.append((*x, -x[0], -x[1]) if what == "numbers" else x)
+                # Not `-x[0]`: NumPy's own negation of a scalar crashes when there is no memory for its result.
+                kept.append((*x, x[0] * 2, x[1] * 2) if what == "numbers" else x)
         return x.sum()
 
     rp.set_num_threads(1)

@@ -216,6 +216,10 @@ Tensor checked_positions(std::string_view operation, const Tensor& positions) {
 
 void ops::require_writable(std::string_view operation, const Tensor& target) {
   if (!target.writable()) fail<ValueError>(operation, ": the destination is read-only. Write to a copy");
+  // What such a write leaves would depend on the order of the elements, and so on fusion and threads.
+  if (may_overlap_itself(layout_of(target))) {
+    fail<ValueError>(operation, ": elements of the destination may share memory. Write to a copy");
+  }
 }
 
 Tensor index(const Tensor& x, const Indices& indices) {

@@ -174,3 +174,34 @@ def test_a_row_assigned_to_a_column_of_its_own_matrix_gives_what_numpy_gives():
         jitted(got, k)
         assert np.array_equal(got, wanted)
     assert jitted.stats.replays > 0
+
+
+def windows_on(memory):
+    return np.lib.stride_tricks.as_strided(memory, (len(memory) - 2, 3), (8, 8))
+
+
+@pytest.mark.parametrize("rows", [4, 50_000])
+@pytest.mark.parametrize(
+    "write",
+    [
+        lambda x, v: x.__iadd__(1),
+        lambda x, v: x.__setitem__(slice(None, None, -1), v),
+        lambda x, v: x[:4].sort(axis=0),
+        lambda x, v: np.add.at(x, slice(None), 1.0),
+        lambda x, v: np.cumsum(v, axis=0, out=x),
+        lambda x, v: np.copyto(x.T, v.T),
+    ],
+    ids=["add", "assign", "sort", "add_at", "out", "copyto"],
+)
+def test_a_write_to_elements_that_share_memory_is_left_to_numpy(write, rows):
+    jitted, values = rp.jit(write), np.arange(3.0 * rows).reshape(rows, 3)
+    for _ in range(3):
+        wanted, got = -np.arange(rows + 2.0), -np.arange(rows + 2.0)
+        write(windows_on(wanted), values)
+        jitted(windows_on(got), values)
+        assert np.array_equal(got, wanted)
+    assert jitted.stats.breaks >= 3
+
+
+def test_elements_that_share_memory_are_read_with_no_break():
+    assert calls(lambda x: x.sum(axis=1), windows_on(np.arange(5.0)))[-1].tolist() == [3, 6, 9]

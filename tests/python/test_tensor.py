@@ -55,6 +55,17 @@ def test_read_only_memory_stays_read_only():
     assert not np.asarray(rp.broadcast_to(rp.ones(1), (3,))).flags.writeable
 
 
+@pytest.mark.parametrize("write", [lambda x: x.__iadd__(1), lambda x: x.__setitem__([0, 1], 1)])
+def test_elements_that_share_memory_cannot_be_written_together(write):
+    memory = np.zeros(4)
+    windows = rp.asarray(np.lib.stride_tricks.as_strided(memory, (3, 2), (8, 8)))
+    with pytest.raises(ValueError, match="share memory"):
+        write(windows)
+    assert not memory.any()
+    write(windows[1])
+    assert memory.tolist() == [0, 1, 1, 0]
+
+
 def test_awkward_arrays_are_copied():
     unaligned = np.zeros(3, [("flag", "u1"), ("value", "f8")])["value"]
     unaligned[:] = 1, 2, 3

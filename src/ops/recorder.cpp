@@ -132,7 +132,7 @@ void Recorder::spoil(std::string_view reason) {
 void Recorder::defer_copy(const Tensor& x) { deferred_.try_emplace(&memory_of(x), x); }
 
 void Recorder::make_deferred_copies() {
-  for (const auto& [memory, tensor] : std::exchange(deferred_, {})) Saved::before_change(tensor);
+  for (const auto& [memory, tensor] : std::exchange(deferred_, {})) Saved::before_certain_change(tensor);
 }
 
 }  // namespace rp::ops

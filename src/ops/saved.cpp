@@ -101,6 +101,18 @@ void Saved::before_change(const Tensor& x) {
   while (memory.savers != nullptr) memory.savers->detach(snapshots);
 }
 
+void Saved::before_certain_change(const Tensor& x) {
+  try {
+    before_change(x);
+  } catch (const std::bad_alloc&) {
+    while (Saved* saver = memory_of(x).savers) {
+      saver->unlink();
+      saver->is_lost_ = saver->copies_;
+      const Tensor dropped = std::move(saver->tensor_);
+    }
+  }
+}
+
 void Saved::link() {
   Memory& memory = memory_of(tensor_);
   if (memory.constant) return;
@@ -133,7 +145,12 @@ void Saved::detach(Snapshots& snapshots) {
   const Override stored(state.checkpoint, 0);
   const Override recorder(state.recorder, recording_ == recording_id() ? state.recorder : nullptr);
   const bool can_share = state.recorder == nullptr && is_solid_block(tensor_);
-  tensor_ = can_share ? shared_copy(tensor_, snapshots) : compact_copy(tensor_);
+  try {
+    tensor_ = can_share ? shared_copy(tensor_, snapshots) : compact_copy(tensor_);
+  } catch (...) {
+    link();  // A later write must still find it.
+    throw;
+  }
 }
 
 }  // namespace rp::ops

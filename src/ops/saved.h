@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cstdint>
+#include <new>
 
 #include "ops/storage.h"
 
@@ -21,12 +22,20 @@ class Saved {
   void reset() {
     if (is_listed_) unlink();
     tensor_ = {};
+    is_lost_ = false;
   }
 
-  const Tensor& get() const { return tensor_; }
+  const Tensor& get() const {
+    if (is_lost_) [[unlikely]] {
+      throw std::bad_alloc();
+    }
+    return tensor_;
+  }
 
-  // Must be called before any write to the memory of `x`.
+  // Must be called before any write to the memory of `x`. If it throws, the write must not be made.
   static void before_change(const Tensor& x);
+  // The same, where the change cannot be called off. A value that finds no memory is lost, and `get` then throws.
+  static void before_certain_change(const Tensor& x);
 
  private:
   void link();
@@ -38,6 +47,7 @@ class Saved {
   Saved** previous_ = nullptr;
   std::uint32_t recording_ = 0;
   bool copies_ = false;
+  bool is_lost_ = false;
   bool is_listed_ = false;  // Among its memory's savers.
 };
 

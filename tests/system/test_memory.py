@@ -151,6 +151,38 @@ def test_an_allocation_that_fails_is_a_memory_error_and_all_still_works(kind):
     assert_array_equal(taped(np.zeros(3), 50), 1)
 
 
+@isolated
+def test_a_tape_keeps_its_value_through_a_write_that_found_no_memory():
+    rp.set_num_threads(1)
+    w, x = rp.ones(10**7), rp.ones(10**7)
+    w.requires_grad = True
+    loss = w @ x
+    cap_memory(20 * MEGABYTE)
+    with pytest.raises(MemoryError):
+        x += 1
+    cap_memory(1000 * MEGABYTE)
+    x += 1
+    loss.backward()
+    assert_array_equal(w.grad, 1)
+
+
+@isolated
+def test_a_gradient_that_needs_an_array_which_could_not_be_copied_is_a_memory_error():
+    rp.set_num_threads(1)
+    w, array = rp.ones(10**7), np.ones(10**7)
+    w.requires_grad = True
+    f, x = rp.jit(lambda w, x: w @ x), rp.asarray(array)
+    cap_memory(20 * MEGABYTE)
+    loss = f(w, x)
+    cap_memory(1000 * MEGABYTE)
+    array += 1
+    with pytest.raises(MemoryError):
+        loss.backward()
+    f(w, x).backward()
+    assert_array_equal(w.grad, 2)
+    assert f.stats.replays == 1
+
+
 @pytest.mark.parametrize("what", ["large arrays", "small arrays", "numbers", "a tape"])
 @isolated
 def test_a_loop_that_runs_out_of_memory_leaves_what_python_could_have(what):

@@ -56,7 +56,7 @@ void drop_idle_tables() {
 }
 
 void expose(const Tensor& tensor) {
-  ops::Saved::before_change(tensor);
+  ops::Saved::before_certain_change(tensor);
   ops::Memory& memory = ops::memory_of(tensor);
   if (memory.is_exposed()) return;
   memory.exposure = std::make_unique<ops::Exposure>();

@@ -52,7 +52,10 @@ void Node::release() noexcept {
     // The edge goes last, since the original operand holds the same node.
     input.value.reset();
     input.original.reset();
-    if (input.edge.node.use_count() == 1) queue->push_back(std::move(input.edge.node));
+    try {
+      if (input.edge.node.use_count() == 1) queue->push_back(std::move(input.edge.node));
+    } catch (const std::bad_alloc&) {  // NOLINT(bugprone-empty-catch): it is freed at once instead, which makes room.
+    }
     input.edge.node.reset();
   }
   if (!is_outermost) return;

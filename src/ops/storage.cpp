@@ -36,33 +36,39 @@ void release(Storage* storage) noexcept {
   delete storage;
 }
 
-Handle& new_handle(Storage* adopted, DType dtype) {
+// A reference that no handle has yet. One that a failed allocation dropped could keep a whole tape alive.
+struct Releaser {
+  void operator()(Storage* storage) const noexcept { release(storage); }
+};
+using Reference = std::unique_ptr<Storage, Releaser>;
+
+Handle& new_handle(Reference storage, DType dtype) {
   auto* handle = new (pool::allocate(sizeof(Handle))) Handle;
-  handle->storage = adopted;
+  handle->storage = storage.release();
   handle->dtype = dtype;
   return *handle;
 }
 
-Storage* new_storage() {
-  auto* storage = new Storage;
+Reference new_storage() {
+  Reference storage(new Storage);
   storage->birth = this_thread.clock;
   return storage;
 }
 
 Handle& new_memory(DType dtype, std::int64_t count) {
   const std::size_t bytes = header_bytes + static_cast<std::size_t>(count * item_size(dtype));
+  Reference storage = new_storage();
   auto* block = static_cast<std::byte*>(pool::allocate(bytes));
-  Storage* storage = new_storage();
   storage->memory = new (block) Memory{block + header_bytes, count, bytes};
-  return new_handle(storage, dtype);
+  return new_handle(std::move(storage), dtype);
 }
 
-// A handle that stands for the same input of the recording as `source`.
-Handle& derive(const Tensor& source, Storage* adopted) {
-  Handle& handle = new_handle(adopted, source.dtype());
-  handle.writable = source.writable();
-  if (Recorder* recorder = this_thread.recorder) handle.tag = recorder->input_tag(source);
-  return handle;
+// A tensor that stands for the same input of the recording as `source`.
+Tensor derive(const Tensor& source, Reference storage) {
+  Tensor result(new_handle(std::move(storage), source.dtype()));
+  result.handle().writable = source.writable();
+  if (Recorder* recorder = this_thread.recorder) result.handle().tag = recorder->input_tag(source);
+  return result;
 }
 
 void attach(Trace& trace, Transform& level, Storage* adopted, const Layout& base) {
@@ -99,9 +105,9 @@ Trace::~Trace() {
 }
 
 Tensor allocate(const Layout& layout, DType dtype, std::int64_t count) {
-  Handle& handle = new_memory(dtype, count);
-  handle.layout = layout;
-  return Tensor(handle);
+  Tensor result(new_memory(dtype, count));
+  result.handle().layout = layout;
+  return result;
 }
 
 Tensor empty(const Shape& shape, DType dtype) {
@@ -130,9 +136,9 @@ Handle& new_literal(DType dtype) {
 }
 
 Tensor alias(const Tensor& x, Layout layout) {
-  Handle& handle = derive(x, retained(x.handle().storage));
-  handle.layout = std::move(layout);
-  return Tensor(handle);
+  Tensor result = derive(x, Reference(retained(x.handle().storage)));
+  result.handle().layout = std::move(layout);
+  return result;
 }
 
 Tensor view(std::string_view operation, const Tensor& x, Layout layout) {
@@ -179,7 +185,7 @@ Tensor lower(const Tensor& x) {
   Storage* inner = trace.inner;
   // The inner storage may have been wrapped since, by a write through another tensor that shares it.
   while (inner->trace != nullptr && inner->trace->level->order >= trace.level->order) inner = inner->trace->inner;
-  Tensor result(derive(x, retained(inner)));
+  Tensor result = derive(x, Reference(retained(inner)));
   Layout& layout = result.handle().layout;
   layout = layout_of(x);
   if (trace.level->kind == Level::Kind::Batch) {
@@ -202,11 +208,11 @@ Tensor lift(const Tensor& inner, Transform& level, std::unique_ptr<Trace> trace)
 
 Tensor lift(const Tensor& inner, Transform& level, std::unique_ptr<Trace> trace, const Layout& layout) {
   attach(*trace, level, retained(inner.handle().storage), layout);
-  Storage* storage = new_storage();
+  Reference storage = new_storage();
   storage->trace = std::move(trace);
-  Handle& handle = derive(inner, storage);
-  handle.layout = layout;
-  return Tensor(handle);
+  Tensor result = derive(inner, std::move(storage));
+  result.handle().layout = layout;
+  return result;
 }
 
 Trace& promote(const Tensor& x, Transform& level, std::unique_ptr<Trace> trace, const Tensor& contents) {

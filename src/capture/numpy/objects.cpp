@@ -171,9 +171,9 @@ Ref new_view(const ArrayType& type, std::byte* first, PyObject* base) {
 
 Ref copy_array(PyObject* array) { return checked(PyArray_NewCopy(as<PyArrayObject>(array), NPY_KEEPORDER)); }
 
-Ref new_kept_array(const ArrayType& type, std::byte* first, Keeper* keeper, bool owns) {
+Ref new_kept_array(const ArrayType& type, std::byte* first, std::unique_ptr<Keeper> keeper, bool owns) {
   auto custody = std::make_unique<Custody>();
-  custody->keeper.reset(keeper);
+  custody->keeper = std::move(keeper);
   custody->bytes = static_cast<std::size_t>(element_count(type.shape) * item_size(type.dtype));
   custody->handler = {
       "reprise",

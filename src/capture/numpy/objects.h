@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cstddef>
+#include <memory>
 #include <optional>
 #include <span>
 
@@ -60,8 +61,8 @@ struct Keeper {
   Keeper& operator=(const Keeper&) = delete;
   virtual ~Keeper() = default;
 };
-// Takes over `keeper`. An array that `owns` its memory shows NumPy no base, like one of NumPy's own results.
-Ref new_kept_array(const ArrayType& type, std::byte* first, Keeper* keeper, bool owns);
+// An array that `owns` its memory shows NumPy no base, like one of NumPy's own results.
+Ref new_kept_array(const ArrayType& type, std::byte* first, std::unique_ptr<Keeper> keeper, bool owns);
 // Null unless `new_kept_array` made it and it is still on that memory.
 Keeper* keeper_of(PyObject* array);
 

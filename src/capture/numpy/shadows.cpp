@@ -161,7 +161,7 @@ const Tensor* attached(PyObject* scalar) {
 Ref new_root(Tensor tensor, bool owns) {
   const ArrayType type = type_of_tensor(tensor);
   std::byte* first = ops::address_of(tensor);
-  return new_kept_array(type, first, new Shadow(std::move(tensor)), owns);
+  return new_kept_array(type, first, std::make_unique<Shadow>(std::move(tensor)), owns);
 }
 
 }  // namespace

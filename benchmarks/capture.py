@@ -12,7 +12,6 @@ import zlib
 from collections.abc import Callable
 from typing import Any
 
-import numpy as np
 
 import reprise as rp
 
@@ -43,7 +42,7 @@ def regions_of_independent_branches(branches: int, convert: Callable[[list[float
 
 
 def uncapturable() -> dict[str, Callable[[], Any]]:
-    generator, sink, array, sizes = random.Random(0), io.StringIO(), np.ones(16), itertools.cycle(range(1, 500))
+    generator, sink, sizes = random.Random(0), io.StringIO(), itertools.cycle(range(1, 500))
 
     def log() -> None:
         sink.seek(0)
@@ -56,7 +55,6 @@ def uncapturable() -> dict[str, Callable[[], Any]]:
         "a loop of native calls": lambda: sum(zlib.crc32(b"abc", k) + generator.random() for k in range(200)),
         "one print": log,
         "json and re": lambda: re.sub("a", "b", json.dumps({"a": [1, 2, 3]})),
-        "small NumPy arrays": lambda: np.sum(np.sin(array) * array + 1.0),
         "locals()": peek,
         "a new shape on every call": lambda: rp.ones(next(sizes)).sum(),
     }

@@ -15,6 +15,7 @@ from collections.abc import Callable
 from typing import Any
 
 import numpy as np
+from markdown import ratio
 
 Seconds = dict[str, float]
 
@@ -131,7 +132,7 @@ def main() -> None:
     import reprise as rp
 
     def row(case: str, ours: float, baseline: str, theirs: float) -> None:
-        print(f"| {case} | {ours * 1e6:,.0f} | {baseline} | {theirs * 1e6:,.0f} | {theirs / ours:.2f}x |")
+        print(f"| {case} | {ours * 1e6:,.0f} | {baseline} | {theirs * 1e6:,.0f} | {ratio(theirs / ours)} |")
 
     peers = {system: measure_peer(system) for system in ("optree", "jax")}
     print("| Case | Reprise (us) | Baseline | Baseline (us) | Speed-up |\n| --- | ---: | --- | ---: | ---: |")

@@ -51,7 +51,7 @@ target_link_libraries(reprise PRIVATE Threads::Threads)
 # A program that links with --gc-sections then carries only what it calls.
 target_compile_options(reprise PRIVATE -ffunction-sections -fdata-sections)
 precompile_headers(reprise)
-compile_by_folder(reprise "/src/(cpu/[a-z]+|codegen/x86)/|/src/cpu/fourier")
+compile_by_folder(reprise "/src/(cpu/[a-z]+|codegen/x86)/")
 if(NOT SKBUILD)
   include(cmake/install.cmake)
 endif()

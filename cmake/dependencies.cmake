@@ -21,7 +21,7 @@ endfunction()
 find_headers(HWY_INCLUDE_DIR hwy/highway.h https://github.com/google/highway 1.0.3 .)
 find_headers(XBYAK_INCLUDE_DIR xbyak/xbyak.h https://github.com/herumi/xbyak v6.68 .)
 find_headers(JSON_INCLUDE_DIR nlohmann/json.hpp https://github.com/nlohmann/json v3.11.3 include)
-find_headers(EIGEN_INCLUDE_DIR unsupported/Eigen/FFT https://gitlab.com/libeigen/eigen 3.4.0 . eigen3)
+find_headers(EIGEN_INCLUDE_DIR Eigen/Eigenvalues https://gitlab.com/libeigen/eigen 3.4.0 . eigen3)
 
 if(REPRISE_TESTS)
   find_package(GTest QUIET)

@@ -13,7 +13,6 @@ void run_indexing(Kernel kernel, std::span<const Array> inputs, const Array& out
 void run_scan(Kernel kernel, const Array& input, const Array& output);
 void run_sort(Kernel kernel, const Array& input, const Array& output);
 void run_search(Kernel kernel, const Array& sorted, const Array& values, const Array& output);
-void run_fourier(Kernel kernel, const Array& input, const Array& output);
 void run_recurrence(const Array& weights, const Array& input, const Array& output);
 void run_swaps(const Array& partners, const Array& output);
 void run_sparse(Kernel kernel, std::span<const Array> inputs, const Array& output);

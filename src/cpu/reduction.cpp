@@ -6,6 +6,7 @@
 
 #include "core/thread_pool.h"
 #include "cpu/families.h"
+#include "cpu/leaf_sums.h"
 #include "cpu/loops/element_types.h"
 #include "cpu/loops/elementwise.h"
 #include "cpu/loops/loops.h"
@@ -181,6 +182,26 @@ bool run_rows(Kernel kernel, const Array& input, const Array& output, std::int64
   return true;
 }
 
+// Returns false if it does not apply.
+bool run_leaves(Kernel kernel, const Array& input, const Array& output, std::int64_t count) {
+  const auto axis = std::find(input.shape, input.shape + input.rank, count) - input.shape;
+  if (axis == input.rank || output.shape[axis] != 1 ||
+      !adds_by_leaves(kernel, input.dtype, count, input.strides[axis])) {
+    return false;
+  }
+  const std::int64_t item = item_size(input.dtype);
+  const std::int64_t leaves = divide_up(count, sum_leaf);
+  const Fold fold = find_fold(kernel, input.dtype);
+  alignas(double) std::array<std::byte, 2 * sizeof(double) * max_unshared_row / sum_leaf> sums;
+  for (std::int64_t leaf = 0, first = 0; leaf < leaves; ++leaf, first += sum_leaf) {
+    fold(&sums[2 * leaf * item], input.data + first * item, 1, 0, std::min(sum_leaf, count - first), item);
+  }
+  constexpr std::int64_t one = 1;
+  constexpr std::int64_t apart = 2;
+  run_reduction(kernel, {sums.data(), input.dtype, 1, &leaves, &apart}, {output.data, output.dtype, 1, &one, &one});
+  return true;
+}
+
 void fill_with_identity(Kernel kernel, const Array& output) {
   std::complex<float> identity = kernel == Kernel::Product ? 1 : 0;
   if (kernel == Kernel::StrongSum) identity = -identity;
@@ -198,7 +219,7 @@ void run_reduction(Kernel kernel, const Array& input, const Array& output) {
     fill_with_identity(kernel, output);
     return;
   }
-  if (run_rows(kernel, input, output, count)) return;
+  if (run_rows(kernel, input, output, count) || run_leaves(kernel, input, output, count)) return;
   Reduction(kernel, input, output).run(count * nanoseconds_per_thousand(kernel, input.dtype) / 1000);
 }
 

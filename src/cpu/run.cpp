@@ -3,6 +3,7 @@
 #include "core/fail.h"
 #include "cpu/borrowed.h"
 #include "cpu/families.h"
+#include "cpu/fourier/fourier.h"
 #include "cpu/linalg/routines.h"
 #include "cpu/loops/elementwise.h"
 #include "cpu/loops/loops.h"

@@ -95,10 +95,11 @@ class ChainFinder {
   bool can_fold(const TileOperation& operation) const {
     const std::int64_t item = item_size(link_.chain.dtype);
     const TileValue& row = value(operation.operands[1]);
+    const std::int64_t shortest = (tiling_.columns - 1) % tiling_.tile_columns + 1;
     return (is_sum(operation.kernel) || operation.kernel == Kernel::Max || operation.kernel == Kernel::Min) &&
            !link_.per_row && std::ssize(fold_results_) < max_folds && row.dtype == link_.chain.dtype &&
-           row.column_step == item && tiling_.columns * item >= codegen::host_target()->vector_bytes &&
-           tiling_.columns <= cpu::max_row_leaf;
+           row.column_step == item && shortest * item >= codegen::host_target()->vector_bytes &&
+           tiling_.tile_columns <= cpu::max_row_leaf;
   }
 
   // Bools are masks in registers, so they must come from this chain. A chain makes no calls, so its formulas must

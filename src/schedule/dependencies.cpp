@@ -4,6 +4,7 @@
 #include <algorithm>
 #include <unordered_map>
 
+#include "cpu/leaf_sums.h"
 #include "graph/passes/passes.h"
 #include "graph/views.h"
 
@@ -79,6 +80,9 @@ class SweepFinder {
     if (std::ranges::is_partitioned(axes, is_reduced) && in_one_piece() &&
         sweep.columns <= (outputs == 1 ? max_lone_row_length : max_row_length)) {
       return sweep;
+    }
+    if (axes.size() == 1 && cpu::adds_by_leaves(node.kernel, graph_.dtype(input), count, input.strides[axes[0]])) {
+      return {SweepKind::Leaves, count, 0, sweep.output, sweep.inputs};
     }
     if (ordered || node.kernel == Kernel::ArgMax || node.kernel == Kernel::ArgMin) return {};
     if (outputs == 1) return {SweepKind::Total, count, 0, sweep.output, sweep.inputs};

@@ -32,7 +32,8 @@ bool add_cut(Domain& domain, std::int64_t cut) {
 Domain domain_of(const Dependencies& dependencies, int node) {
   const Sweep& sweep = dependencies.sweeps[node];
   Domain domain{sweep.count, {}, sweep.columns, sweep.kind == SweepKind::Rows};
-  domain.accumulates = sweep.kind == SweepKind::Columns || sweep.kind == SweepKind::Total;
+  domain.accumulates = is_one_of(sweep.kind, SweepKind::Columns, SweepKind::Total, SweepKind::Leaves);
+  domain.by_leaves = sweep.kind == SweepKind::Leaves;
   const auto follow = [&](PathId path, std::int64_t cut) {
     if (path < 0) return;
     for (const std::int64_t extent : dependencies.paths[path].extents) add_cut(domain, cut *= extent);
@@ -69,6 +70,8 @@ std::optional<Domain> join(const Domain& a, const Domain& b, const Bond& bond) {
       return std::nullopt;
     }
   }
+  joined.by_leaves = a.by_leaves || b.by_leaves;
+  if (joined.by_leaves && (joined.columns != 0 || !joined.cuts.empty())) return std::nullopt;
   const std::int64_t wanted = std::min(small_count, std::max(largest_tile(a), largest_tile(b)));
   return largest_tile(joined) < wanted ? std::nullopt : std::optional(joined);
 }

@@ -17,6 +17,7 @@ struct Domain {
   std::int64_t columns = 0;  // If not zero, what the innermost extent has to be.
   bool whole_rows = false;
   bool accumulates = false;  // Something is reduced across tiles.
+  bool by_leaves = false;    // It is one row, and each tile is a leaf of a sum.
 };
 
 // One node with no sweep, or the nodes of one tile program.

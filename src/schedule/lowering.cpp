@@ -101,7 +101,7 @@ class Lowering {
         compile_group(graph_, dependencies_, group, in_registers_, is_native_ ? &chains_ : nullptr);
     list_.steps.emplace_back(std::move(compiled.program));
     if (lists_origins_) list_.origins.insert(list_.origins.end(), compiled.origins.begin(), compiled.origins.end());
-    for (const Node& finisher : compiled.finishers) add_plain_step(finisher);
+    for (const auto& [finisher, origin] : compiled.finishers) add_plain_step(finisher, origin);
   }
 
   void save_overwritten_inputs(const Group& group) {

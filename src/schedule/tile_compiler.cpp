@@ -58,8 +58,10 @@ class GroupCompiler {
         add_map(graph_.nodes[index], sweep);
       } else if (sweep.kind == SweepKind::Rows) {
         add_row_reduction(graph_.nodes[index], sweep);
+      } else if (sweep.kind == SweepKind::Leaves) {
+        add_leaf_sums(index, sweep);
       } else {
-        add_accumulation(graph_.nodes[index], sweep);
+        add_accumulation(index, sweep);
       }
       result_.origins.resize(code_.operations.size(), index);
     }
@@ -242,7 +244,22 @@ class GroupCompiler {
     finish_write(target, result, true);
   }
 
-  void add_accumulation(const Node& node, const Sweep& sweep) {
+  // A stream moves by whole bytes for each column, so the sums lie as many bytes apart as a tile has columns.
+  void add_leaf_sums(int index, const Sweep& sweep) {
+    const Node& node = graph_.nodes[index];
+    const ValueId source = read(place_of(node.inputs[0], sweep.inputs[0], false)).latest;
+    const DType dtype = graph_.dtype(node.output);
+    const std::int64_t apart = tiling_.tile_columns / item_size(dtype);
+    const View sums{add_temporary(graph_, dtype, tiling_.blocks() * apart), 0, {tiling_.blocks()}, {apart}};
+    const ValueId target = add_stream(sums.buffer, 0, {0, 0});
+    result_.program.stream_steps.end()[-2] = 1;
+    emit_fold(Form::FoldRows, node.kernel, {target, source, -1, -1});
+    result_.finishers.emplace_back(Node{node.kernel, {sums}, {node.output.buffer, node.output.offset, {1}, {0}}},
+                                   index);
+  }
+
+  void add_accumulation(int index, const Sweep& sweep) {
+    const Node& node = graph_.nodes[index];
     const bool total = sweep.kind == SweepKind::Total;
     Content& content = read(place_of(node.inputs[0], sweep.inputs[0], false));
     const ValueId source = total && !is_flat(content.latest, false) ? spread(content, false) : content.latest;
@@ -252,8 +269,8 @@ class GroupCompiler {
     if (parts > 1) {
       const std::int64_t width = total ? 1 : tiling_.columns;
       totals = graph::dense_view(add_temporary(graph_, dtype, parts * width), {parts, width});
-      result_.finishers.push_back(
-          {node.kernel, {totals}, {node.output.buffer, node.output.offset, {1, width}, {0, 1}}});
+      result_.finishers.emplace_back(
+          Node{node.kernel, {totals}, {node.output.buffer, node.output.offset, {1, width}, {0, 1}}}, index);
     }
     Strides strides = Strides::filled(nest_.extents().size(), 0);
     strides[0] = total ? 0 : 1;

@@ -1,6 +1,7 @@
 // Turns a group of nodes into a tile program.
 #pragma once
 
+#include <utility>
 #include <vector>
 
 #include "cpu/tile/tile_program.h"
@@ -15,8 +16,8 @@ namespace rp::schedule {
 struct CompiledGroup {
   TileCode code;
   cpu::TileProgram program;  // The bases of its addresses are buffer ids.
-  // Reductions to run afterwards, of each task's totals. They read new temporaries.
-  std::vector<graph::Node> finishers;
+  // Reductions to run afterwards, of partial totals in new temporaries, each with the node behind it.
+  std::vector<std::pair<graph::Node, int>> finishers;
   std::vector<int> origins;  // The node behind each instruction, until they are chained.
 };
 

@@ -5,6 +5,8 @@
 #include <cstdlib>
 #include <utility>
 
+#include "cpu/leaf_sums.h"
+
 namespace rp::schedule {
 namespace {
 
@@ -95,7 +97,7 @@ cpu::Tiling choose_tiling(const graph::Graph& graph, const Dependencies& depende
     elements *= 8;  // Each row and each column of such a tile may lie in a page of its own.
     widest = elements / std::min(crosswise_rows, tiling.rows);
   }
-  tiling.tile_columns = even_piece(tiling.columns, widest);
+  tiling.tile_columns = group.domain.by_leaves ? cpu::sum_leaf : even_piece(tiling.columns, widest);
   const bool one_row = tiling.tile_columns < tiling.columns && widest == elements;
   tiling.tile_rows = one_row ? 1 : even_piece(tiling.rows, std::max<std::int64_t>(elements / tiling.tile_columns, 1));
 

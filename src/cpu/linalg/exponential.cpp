@@ -7,7 +7,7 @@
 
 #include "core/small_array.h"
 #include "cpu/linalg/blocks.h"
-#include "cpu/linalg/borrowing.h"
+#include "cpu/linalg/routines.h"
 
 namespace rp::cpu::linalg {
 namespace {
@@ -196,13 +196,15 @@ class Exponential {
     divide(denominator, derivative(out));
   }
 
-  void divide(const T* denominator, T* sides) {
-    std::copy_n(denominator, size_ * size_, slot(Spare));
-    if (size_ <= most_eliminated_rows) return eliminate(matrix(slot(Spare)), matrix(sides));
-    const auto dense = [&](T* x) {
-      return Dense{reinterpret_cast<std::byte*>(x), size_, size_, !std::is_same_v<T, double>};
+  void divide(T* denominator, T* sides) {
+    const bool is_small = size_ <= most_eliminated_rows;
+    std::copy_n(is_small ? denominator : sides, size_ * size_, slot(Spare));
+    if (is_small) return eliminate(matrix(slot(Spare)), matrix(sides));
+    const std::array<std::int64_t, 4> layout{size_, size_, 1, size_};
+    const auto array_of = [&](T* x) {
+      return Array{reinterpret_cast<std::byte*>(x), dtype_of<T>, 2, layout.data(), &layout[2]};
     };
-    (is_borrowing() ? lent_routine : solve)(Kernel::Solve, dense(slot(Spare)), dense(sides));
+    run_matrix_routine(Kernel::Solve, std::array{array_of(denominator), array_of(slot(Spare))}, array_of(sides));
   }
 
   // For a small matrix, a library takes longer to start than this does to finish.

@@ -1,4 +1,4 @@
-// The routines behind the matrix kernels. Each works on one matrix, in double precision.
+// The routines behind the matrix kernels that `triangles.h` does not serve. Each works on one matrix of doubles.
 #pragma once
 
 #include <cstddef>
@@ -16,8 +16,7 @@ struct Dense {
   bool is_complex;
 };
 
-// `a` may be overwritten, and `out` is packed as the kernel's output is. For the solvers it starts as the right side.
-void solve(Kernel kernel, const Dense& a, const Dense& out);      // Solve to LogDeterminant.
+// `a` may be overwritten, and `out` is packed as the kernel's output is.
 void factorise(Kernel kernel, const Dense& a, const Dense& out);  // Qr to Svd.
 void exponentiate(const Dense& a, const Dense& out);
 

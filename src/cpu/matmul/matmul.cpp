@@ -5,6 +5,7 @@
 #include <atomic>
 
 #include "core/thread_pool.h"
+#include "cpu/loops/block_copy.h"
 #include "cpu/loops/complex_ops.h"
 #include "cpu/loops/element_types.h"
 #include "cpu/loops/walk.h"
@@ -13,6 +14,9 @@
 
 namespace rp::cpu {
 namespace {
+
+constexpr std::int64_t max_unhalved_rows = 64;
+constexpr std::int64_t min_halved_depth = 32;  // A shallower product takes no longer than a copy.
 
 std::atomic<std::uint64_t> next_block_name{1};
 
@@ -69,12 +73,12 @@ const VectorProducts& routines() {
 
 // Tasks are small, so that a slow thread holds up no other. Each starts on its own blocks of b, if there are enough.
 template <class T>
-void multiply_by_blocks(const Product& product, bool shared) {
+void multiply_by_blocks(const Product& product, Update how, bool shared) {
   constexpr std::int64_t item = size_of<T>;
   constexpr std::int64_t unit = 64 / item;  // Whole panels, on every target.
   const std::int64_t units = divide_up(product.n, unit);
   if (!shared && product.k <= max_block_depth && units * unit * item * product.k <= max_block_bytes) {
-    return routines<T>().block(product, {false, product.m, 0});
+    return routines<T>().block(product, {how, product.m, 0});
   }
   const std::int64_t depth = even_piece(product.k, max_block_depth);
   const std::int64_t height = shared ? band_rows : product.m;
@@ -91,6 +95,7 @@ void multiply_by_blocks(const Product& product, bool shared) {
                        corner<T>(product.a, 0, inner),
                        corner<T>(product.b, inner, 0),
                        product.c};
+    if (inner > 0 && how == Update::Replace) how = Update::Add;
     const std::uint64_t first_name = shared ? next_block_name.fetch_add(blocks, std::memory_order_relaxed) : 0;
     parallel_for(blocks * bands, shared ? min_shared_nanoseconds : 0, [&](std::int64_t task) {
       const std::int64_t block = task / bands;
@@ -99,18 +104,18 @@ void multiply_by_blocks(const Product& product, bool shared) {
       const std::int64_t end = std::min(units * (block + 1) / blocks * unit, product.n);
       const Product part =
           piece<T>(pass, row, (task + 1) % bands == 0 ? product.m - row : height, column, end - column);
-      routines<T>().block(part, {inner > 0, product.m, shared ? first_name + block : 0});
+      routines<T>().block(part, {how, product.m, shared ? first_name + block : 0});
     });
   }
 }
 
 template <class T>
-void multiply_in_general(const Product& product) {
+void update_in_general(const Product& product, Update how) {
   const std::int64_t nanoseconds = estimate_nanoseconds(product, size_of<T>);
   const bool shared = is_worth_sharing(nanoseconds) && num_threads() > 1;
   const std::int64_t passes = divide_up(product.k, max_block_depth);
   if (!shared || passes == 1 || nanoseconds / passes >= 4 * min_shared_nanoseconds) {
-    return multiply_by_blocks<T>(product, shared);
+    return multiply_by_blocks<T>(product, how, shared);
   }
   // Threads would spend too long meeting after each short pass along k, so each takes one piece all the way.
   const bool by_rows = 2 * product.m >= product.n;
@@ -122,7 +127,35 @@ void multiply_in_general(const Product& product) {
     const std::int64_t first = units * part / parts * unit;
     const std::int64_t count = std::min(units * (part + 1) / parts * unit, extent) - first;
     multiply_by_blocks<T>(
-        by_rows ? piece<T>(product, first, count, 0, product.n) : piece<T>(product, 0, product.m, first, count), false);
+        by_rows ? piece<T>(product, first, count, 0, product.n) : piece<T>(product, 0, product.m, first, count), how,
+        false);
+  });
+}
+
+// Halves c along its diagonal, and leaves out the blocks below that. `after` is called with each block above it.
+template <class T, class After>
+void update_above(const Product& product, Update how, const After& after) {
+  if (product.m <= max_unhalved_rows) return update_in_general<T>(product, how);
+  const std::int64_t top = divide_up(product.m, 2 * band_rows) * band_rows;
+  update_above<T>(piece<T>(product, 0, top, 0, top), how, after);
+  const Product beside = piece<T>(product, 0, top, top, product.n - top);
+  update_in_general<T>(beside, how);
+  after(beside, corner<T>(product.c, top, 0));
+  update_above<T>(piece<T>(product, top, product.m - top, top, product.n - top), how, after);
+}
+
+// The product of a matrix with its own transpose is symmetric to the bit, so half of it is copied.
+template <class T>
+void multiply_in_general(const Product& product) {
+  const Matrix& a = product.a;
+  const Matrix& b = product.b;
+  const bool is_symmetric =
+      product.m == product.n && a.data == b.data && a.row_stride == b.column_stride && a.column_stride == b.row_stride;
+  if (!is_symmetric || product.k < min_halved_depth) return update_in_general<T>(product, Update::Replace);
+  update_above<T>(product, Update::Replace, [](const Product& beside, const Matrix& below) {
+    const std::int64_t down = below.row_stride * size_of<T>;
+    const std::int64_t across = below.column_stride * size_of<T>;
+    copy_block(dtype_of<T>, below.data, beside.c.data, {beside.n, {down, across}}, {beside.m, {across, down}});
   });
 }
 
@@ -139,6 +172,31 @@ void multiply_row(const Product& product) {
     const std::int64_t end = part + 1 == parts ? product.n : units * (part + 1) / parts * unit;
     (routines<T>().*routine)(piece<T>(product, 0, 1, column, end - column));
   });
+}
+
+// A row by a tall matrix, which has too few columns to share. Its rows are shared instead, in parts that depend only on
+// its shape. A thread so reads the same rows as for a product of that matrix with a column.
+constexpr std::int64_t min_tall_rows = 2048;
+constexpr std::int64_t max_tall_columns = 256;
+template <class T>
+void multiply_row_by_tall(const Product& product) {
+  constexpr std::int64_t most_parts = 16;
+  const std::int64_t parts = std::min(most_parts, product.k / (min_tall_rows / 4));
+  alignas(cache_line) std::array<std::array<T, max_tall_columns>, most_parts> totals;
+  parallel_for(parts, estimate_nanoseconds(product, size_of<T>), [&](std::int64_t part) {
+    const std::int64_t first = product.k * part / parts;
+    routines<T>().row_by_rows({1,
+                               product.n,
+                               product.k * (part + 1) / parts - first,
+                               corner<T>(product.a, 0, first),
+                               corner<T>(product.b, first, 0),
+                               {reinterpret_cast<std::byte*>(totals[part].data()), 0, 1}});
+  });
+  for (std::int64_t column = 0; column < product.n; ++column) {
+    T total = totals[0][column];
+    for (std::int64_t part = 1; part < parts; ++part) total += totals[part][column];
+    as<T>(product.c.data)[column] = total;
+  }
 }
 
 template <class T>
@@ -158,10 +216,14 @@ Multiply choose_float_routine(const Product& product) {
   const Multiply plain = unrolled[shallow ? product.k : 0];
   if (adds_in_order(product.m * product.n, product.k)) return plain;
   if (product.m == 1 && (product.n == 1 || product.c.column_stride == 1)) {
-    if (product.b.row_stride == 1 && product.a.column_stride == 1 && product.k >= 8) {
+    // The windows of a filter have adjacent elements both ways, and vectors go best along the longer.
+    const bool by_rows = product.b.column_stride == 1 && product.n >= 8;
+    if (product.b.row_stride == 1 && product.a.column_stride == 1 && product.k >= 8 &&
+        !(by_rows && product.n > product.k)) {
       return multiply_row<T, &VectorProducts::row_by_columns>;
     }
-    if (product.b.column_stride == 1 && product.n >= 8) return multiply_row<T, &VectorProducts::row_by_rows>;
+    if (by_rows && product.k >= min_tall_rows && product.n <= max_tall_columns) return multiply_row_by_tall<T>;
+    if (by_rows) return multiply_row<T, &VectorProducts::row_by_rows>;
     if (product.n < 4 || shallow) return plain;
   }
   return multiply_in_general<T>;
@@ -190,6 +252,12 @@ bool is_better_transposed(const Product& product) {
 }
 
 }  // namespace
+
+void update(const Product& product, Update how) { update_in_general<double>(product, how); }
+
+void update_upper(const Product& product, Update how) {
+  update_above<double>(product, how, [](const Product& /*beside*/, const Matrix& /*below*/) {});
+}
 
 void run_matmul(const Array& a, const Array& b, const Array& output) {
   if (element_count(output) == 0) return;

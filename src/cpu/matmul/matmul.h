@@ -49,8 +49,11 @@ inline constexpr std::int64_t max_block_depth = 384;         // A strip of a sta
 inline constexpr std::int64_t max_block_bytes = 256 * 1024;  // A block stays in the second.
 inline constexpr std::int64_t band_rows = 24;                // Threads share the rows by these.
 
+// What a product does to what c holds.
+enum class Update : std::uint8_t { Replace, Add, Subtract };
+
 struct BlockUse {
-  bool accumulate;        // Add to what c holds.
+  Update update;
   std::int64_t all_rows;  // That will meet this block.
   std::uint64_t name;     // Unless it is zero, a thread that has just packed the block of this name does not again.
 };
@@ -64,5 +67,10 @@ struct VectorProducts {
 VectorProducts vector_products(DType dtype);
 
 void run_matmul(const Array& a, const Array& b, const Array& output);
+
+// For doubles, where k is not zero. Each element gets the same bits in any layout, and among any others.
+void update(const Product& product, Update how);
+// The same, but it may leave out what lies below the diagonal of c.
+void update_upper(const Product& product, Update how);
 
 }  // namespace rp::cpu

@@ -31,7 +31,7 @@ struct ProductStrip {
   std::int64_t c_stride;
   std::int64_t depth;
   std::int64_t panels;
-  bool accumulate;
+  T weight;           // 1 or -1 to add so much of the product to c, or 0 to replace it.
   const T* upcoming;  // The next strip of a, if it is worth prefetching: one row for each panel.
   std::int64_t upcoming_stride;
 

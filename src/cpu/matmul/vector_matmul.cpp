@@ -52,6 +52,7 @@ struct Products {
   static Strided typed(const Matrix& matrix) { return {as<T>(matrix.data), matrix.row_stride, matrix.column_stride}; }
 
   static HWY_INLINE V load(const T* data) { return hn::LoadU(D(), data); }
+  static HWY_INLINE V weighed(T weight, V x, V total) { return hn::MulAdd(hn::Set(D(), weight), x, total); }
 
   template <int rows, int vectors>
   static void multiply_strip(const Strip& strip) {
@@ -80,19 +81,20 @@ struct Products {
           if constexpr (vectors == 2) sums[row * 2 + 1] = hn::MulAdd(factor, second, sums[row * 2 + 1]);
         }
       }
-      strip.accumulate ? put<rows, vectors, true>(sums, strip.c + panel * panel_columns, strip.c_stride)
-                       : put<rows, vectors, false>(sums, strip.c + panel * panel_columns, strip.c_stride);
+      T* c = strip.c + panel * panel_columns;
+      strip.weight != 0 ? put<rows, vectors, true>(sums, c, strip.c_stride, strip.weight)
+                        : put<rows, vectors, false>(sums, c, strip.c_stride, 0);
     }
   }
 
   template <int rows, int vectors, bool accumulate>
-  static HWY_INLINE void put(const V* sums, T* c, std::int64_t stride) {
+  static HWY_INLINE void put(const V* sums, T* c, std::int64_t stride, T weight) {
 #pragma GCC unroll 6
     for (int row = 0; row < rows; ++row, c = opaque_pointer(c + stride)) {
 #pragma GCC unroll 2
       for (int vector = 0; vector < vectors; ++vector) {
         const V sum = sums[row * vectors + vector];
-        hn::StoreU(accumulate ? hn::Add(load(c + vector * lanes), sum) : sum, D(), c + vector * lanes);
+        hn::StoreU(accumulate ? weighed(weight, sum, load(c + vector * lanes)) : sum, D(), c + vector * lanes);
       }
     }
   }
@@ -105,7 +107,7 @@ struct Products {
   // One panel, into any number of columns of c in any layout.
   static void multiply_ragged(Strip strip, const Strided& c, std::int64_t rows, std::int64_t columns) {
     std::array<T, strip_rows * panel_columns> values;
-    const bool accumulate = std::exchange(strip.accumulate, false);
+    const T weight = std::exchange(strip.weight, 0);
     strip.c = values.data();
     strip.c_stride = panel_columns;
     strip.panels = 1;
@@ -115,12 +117,12 @@ struct Products {
       T* to = c.from(row, 0).data;
       if (c.column_stride != 1) {
         for (std::int64_t column = 0; column < columns; ++column, to += c.column_stride) {
-          *to = accumulate ? *to + from[column] : from[column];
+          *to = weight != 0 ? *to + weight * from[column] : from[column];
         }
         continue;
       }
       for (std::int64_t left = columns; left > 0; left -= lanes, from += lanes, to += lanes) {
-        const V sum = accumulate ? hn::Add(load_first(D(), to, left), load(from)) : load(from);
+        const V sum = weight != 0 ? weighed(weight, load(from), load_first(D(), to, left)) : load(from);
         left >= lanes ? hn::StoreU(sum, D(), to) : store_first(D(), sum, to, left);
       }
     }
@@ -204,8 +206,8 @@ struct Products {
     const std::int64_t depth = product.k;
     const std::int64_t columns = product.n;
     // Packing pays if the panels are used often and b is not already compact, or if each row of b has its own pages.
-    const bool is_thin = use.all_rows <= band_rows && b.row_stride * item <= cache_way;
-    const bool in_place = b.column_stride == 1 && (is_thin || depth * b.row_stride <= 4096);
+    const bool is_thin = use.all_rows <= band_rows && std::abs(b.row_stride) * item <= cache_way;
+    const bool in_place = b.column_stride == 1 && (is_thin || depth * std::abs(b.row_stride) <= 4096);
     const std::int64_t whole = columns - columns % panel_columns;
     const std::int64_t unpacked = !in_place ? 0 : columns % lanes == 0 ? columns : whole;
     T* packed = unpacked < columns ? as<T>(scratch().b.data()) : nullptr;
@@ -221,8 +223,8 @@ struct Products {
     };
     const std::int64_t direct = c.column_stride == 1 ? whole : 0;
     Strip strip = from_column({.c_stride = c.row_stride, .depth = depth, .panels = direct / panel_columns}, 0);
-    strip.accumulate = use.accumulate;
-    const bool repack = a.row_stride == 1 && depth * a.column_stride > 4096 && columns > 2 * panel_columns;
+    strip.weight = use.update == Update::Replace ? 0 : use.update == Update::Add ? 1 : -1;
+    const bool repack = a.row_stride == 1 && depth * std::abs(a.column_stride) > 4096 && columns > 2 * panel_columns;
     const bool stagger = a.column_stride == 1 && a.row_stride * item % cache_way == 0 && columns > 4 * panel_columns;
     const bool is_far = a.column_stride == 1 && use.all_rows * a.row_stride * item > 2 * max_block_bytes;
     strip.upcoming_stride = a.row_stride;

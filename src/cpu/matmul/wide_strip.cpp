@@ -54,7 +54,7 @@ template <class T, int rows, int panels>
     }
   }
 
-  const bool accumulate = strip.accumulate;
+  const T weight = strip.weight;
   const std::int64_t c_stride = strip.c_stride;
   T* c = strip.c + first * lanes;
 #pragma GCC unroll 6
@@ -62,7 +62,7 @@ template <class T, int rows, int panels>
 #pragma GCC unroll 4
     for (int panel = 0; panel < panels; ++panel) {
       const Vector sum = sums[row * panels + panel];
-      store(c + panel * lanes, accumulate ? load(c + panel * lanes) + sum : sum);
+      store(c + panel * lanes, weight != 0 ? multiply_add(weight, sum, load(c + panel * lanes)) : sum);
     }
   }
 }

@@ -5,6 +5,7 @@
 
 #include "core/stages.h"
 #include "cpu/matmul/matmul.h"
+#include "graph/passes/rewrites.h"
 #include "graph/text.h"
 #include "graph/verify.h"
 #include "graph/views.h"
@@ -32,9 +33,11 @@ void optimise(Graph& graph) {
   };
   if (run_and_simplify("lanes", split_sparse_lanes)) run_and_simplify("lanes", split_sparse_lanes);  // For a Hessian.
   run_and_simplify("merge", merge_products);
+  run("gates", drop_inner_gates);
   run("retarget", retarget_products);
   run("transpose", transpose_shared_factors);
   run("recompute", recompute_cheap_values);
+  run("pieces", read_through_concatenations);
 }
 
 bool can_fail(const Graph& graph, const Node& node) {

@@ -132,13 +132,24 @@ class Simplifier {
     const Node& copy = nodes_[facts.copied_by];
     const std::optional<View> source = translate(input, copy.output, copy.inputs[0]);
     if (!source || (source->strides != input.strides && rounding_depends_on_layout(graph_, reader))) return;
-    // A copy that gathers scattered elements is worth keeping for several readers, or for a matrix product.
-    const Shape axes = axes_by_stride(input);
-    const int rank = input.shape.size();
-    const bool adjacent = is_matmul(reader.kernel)
-                              ? source->strides[rank - 1] == 1 || source->strides[rank - 2] == 1
-                              : axes.empty() || source->strides[axes[0]] == 0 || source->strides[axes[0]] == 1;
-    if (adjacent || (facts.usage.readers == 1 && !is_matmul(reader.kernel))) input = *source;
+    if (reads_well(reader, input, *source) || (facts.usage.readers == 1 && !is_matmul(reader.kernel))) input = *source;
+  }
+
+  // A copy that gathers scattered elements is worth keeping for several readers of much of it, or for a matrix product.
+  bool reads_well(const Node& reader, const View& input, const View& source) const {
+    if (is_matmul(reader.kernel) || is_matrix_routine(reader.kernel)) {
+      const auto is_adjacent = [&](std::int64_t stride) {
+        return stride == 1 || (stride == -1 && !is_matmul(reader.kernel));
+      };
+      return std::any_of(source.strides.end() - 2, source.strides.end(), is_adjacent);
+    }
+    const auto follows = [&](const View& walked) {
+      const Shape axes = axes_by_stride(walked);
+      return axes.empty() || source.strides[axes[0]] == 0 || source.strides[axes[0]] == 1;
+    };
+    return follows(input) ||
+           (!is_check(reader) && is_elementwise(reader.kernel) && source.strides == reader.output.strides) ||
+           16 * element_count(input.shape) <= graph_.buffers[input.buffer].size;
   }
 
   void apply_identities(Node& node) {
@@ -147,6 +158,8 @@ class Simplifier {
     if (node.kernel == Kernel::Add) {
       if (is_minus_zero(node.inputs[1])) return become_copy_of(0);
       if (is_minus_zero(node.inputs[0])) return become_copy_of(1);
+      if (facts_[node.inputs[0].buffer].lacks_minus_zero && constant_value(node.inputs[1]) == 0)
+        return become_copy_of(0);
     } else if (node.kernel == Kernel::Gate && is_float(type)) {
       if (is_minus_zero(node.inputs[0])) return become_copy_of(0);
       if (!lacks_minus_zero(node.inputs[0])) return;

@@ -67,6 +67,7 @@ Tensor is_reached(const Tensor& g, const Call& call) {
 }
 
 Tensor only_in_lower(const Tensor& g) { return only_where(iota({row_count(g), 1}) >= iota({column_count(g)}), g); }
+Tensor only_in_upper(const Tensor& g) { return only_where(iota({row_count(g), 1}) <= iota({column_count(g)}), g); }
 
 Tensor gate_matrices(const Tensor& g, const Tensor& result) {
   return gate_by_sum(summarise({}, g, g.ndim() - 2), result);

@@ -53,6 +53,7 @@ Tensor nan_where(const Tensor& condition, const Tensor& x);
 // These keep the strong zeros of a gradient or a tangent: see `ops/strong_zeros.h`.
 Tensor is_reached(const Tensor& g, const ops::Call& call);  // For each element.
 Tensor only_in_lower(const Tensor& g);
+Tensor only_in_upper(const Tensor& g);
 // `result`, with strong zeros in just those matrices, or columns, in which `g` has nothing else.
 Tensor gate_matrices(const Tensor& g, const Tensor& result);
 Tensor gate_columns(const Tensor& g, const Tensor& result);

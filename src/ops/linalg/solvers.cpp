@@ -1,5 +1,6 @@
 // The primitives that rest on triangular factors. A gradient is the transpose of a derivative, with no conjugate, so a
 // rule that is simpler with adjoints conjugates what it takes and what it gives.
+#include <array>
 #include <cmath>
 #include <limits>
 
@@ -10,6 +11,7 @@
 #include "ops/strong_zeros.h"
 #include "reprise/indexing.h"
 #include "reprise/linalg.h"
+#include "tensor/storage.h"
 
 namespace rp::linalg {
 namespace {
@@ -18,6 +20,14 @@ using namespace ops;
 
 Tensor evaluate_solver(const Primitive& self, Operands operands, const Shape& parameters) {
   return run_kernel(self.kernel, operands, self.shape(self, operands, parameters), operands[0]->dtype());
+}
+
+// An upper triangle is a lower one, read from the other end.
+Tensor evaluate_upper(const Primitive& self, Operands operands, const Shape& /*parameters*/) {
+  Tensor result = empty(operands[1]->shape(), operands[0]->dtype());
+  const std::array turned{flip(*operands[0], {-2, -1}), flip(*operands[1], -2), flip(result, -2)};
+  launch(self.kernel, std::array<Window, 2>{turned[0], turned[1]}, turned[2]);
+  return result;
 }
 
 // Many right sides for one matrix become its columns, so that it is factorised once.
@@ -41,33 +51,45 @@ Tensor batch_solve(const Primitive& self, const Batched& batch, const Shape& /*p
   return solve_stacks(self, *batch.operands[0], *batch.operands[1]);
 }
 
+// What a solver reads of its matrix.
+enum class Part : std::uint8_t { Whole, Lower, Upper };
+
+Tensor only_in(Part part, const Tensor& g) {
+  return part == Part::Whole ? g : part == Part::Lower ? only_in_lower(g) : only_in_upper(g);
+}
+
 // Each right side is solved by itself, so one that nothing reaches adds nothing.
+template <Part part>
 Tensor solve_jvp(const Primitive& self, Operands tangents, const Call& call) {
   Tensor change = *tangents[1];
   if (tangents[0]->defined()) {
-    const Tensor read = self.kernel == Kernel::Solve ? *tangents[0] : only_in_lower(*tangents[0]);
-    const Tensor shift = strong_matmul(read, -call.y, Strong::Left);
+    const Tensor shift = strong_matmul(only_in(part, *tangents[0]), -call.y, Strong::Left);
     change = change.defined() ? change + shift : shift;
   }
   return gate_columns(change, solve_stacks(self, call.a(), change));
 }
 
-template <bool lower>
+template <Part part>
 Tensor solve_vjp(const Tensor& g, const Call& call, std::size_t operand) {
-  Tensor by_sides =
-      lower ? solve_triangular(matrix_transpose(call.a()), g, true) : solve(matrix_transpose(call.a()), g);
+  const Tensor turned = matrix_transpose(call.a());
+  Tensor by_sides = part == Part::Whole ? solve(turned, g) : solve_triangular(turned, g, part == Part::Lower);
   if (call.is_strong) by_sides = gate_columns(g, by_sides);
   if (operand == 1) return by_sides;
-  const Tensor by_matrix =
-      strong_matmul(by_sides, -matrix_transpose(call.y), call.is_strong ? Strong::Left : Strong::Neither);
-  return lower ? only_in_lower(by_matrix) : by_matrix;
+  const Tensor solution = -matrix_transpose(call.y);
+  if (column_count(g) == 1) return only_in(part, gate(call, by_sides, by_sides * solution));  // It fuses.
+  return only_in(part, strong_matmul(by_sides, solution, call.is_strong ? Strong::Left : Strong::Neither));
 }
 
-constexpr Primitive solve_op{"solve",          Kernel::Solve, solution_shape,          evaluate_solver, batch_solve,
-                             solve_vjp<false>, solve_jvp,     {First | Result, First}, Zeros::Kept};
-constexpr Primitive solve_lower_op{"solve_triangular", Kernel::SolveLower, solution_shape, evaluate_solver,
-                                   batch_solve,        solve_vjp<true>,    solve_jvp,      {First | Result, First},
-                                   Zeros::Made};
+template <Part part>
+constexpr Primitive solver{part == Part::Whole ? "solve" : "solve_triangular",
+                           part == Part::Whole ? Kernel::Solve : Kernel::SolveLower,
+                           solution_shape,
+                           part == Part::Upper ? evaluate_upper : evaluate_solver,
+                           batch_solve,
+                           solve_vjp<part>,
+                           solve_jvp<part>,
+                           {First | Result, First},
+                           part == Part::Whole ? Zeros::Kept : Zeros::Made};
 
 Tensor solve_with(const Primitive& primitive, const Tensor& a, const Tensor& b) {
   const Tensor matrices = checked_squares(primitive.name, a);
@@ -104,11 +126,32 @@ Tensor cholesky_jvp(const Primitive& /*self*/, Operands tangents, const Call& ca
   return only_in_lower(gate_matrices(only_in_lower(*tangents[0]), change));
 }
 
+// The Hermitian `z` for which a change `d` of the matrix moves the result by the real part of trace(z d) / 2, given the
+// lower triangle of the factor's gradient, conjugated. By halves it takes a fifth of the arithmetic.
+Tensor hermitian_gradient(const Tensor& lower, const Tensor& g) {
+  constexpr std::int64_t most_unhalved = 64;
+  const std::int64_t size = row_count(lower);
+  if (size <= most_unhalved) {
+    const Tensor upper = adjoint(lower);
+    const Tensor half = divide_by_lower(solve_triangular(upper, lower_half(matmul(upper, tril(g))), true), lower);
+    return half + adjoint(half);
+  }
+  const std::int64_t top = (size + 8) / 16 * 8;
+  const auto block = [&](const Tensor& x, bool is_low, bool is_right) {
+    const Tensor rows = some_rows(x, is_low ? top : 0, is_low ? size - top : top);
+    return some_columns(rows, is_right ? top : 0, is_right ? size - top : top);
+  };
+  const Tensor corner = block(lower, false, false);
+  const Tensor below = block(lower, true, false);
+  const Tensor last = hermitian_gradient(block(lower, true, true), block(g, true, true));
+  const Tensor side = divide_by_lower(block(g, true, false) - matmul(last, below), corner);
+  const Tensor first = hermitian_gradient(corner, block(g, false, false) - matmul(adjoint(side), below));
+  return concatenate({concatenate({first, adjoint(side)}, -1), concatenate({side, last}, -1)}, -2);
+}
+
 Tensor cholesky_vjp(const Tensor& g, const Call& call, std::size_t /*operand*/) {
-  const Tensor upper = adjoint(call.y);
-  const Tensor inner = lower_half(matmul(upper, conjugated(tril(g))));
-  const Tensor gradient = conjugated(fold_to_lower(divide_by_lower(solve_triangular(upper, inner, true), call.y)));
-  return only_in_lower(gate_matrices(only_in_lower(g), gradient));
+  const Tensor z = conjugated(hermitian_gradient(call.y, conjugated(g)));
+  return only_in_lower(gate_matrices(only_in_lower(g), where(on_diagonal(column_count(z)), real_part(z) / 2, z)));
 }
 
 constexpr Primitive cholesky_op{"cholesky",   Kernel::Cholesky, first_shape, evaluate_solver, batch_in_front,
@@ -197,12 +240,10 @@ Tensor apply_to_squares(const Primitive& primitive, const Tensor& a) {
 
 }  // namespace
 
-Tensor solve(const Tensor& a, const Tensor& b) { return solve_with(solve_op, a, b); }
+Tensor solve(const Tensor& a, const Tensor& b) { return solve_with(solver<Part::Whole>, a, b); }
 
 Tensor solve_triangular(const Tensor& a, const Tensor& b, bool upper) {
-  if (!upper || a.ndim() < 2 || b.ndim() == 0) return solve_with(solve_lower_op, a, b);
-  const std::int64_t down = b.ndim() == 1 ? -1 : -2;  // An upper triangle is a lower one, read from the other end.
-  return copy(flip(solve_with(solve_lower_op, flip(a, {-2, -1}), flip(b, down)), down));
+  return solve_with(upper ? solver<Part::Upper> : solver<Part::Lower>, a, b);
 }
 
 Tensor order_of_swaps(const Tensor& pivots) {

@@ -5,11 +5,9 @@ from __future__ import annotations
 from typing import Any
 
 from reprise import _core
-from reprise._capture.numpy.entries import Body, alike, functions, prefer_numpy
+from reprise._capture.numpy.entries import alike, functions
 
 rp: Any = _core
-
-LONGEST_TRANSFORM = 4096  # Beyond this, NumPy's routines are faster by more than a region costs.
 
 
 def _polyval(x: Any, c: Any, tensor: bool = True) -> Any:
@@ -27,20 +25,12 @@ def install_polynomial(polynomial: Any) -> None:
     functions("polyval", _polyval, roles="operand operand setting", module=polynomial)
 
 
-def _transform(function: Body) -> Body:
-    def body(a: Any, *args: Any, **kwargs: Any) -> Any:
-        prefer_numpy(rp.asarray(a).size > LONGEST_TRANSFORM, a)
-        return function(a, *args, **kwargs)
-
-    return body
-
-
 def install_fft(fft: Any) -> None:
     for names, parameters in (
         ("fft ifft rfft irfft hfft ihfft", "a n axis norm"),
         ("fft2 ifft2 rfft2 irfft2 fftn ifftn rfftn irfftn", "a s axes norm"),
     ):
         for name in names.split():
-            functions(name, _transform(getattr(rp.fft, name)), parameters, module=fft)
+            functions(name, getattr(rp.fft, name), parameters, module=fft)
     alike("fftshift ifftshift", "x axes", module=fft, source=rp.fft)
     functions("fftfreq rfftfreq", None, roles="setting", traits="constant", module=fft)

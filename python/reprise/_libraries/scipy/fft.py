@@ -10,12 +10,12 @@ import scipy.fft
 
 from reprise._capture.numpy import entries
 from reprise._capture.numpy.entries import Body, cast, prefer_numpy, require
-from reprise._capture.numpy.libraries import LONGEST_TRANSFORM
 from reprise._define import listed
 from reprise._libraries.scipy.sliding import extended
 from reprise._libraries.scipy.tensors import constant, cover, inexact, rp
 
 _LONGEST_BY_MATRIX = 256
+_MOST_COSINES = 4096  # Beyond this, SciPy's cosine and sine transforms are faster by more than a region costs.
 
 # A cosine or sine transform sums x[n] times the function of pi (n + a) (k + b) / (N + c). These are a, b and c by type.
 _SHIFTS = {
@@ -24,22 +24,16 @@ _SHIFTS = {
 }
 
 
-def _signal(x: Any) -> Any:
-    x = inexact(x)
-    prefer_numpy(x.size > LONGEST_TRANSFORM, x)
-    return x
-
-
 def _over_one(function: Body) -> Body:
     def body(x: Any, n: Any = None, axis: int = -1, norm: Any = None, *, workers: Any = None) -> Any:
-        return function(_signal(x), n, axis, norm or "backward")
+        return function(inexact(x), n, axis, norm or "backward")
 
     return body
 
 
 def _over_several(function: Body, usual_axes: Any) -> Body:
     def body(x: Any, s: Any = None, axes: Any = usual_axes, norm: Any = None, *, workers: Any = None) -> Any:
-        return function(_signal(x), s, axes, norm or "backward")
+        return function(inexact(x), s, axes, norm or "backward")
 
     return body
 
@@ -73,7 +67,8 @@ def _trigonometric(kind: str, is_inverse: bool) -> tuple[Body, Body]:
         x: Any, type: int = 2, n: Any = None, axis: int = -1, norm: Any = None, *,
         workers: Any = None, orthogonalize: Any = None,
     ) -> Any:  # fmt: skip
-        lines = rp.moveaxis(_signal(x), axis, -1)
+        lines = rp.moveaxis(inexact(x), axis, -1)
+        prefer_numpy(lines.size > _MOST_COSINES, lines)
         if n is not None:
             require(n > 0)
             lines = extended(lines[..., :n], [(0, max(n - lines.shape[-1], 0))])
@@ -87,7 +82,7 @@ def _trigonometric(kind: str, is_inverse: bool) -> tuple[Body, Body]:
         x: Any, type: int = 2, s: Any = None, axes: Any = None, norm: Any = None, *,
         workers: Any = None, orthogonalize: Any = None,
     ) -> Any:  # fmt: skip
-        x = _signal(x)
+        x = inexact(x)
         lengths = None if s is None else np.atleast_1d(s).tolist()
         axes = range(-len(lengths or x.shape), 0) if axes is None else np.atleast_1d(axes).tolist()
         for axis, n in zip(axes, lengths or [-1] * len(axes), strict=True):

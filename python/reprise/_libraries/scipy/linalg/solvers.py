@@ -36,7 +36,7 @@ def _solve_triangular(
     if unit_diagonal:
         a = rp.where(rp.eye(len(a), dtype=bool), 1, a)
     if trans not in (0, "N"):
-        a, lower = a.T if trans in (1, "T") else rp.conj(a.T), not lower
+        a, lower = a.T if trans in (1, "T") or a.dtype.kind != "c" else rp.conj(a.T), not lower
     solution = for_small(rp.linalg.solve_triangular)(a, b, lower=lower)
     is_left_to_library(lambda: rp.isfinite(solution), a, b)
     return solution

@@ -1,0 +1,14 @@
+// More of the passes that `optimise` runs. They need fixed extents.
+#pragma once
+
+#include "graph/graph.h"
+
+namespace rp::graph {
+
+// Leaves out each gate whose value is only scaled and gated again.
+void drop_inner_gates(Graph& graph);
+
+// Lets a large elementwise expression read the pieces of its concatenated operands where they lie.
+void read_through_concatenations(Graph& graph);
+
+}  // namespace rp::graph

@@ -170,15 +170,16 @@ Value Builder::pack(DType dtype, std::span<const Value> elements) {
 
 std::vector<Value> Builder::unpack(DType dtype, Value vector, std::size_t count) {
   std::vector<Value> elements(count, vector);
-  for (int lane = 0; Value & element : elements) {
-    for (int distance = lanes(dtype) / 2; distance > 0; distance /= 2) {
-      if ((lane & distance) != 0) element = swap(dtype, element, distance);
-    }
-    element = on_lanes(Op::First, dtype, 0, element, Value::None, Bank::Real);
-    ++lane;
-  }
+  for (int lane = 0; Value & element : elements) element = extract(dtype, vector, lane++);
   packed_[elements] = vector;
   return elements;
+}
+
+Value Builder::extract(DType dtype, Value vector, int lane) {
+  for (int distance = lanes(dtype) / 2; distance > 0; distance /= 2) {
+    if ((lane & distance) != 0) vector = swap(dtype, vector, distance);
+  }
+  return on_lanes(Op::First, dtype, 0, vector, Value::None, bank_of(dtype));
 }
 
 Value Builder::swap(DType dtype, Value vector, int distance) {
@@ -189,7 +190,13 @@ Value Builder::blend(DType dtype, Value first, int count, Value others) {
   return count == lanes(dtype) ? first : on_lanes(Op::Blend, dtype, count, first, others, Bank::Vector);
 }
 
-Value Builder::all(Value mask) { return share({.op = Op::All, .inputs = {mask}}, Bank::Integer); }
+Value Builder::signs(DType dtype, Value vector) {
+  return on_lanes(Op::Signs, dtype, 0, vector, Value::None, Bank::Integer);
+}
+
+Value Builder::all(Value mask) {
+  return compare(Test::Equal, signs(DType::Float32, mask), (std::int64_t{1} << lanes(DType::Float32)) - 1);
+}
 
 Value Builder::index(Value position, Value extent, Label out_of_range) {
   const std::optional<std::int64_t> given = known(position);
@@ -297,6 +304,10 @@ void Builder::store(const Address& address, Value value, DType dtype, int lanes)
   code().push_back(instruction);
 }
 
+Value Builder::spread(const Address& address, DType dtype) {
+  return append(at(Op::Spread, address, dtype), Bank::Vector);
+}
+
 void Builder::prefetch(const Address& address) {
   const Instruction instruction = at(Op::Prefetch, address, DType::Int64);
   code().push_back(instruction);
@@ -334,11 +345,25 @@ void Builder::jump(Label target) { code().push_back({.op = Op::Jump, .target = t
 
 void Builder::finish_with(Value result) { code().push_back({.op = Op::Return, .inputs = {result}}); }
 
-Routine Builder::finish() {
+Value Builder::copy(Instruction instruction, Bank bank) {
+  if (instruction.output != Value::None) return append(instruction, bank);
+  return code().emplace_back(instruction).output;
+}
+
+Routine& Builder::tidy() {
   order_.insert(order_.end(), aside_.begin(), aside_.end());
   after_stage("routine", routine_);
   prune(routine_, order_);
   after_stage("pruning", routine_);
+  aside_.clear();
+  order_.resize(routine_.blocks.size());
+  for (std::int32_t number = 0; Label & label : order_) label = static_cast<Label>(number++);
+  present_ = Label::None;
+  return routine_;
+}
+
+Routine Builder::finish() {
+  if (present_ != Label::None) tidy();
   if (const std::vector<Label> order = peel_loops(routine_); !order.empty()) {
     prune(routine_, order);
     after_stage("peeling", routine_);

@@ -69,7 +69,9 @@ class Builder {
   bool is_packed(std::span<const Value> elements) const { return packed_.contains({elements.begin(), elements.end()}); }
   Value swap(DType dtype, Value vector, int distance);
   Value blend(DType dtype, Value first, int count, Value others);
-  Value all(Value mask);
+  Value extract(DType dtype, Value vector, int lane);
+  Value signs(DType dtype, Value vector);
+  Value all(Value mask);  // 1 if it is set in each lane.
 
   // Conditions are 0 or 1.
   Value compare(Test test, DType dtype, Value a, Value b);
@@ -86,6 +88,7 @@ class Builder {
   // With `lanes`, these move that many of a vector.
   Value load(const Address& address, DType dtype = DType::Int64, int lanes = 0);
   void store(const Address& address, Value value, DType dtype = DType::Int64, int lanes = 0);
+  Value spread(const Address& address, DType dtype);
   void prefetch(const Address& address);
 
   // Its parameters are 64 bits wide, and so is its result if that is used.
@@ -147,6 +150,11 @@ class Builder {
     jump(done);
     begin(done, outside);
   }
+
+  // For a pass that adds blocks to what has been written, all of which must have ended. It prunes those.
+  Routine& tidy();
+  // Writes an instruction as it is, with a new register of that bank for its output if it has one.
+  Value copy(Instruction instruction, Bank bank);
 
   // Runs the passes on what has been written.
   Routine finish();

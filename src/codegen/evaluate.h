@@ -71,6 +71,7 @@ Word float_arithmetic(FloatOp op, Word a, Word b, Word c) {
   constexpr Word all = ~Word{0} >> (64 - 8 * sizeof(T));
   const T x = real_of<T>(a);
   const T y = real_of<T>(b);
+  const auto half = [](Word word) { return std::int64_t{static_cast<std::int32_t>(word)}; };
   // clang-format off
   switch (op) {
     case Sqrt:         return word_of(std::sqrt(x));
@@ -91,6 +92,9 @@ Word float_arithmetic(FloatOp op, Word a, Word b, Word c) {
     case Xor:          return a ^ b;
     case AddBits:      return (a + b) & all;
     case SubtractBits: return (a - b) & all;
+    case MultiplyBits: return static_cast<Word>(half(a) * half(b)) & all;
+    case ShiftRightSigned:
+      return (static_cast<Word>(half(a >> 32U) >> b) << 32U | static_cast<std::uint32_t>(half(a) >> b)) & all;
     case ShiftLeft:    return a << b & all;
     case ShiftRight:   return (a & all) >> b;
     case Equal:        return x == y ? all : 0;
@@ -99,6 +103,8 @@ Word float_arithmetic(FloatOp op, Word a, Word b, Word c) {
     case Unordered:    return std::isunordered(x, y) ? all : 0;
     case Less:         return std::isless(x, y) ? all : 0;
     case LessEqual:    return std::islessequal(x, y) ? all : 0;
+    case LessBits:
+      return (sizeof(T) == 4 ? half(a) < half(b) : static_cast<std::int64_t>(a) < static_cast<std::int64_t>(b)) ? all : 0;
     default:           return (a & b) | (~a & c);
   }
   // clang-format on

@@ -44,13 +44,14 @@ enum class Op : std::uint8_t {
   Convert,    // From `source`. A float converts with Int64, Int32 or a float; an integer narrows to any integer.
   Compare,    // 1 if a and b, of dtype `source`, pass the test, and otherwise 0.
   Choose,     // c if they pass, and otherwise d. Floats are chosen only by comparing integers.
-  Broadcast,  // A float into each lane of a vector.
-  First,      // A vector's first lane.
+  Broadcast,  // A float, an Int64 or an Int32 into each lane of a vector.
+  First,      // A vector's first lane, as one of those.
   Swap,       // A vector in which each lane has changed places with that `lanes` away, which is a power of two.
   Blend,      // The first `lanes` of a, and the others of b.
-  All,        // 1 if the mask a is set in each lane, and otherwise 0.
+  Signs,      // An integer with the sign bit of each lane, the first lowest.
   Locate,     // The address a + b * scale + offset. b may be None.
   Load,       // From such an address. A vector gets its first `lanes`, and zeros in the others.
+  Spread,     // The element of four or eight bytes at such an address, into each lane of a vector.
   Store,      // c to such an address, or the first `lanes` of a vector.
   Prefetch,   // Such an address, which need not be valid.
   Index,      // a, plus b if it is negative. Goes to the target unless that is in [0, b).

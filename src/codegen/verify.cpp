@@ -74,8 +74,7 @@ class Verifier {
     if (op == Op::Float) {
       require(count > 0 && is_float(instruction.dtype) && routine_.bank(instruction.output) != Bank::Integer,
               "does not compute a float");
-      const bool shifts = instruction.float_op == FloatOp::ShiftLeft || instruction.float_op == FloatOp::ShiftRight;
-      require(!shifts || is_constant(instruction.inputs[1]), "shifts by what is no constant");
+      require(!is_shift(instruction.float_op) || is_constant(instruction.inputs[1]), "shifts by what is no constant");
     }
     require(op != Op::Choose || !is_float(instruction.dtype) || !is_float(instruction.source), "needs a mask");
     require(std::has_single_bit(instruction.scale) && instruction.scale <= 8, "has a scale other than 1, 2, 4 or 8");

@@ -90,7 +90,7 @@ Routine one_operation(const Target* target, FloatOp op, DType dtype, bool on_vec
   std::array<Value, 3> inputs{};
   for (int i = 0; i < traits(op).inputs; ++i)
     inputs[i] = (shape >> i & 1U) != 0 ? builder.real(i - 1.5, dtype) : load(i);
-  if (op == FloatOp::ShiftLeft || op == FloatOp::ShiftRight) inputs[1] = builder.constant(5);
+  if (is_shift(op)) inputs[1] = builder.constant(5);
   if (op == FloatOp::Select) inputs[0] = builder.compute(FloatOp::Less, dtype, inputs[0], inputs[1]);
   std::vector<Value> others((shape & 8U) != 0 ? 40 : 0);
   for (Value& other : others) other = load(3);

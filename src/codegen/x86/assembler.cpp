@@ -63,7 +63,7 @@ class X86Assembler : X86Floats {
     const Value output = instruction.output;
     const Value a = instruction.inputs[0];
     wide_ = instruction.lanes > 0 || routine_.is_vector(output);
-    single_ = instruction.dtype == DType::Float32;
+    single_ = item_size(instruction.dtype) == 4;
     switch (instruction.op) {
       case Op::Move:
         if (is_register(a) && place(a) == place(output)) return;
@@ -82,7 +82,7 @@ class X86Assembler : X86Floats {
       case Op::First:
       case Op::Swap:
       case Op::Blend:
-      case Op::All:
+      case Op::Signs:
         return emit_lanes(instruction);
       case Op::Gate:
         return emit_gate(instruction);
@@ -91,6 +91,11 @@ class X86Assembler : X86Floats {
         return deliver(output, whole_result(output));
       case Op::Load:
         return emit_load(instruction);
+      case Op::Spread: {
+        const Xbyak::Ymm out(real_result(output).getIdx());
+        single_ ? vbroadcastss(out, ptr[address(instruction)]) : vbroadcastsd(out, ptr[address(instruction)]);
+        return deliver(output, out);
+      }
       case Op::Store:
         return emit_store(instruction);
       case Op::Prefetch:

@@ -31,11 +31,15 @@ class X86Floats : protected X86Writer {
     } else if (op == Select) {
       const Xmm mask = in_register(a, 14);
       vblendvps(out, in_register(c, 15), real(b), mask);
-    } else if (op == ShiftLeft || op == ShiftRight) {
+    } else if (is_shift(op)) {
       const Xmm from = in_register(a, 14);
       const auto length = static_cast<std::uint8_t>(bits(b));
       if (op == ShiftLeft) single_ ? vpslld(out, from, length) : vpsllq(out, from, length);
       if (op == ShiftRight) single_ ? vpsrld(out, from, length) : vpsrlq(out, from, length);
+      if (op == ShiftRightSigned) vpsrad(out, from, length);
+    } else if (op == LessBits) {
+      const Xmm greater = in_register(b, 14);
+      single_ ? vpcmpgtd(out, greater, packed(a, 15)) : vpcmpgtq(out, greater, packed(a, 15));
     } else if (b == Value::None) {
       emit_unary(op, out, in_register(a, 14));
     } else {
@@ -44,7 +48,7 @@ class X86Floats : protected X86Writer {
       const Xmm first = is_loaded ? vector(14) : in_register(a, 14);
       next_ = wide_ ? &instruction + 1 : nullptr;
       loaded_ = a;
-      const bool on_bits = op == And || op == Or || op == Xor || op == AddBits || op == SubtractBits || op == EqualBits;
+      const bool on_bits = (op >= And && op <= MultiplyBits) || op == EqualBits;
       emit_binary(op, out, first, on_bits ? packed(b, 15) : real(b));
     }
     deliver(instruction.output, out);
@@ -64,6 +68,7 @@ class X86Floats : protected X86Writer {
       case FloatOp::Xor:          return vxorps(out, a, b);
       case FloatOp::AddBits:      return single_ ? vpaddd(out, a, b) : vpaddq(out, a, b);
       case FloatOp::SubtractBits: return single_ ? vpsubd(out, a, b) : vpsubq(out, a, b);
+      case FloatOp::MultiplyBits: return single_ ? vpmulld(out, a, b) : vpmuldq(out, a, b);
       case FloatOp::EqualBits:    return single_ ? vpcmpeqd(out, a, b) : vpcmpeqq(out, a, b);
       case FloatOp::Equal:        return REPRISE_FORM(vcmp, out, a, b, 0x00);
       case FloatOp::NotEqual:     return REPRISE_FORM(vcmp, out, a, b, 0x04);
@@ -78,15 +83,21 @@ class X86Floats : protected X86Writer {
     const Op op = instruction.op;
     const Value output = instruction.output;
     const int bytes = bytes_of(instruction);
-    if (op == Op::First) return deliver(output, in_register(instruction.inputs[0], 15));
+    const bool is_whole = !is_float(instruction.dtype);
+    if (op == Op::First) {
+      const Xmm from = in_register(instruction.inputs[0], 15);
+      if (!is_whole) return deliver(output, from);
+      vmovq(whole_result(output), from);
+      if (single_) movsxd(whole_result(output), whole_result(output).cvt32());
+      return deliver(output, whole_result(output));
+    }
     wide_ = op != Op::Broadcast;
-    const Xmm a = in_register(instruction.inputs[0], 14);
+    if (!wide_ && is_whole) vmovq(xmm14, in_register(instruction.inputs[0], rax));
+    const Xmm a = !wide_ && is_whole ? xmm14 : in_register(instruction.inputs[0], 14);
     wide_ = true;
-    if (op == Op::All) {
-      vmovmskps(eax, a);
-      inc(eax);
-      shr(eax, 8);
-      return deliver(output, rax);
+    if (op == Op::Signs) {
+      single_ ? vmovmskps(whole_result(output).cvt32(), a) : vmovmskpd(whole_result(output).cvt32(), a);
+      return deliver(output, whole_result(output));
     }
     const Xbyak::Ymm out(real_result(output).getIdx());
     if (op == Op::Broadcast) single_ ? vbroadcastss(out, a) : vbroadcastsd(out, a);

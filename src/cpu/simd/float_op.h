@@ -17,8 +17,11 @@ enum class FloatOp : std::uint8_t {
   MulAdd, NegMulAdd,                 // c + a * b and c - a * b, rounded once.
   Lesser, Greater,                   // b if the two are equal or either is NaN.
   And, Or, Xor, AddBits, SubtractBits,
+  MultiplyBits,                      // Of the low 32 bits of each, with their signs.
   ShiftLeft, ShiftRight,             // Of the bits, without sign, by the constant b.
+  ShiftRightSigned,                  // The same with the sign, of each 32 bits.
   Equal, EqualBits, NotEqual, Unordered, Less, LessEqual,  // These give a mask: all a lane's bits are set, or none.
+  LessBits,                          // So does this, which compares them as integers with a sign.
   Select,                            // b where the mask a is set, otherwise c.
 };
 // clang-format on
@@ -43,10 +46,12 @@ inline constexpr auto float_ops = [] {
       {Lesser, "lesser", 2},             {Greater, "greater", 2},
       {And, "and", 2, true},             {Or, "or", 2, true},                 {Xor, "xor", 2, true},
       {AddBits, "add_bits", 2, true},    {SubtractBits, "subtract_bits", 2},
+      {MultiplyBits, "multiply_bits", 2, true},
       {ShiftLeft, "shift_left", 2},      {ShiftRight, "shift_right", 2},
+      {ShiftRightSigned, "shift_right_signed", 2},
       {Equal, "equal", 2, true},         {EqualBits, "equal_bits", 2, true},  {NotEqual, "not_equal", 2, true},
       {Unordered, "unordered", 2, true}, {Less, "less", 2},                   {LessEqual, "less_equal", 2},
-      {Select, "select", 3},
+      {LessBits, "less_bits", 2},        {Select, "select", 3},
   });
 }();
 // clang-format on
@@ -61,5 +66,6 @@ constexpr bool is_indexed_by_op(const auto& table) {
 static_assert(is_indexed_by_op(float_ops));
 
 constexpr const FloatOpInfo& traits(FloatOp op) { return float_ops[static_cast<std::size_t>(op)]; }
+constexpr bool is_shift(FloatOp op) { return op >= FloatOp::ShiftLeft && op <= FloatOp::ShiftRightSigned; }
 
 }  // namespace rp::cpu

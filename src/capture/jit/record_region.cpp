@@ -33,6 +33,7 @@ std::optional<Interruption> record_until_interrupted(Stack& stack, RegionRecorde
 
       jumped_back = frame.jumps_back();
       recorder.count_instruction(frame);
+      loops.note(stack);
       execute(stack, &model);
     } catch (const PythonError&) {  // A signal came while the loop was judged.
       recorder.spoil(Refused::Interrupted);

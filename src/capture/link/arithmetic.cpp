@@ -114,13 +114,12 @@ std::optional<Term> arithmetic(Operands& in) {
   if (is_logical || in.kernel == Kernel::Invert) return in.result(in.writer.compute(in.kernel, a, b));
   if (dtype == DType::Complex128 && in.kernel != Kernel::Power) {
     if (in.kernel == Kernel::Abs && in.are_python()) return in.result(in.writer.compute_checked(in.kernel, a));
-    const bool is_pythons = in.are_python() && !is_unary;
+    if (!in.are_python() || is_unary) return in.result(finite_complex(in.writer, in.writer.compute(in.kernel, a, b)));
     const auto unconverted = [&](std::size_t i) {
       return is_complex(in.dtype(i)) ? in.numbers[i].scalar() : in.as(i, DType::Float64);
     };
-    return in.result(
-        finite_complex(in.writer, is_pythons ? compute_as_cpython(in.writer, in.kernel, unconverted(0), unconverted(1))
-                                             : in.writer.compute(in.kernel, a, b)));
+    const ScalarId result = compute_as_cpython(in.writer, in.kernel, unconverted(0), unconverted(1));
+    return in.result(in.kernel == Kernel::Divide ? finite_complex(in.writer, result) : result);
   }
   if (is_integer(dtype)) return in.result(compute_integer(in, dtype, a, b));
   return is_float(dtype) ? std::optional(in.result(in.writer.compute_checked(in.kernel, a, b))) : std::nullopt;

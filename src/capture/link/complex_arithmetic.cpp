@@ -8,6 +8,8 @@ using flow::ScalarId;
 
 // Before 3.14 a real operand is made complex first.
 constexpr bool mixes_operands = PY_VERSION_HEX >= 0x030E0000;
+// Since then, a product whose parts are both NaN may be computed again in another way.
+constexpr bool mends_products = mixes_operands;
 
 struct Parts {
   ScalarId real;
@@ -60,6 +62,7 @@ Parts compute(Writer& writer, Kernel kernel, const Parts& a, const Parts& b) {
 
 ScalarId compute_as_cpython(Writer& writer, Kernel kernel, ScalarId a, ScalarId b) {
   const Parts result = compute(writer, kernel, parts_of(writer, a), parts_of(writer, b));
+  if (mends_products && kernel == Multiply) writer.check(writer.compute(Equal, result.real, result.real));
   return writer.compute(Complex, result.real, result.imaginary);
 }
 

@@ -5,7 +5,7 @@
 
 namespace rp::capture {
 
-// Add, Subtract, Multiply or Divide, on Complex128s or one of those and a Float64. Only a finite result is right.
+// Add, Subtract, Multiply or Divide, on Complex128s or one of those and a Float64. Only a finite quotient is right.
 flow::ScalarId compute_as_cpython(Writer& writer, Kernel kernel, flow::ScalarId a, flow::ScalarId b);
 
 }  // namespace rp::capture

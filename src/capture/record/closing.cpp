@@ -4,7 +4,10 @@
 #include <optional>
 
 #include "capture/contents.h"
+#include "capture/frames/rule_table.h"
 #include "capture/helpers.h"
+#include "capture/numpy/objects.h"
+#include "capture/numpy/table.h"
 #include "capture/record/recorder.h"
 #include "capture/values.h"
 #include "flow/tape_account.h"
@@ -17,6 +20,7 @@ constexpr int judged_trip = 2;
 constexpr std::int64_t fewest_trips_left = 8;
 constexpr std::int64_t fewest_trips_with_function = 32;
 constexpr std::int64_t trips_of_unknown_loop = 32;  // After so many, it is expected to go on for as long again.
+constexpr std::int64_t most_unrolled_inner_trips = 16;
 
 // A loop is unrolled if it adds no more nodes than this. Under a tape, unrolling also fuses the backward pass.
 constexpr double unrolled_nodes = 2000;
@@ -40,12 +44,11 @@ bool has_alike_trips(PyObject* container, bool has_changing_length) {
 }
 
 // Nothing for a loop that is to be unrolled whatever its size.
-std::optional<Forecast> forecast(Stack& stack) {
+std::optional<Forecast> forecast(Stack& stack, std::size_t iterator_slot) {
   static PyObject* const forecast_cursor = helper("forecast");
-  const Instruction& head = stack.frame().instruction();
-  if (head.op != Op::Next) return Forecast{};
+  if (iterator_slot == 0) return Forecast{};
   const replay::Recording::Pause pause;
-  const Ref found = invoke(forecast_cursor, stack.top(head.a).object);
+  const Ref found = invoke(forecast_cursor, stack.slots[iterator_slot].object);
   if (found.get() == Py_None) return std::nullopt;
   Forecast result;
   if (PyObject* left = items_of(found)[0]; left != Py_None) result.trips_left = PyNumber_AsSsize_t(left, nullptr);
@@ -80,7 +83,60 @@ bool outgrows_tape(const Bulk& before, const Bulk& after, std::int64_t trips) {
          saved_bytes_per_nanosecond * work > budgets_unrolled * static_cast<double>(flow::record_budget());
 }
 
+bool is_whole_number(PyObject* object) {
+  return PyLong_CheckExact(object) || PyObject_TypeCheck(object, types().numpy_integer);
+}
+
+bool holds_only_whole_numbers(PyObject* object) {
+  return PyTuple_CheckExact(object) ? std::ranges::all_of(items_of(object), is_whole_number) : is_whole_number(object);
+}
+
+// The instructions of a Python function speak for themselves.
+bool only_computes_numbers(PyObject* callable) {
+  static PyObject* const meanings = helper("MEANINGS");
+  static PyObject* const length = helper("len");
+  static PyObject* const size = helper("abs");
+  if (callable == nullptr) return false;
+  if (PyMethod_Check(callable)) return only_computes_numbers(PyMethod_GET_FUNCTION(callable));
+  if (find_rule(callable) == nullptr && numpy::find_entry(callable) == nullptr) return PyFunction_Check(callable);
+  return is_one_of(callable, length, size) || numpy::is_ufunc(callable) ||
+         ((PyCFunction_Check(callable) || PyType_CheckExact(callable)) && PyDict_Contains(meanings, callable) == 1);
+}
+
 }  // namespace
+
+void LoopWatch::note(Stack& stack) {
+  static PyObject* const get_item = helper("getitem");
+  static PyObject* const set_item = helper("setitem");
+  if (stack.frame().code->is_own()) return;
+  const Instruction& instruction = stack.frame().instruction();
+  const auto at = [&](int depth) { return stack.top(depth).object.get(); };
+  if (instruction.op == Op::Call || instruction.op == Op::CallSpread) {
+    const bool is_plain = instruction.op == Op::Call &&
+                          (only_computes_numbers(at(instruction.a + 2)) ||
+                           (at(instruction.a + 2) == nullptr && only_computes_numbers(at(instruction.a + 1))));
+    counts_.others += is_plain ? 0 : 1;
+  } else if (instruction.op == Op::Apply && is_one_of(instruction.object, get_item, set_item)) {
+    PyObject* indexed = at(instruction.a);
+    if (numpy::is_array(indexed) && holds_only_whole_numbers(at(instruction.a - 1))) {
+      ++counts_.elements;
+    } else if (!PyTuple_CheckExact(indexed) || !holds_only_whole_numbers(indexed)) {  // A shape is.
+      ++counts_.others;
+    }
+  }
+}
+
+// How often the present loop is yet to be unrolled into this region, as far as is known.
+double LoopWatch::trips_of_loops_around(Stack& stack) const {
+  double trips = 1;
+  for (const std::uint64_t head : loops_around(stack.frames)) {
+    const auto outer = entered_.find(head);
+    if (outer == entered_.end() || head == stack.frame().site()) continue;
+    const std::optional<Forecast> ahead = forecast(stack, outer->second.iterator_slot);
+    trips *= 1 + static_cast<double>(ahead.value_or(Forecast()).trips_left.value_or(0));
+  }
+  return trips;
+}
 
 std::vector<std::uint64_t> loops_around(const Frames& frames) {
   std::vector<std::uint64_t> heads;
@@ -99,27 +155,37 @@ bool LoopWatch::closes(Stack& stack, bool comes_round, const Bulk& bulk) {
   if (const auto known = profile_.loops.find(site); known != profile_.loops.end())
     return known->second != Loop::Unrolled;
   const auto close = [&](Loop why) { return profile_.loops.emplace(site, why).second; };
+  const Instruction& head = stack.frame().instruction();
+  const bool is_while = head.op != Op::Next;
+  const Progress start{0, bulk, counts_, is_while ? 0 : stack.slots.size() - head.a};
   if (!comes_round) {
-    entered_[site] = {0, bulk};
+    entered_[site] = start;
     return false;
   }
   // It may be a Function that ends a region in each trip, which it need not do in a closed loop.
   const bool is_cut = !entered_.contains(site) && !profile_.linked_functions.empty();
-  Progress& progress = entered_.try_emplace(site, Progress{0, bulk}).first->second;
+  Progress& progress = entered_.try_emplace(site, start).first->second;
   const Bulk before = std::exchange(progress.at_last_trip, bulk);
+  const Counts counted = std::exchange(progress.counts, counts_);
   const int trips = ++progress.trips;
   if (trips > judged_trip && trips % trips_of_unknown_loop != 0) return false;
   if (stack.frame().code->is_own()) return false;
-  const std::optional<Forecast> ahead = forecast(stack);
+  const std::optional<Forecast> ahead = forecast(stack, start.iterator_slot);
   if (!ahead) return false;
   if (ahead->has_changing_bound) return close(Loop::Closed);
   if (is_cut && ahead->trips_left.value_or(0) >= fewest_trips_with_function) return close(Loop::Long);
   if (trips < judged_trip) return false;
-  const bool is_while = stack.frame().instruction().op != Op::Next;
   if (is_while && bulk.branches > before.branches) return close(Loop::Closed);
   const std::int64_t left = ahead->trips_left.value_or(trips >= trips_of_unknown_loop ? trips : 0);
   const bool under_tape = recorder_of(stack)->ledger.in_transform;
   const double size = size_between(before, bulk, under_tape) * static_cast<double>(left);
+  // In a linked loop, a counted loop over elements is quicker than its unrolled trips, and far quicker to compile.
+  if (counts_.elements > counted.elements && counts_.others == counted.others && !is_while &&
+      trips + ahead->trips_left.value_or(0) > most_unrolled_inner_trips && left >= fewest_trips_left) {
+    const bool is_linked = !under_tape && is_in_closed_loop(stack.frames, profile_);
+    if (is_linked || size * trips_of_loops_around(stack) > (under_tape ? unrolled_nodes_under_tape : unrolled_nodes))
+      return close(Loop::Long);
+  }
   const bool is_long =
       under_tape ? size > unrolled_nodes_under_tape || outgrows_tape(before, bulk, left) : size > unrolled_nodes;
   if (left < fewest_trips_left || !is_long) return false;

@@ -26,14 +26,26 @@ class LoopWatch {
 
   // Call it in front of an instruction that heads a loop. Returns true if that loop is closed.
   bool closes(Stack& stack, bool comes_round, const Bulk& bulk);
+  // Call it in front of every instruction.
+  void note(Stack& stack);
 
  private:
+  // Of the calls and subscripts in the user's code.
+  struct Counts {
+    std::int64_t elements = 0;  // Arrays indexed by integers.
+    std::int64_t others = 0;    // Neither those nor arithmetic. They may gain much from a counter that is constant.
+  };
   struct Progress {
     int trips = 0;
     Bulk at_last_trip;
+    Counts counts;                  // At the same time.
+    std::size_t iterator_slot = 0;  // Zero for a `while`.
   };
 
+  double trips_of_loops_around(Stack& stack) const;
+
   Profile& profile_;
+  Counts counts_;
   std::unordered_map<std::uint64_t, Progress> entered_;  // By site.
 };
 

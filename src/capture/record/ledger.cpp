@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <utility>
 
 #include "bridge/ndarray.h"
 #include "bridge/port.h"
@@ -185,7 +186,10 @@ PyObject* Ledger::admit(Register where) {
     guard({.kind = Kind::Is, .a = where, .b = same});
   } else {
     guard({.kind = Kind::HasType, .a = where, .b = try_register(type_of(object))});
-    remember(object, where, entry.path).computed = entry.computed;
+    // A tuple that an expression has left on the stack, such as an index, is made again in each trip.
+    const bool is_operand =
+        in_loop && std::cmp_less(where, entry_size_) && !entry.subject && PyTuple_CheckExact(object);
+    remember(object, where, entry.path).computed = entry.computed || is_operand;
   }
   return entry.seen;
 }

@@ -8,7 +8,8 @@
 namespace rp::cpu {
 
 void run_reduction(Kernel kernel, const Array& input, const Array& output);
-void run_strong_matmul(Kernel kernel, const Array& a, const Array& b, const Array& output);
+// With `has_product`, the output already holds the plain product.
+void run_strong_matmul(Kernel kernel, const Array& a, const Array& b, const Array& output, bool has_product = false);
 void run_indexing(Kernel kernel, std::span<const Array> inputs, const Array& output);
 void run_scan(Kernel kernel, const Array& input, const Array& output);
 void run_sort(Kernel kernel, const Array& input, const Array& output);

@@ -6,7 +6,7 @@
 
 #include "core/thread_pool.h"
 #include "cpu/families.h"
-#include "cpu/leaf_sums.h"
+#include "cpu/long_sums.h"
 #include "cpu/loops/element_types.h"
 #include "cpu/loops/elementwise.h"
 #include "cpu/loops/loops.h"
@@ -60,7 +60,10 @@ class Reduction {
     if (gives_positions(kernel)) return;
     combine_ = find_loop(combiner(kernel), input.dtype, input.dtype, 0);
     if (by_rows) min_split_ = max_unshared_row + 1;
-    leaf_ = by_rows ? max_row_leaf : max_plain_run;
+    const std::int64_t item = item_size(input.dtype);
+    gathers_ = is_sum(kernel) && is_float(input.dtype) && reduced_.rank() == 0 && across_.steps[in] == item &&
+               along_.steps[in] == across_.extent * item && adds_as_rows(across_.extent, along_.extent);
+    leaf_ = by_rows || gathers_ ? max_row_leaf : max_plain_run;
   }
 
   void run(std::int64_t nanoseconds) const {
@@ -127,6 +130,7 @@ class Reduction {
 
   void reduce(Totals& totals, const Block& block, std::int64_t begin, std::int64_t end) const {
     const std::int64_t middle = middle_of(begin, end);
+    if (middle == end && gathers_) return fold_gathered(totals, block, begin, end);
     if (middle == end) {
       fold_(totals.data(), block.data + offset_of(begin), block.width, across_.steps[in], end - begin,
             along_.steps[in]);
@@ -138,16 +142,36 @@ class Reduction {
     combine_(totals.data(), totals.data(), rest.data(), nullptr, block.width);
   }
 
+  [[gnu::noinline]] void fold_gathered(Totals& totals, const Block& block, std::int64_t begin, std::int64_t end) const {
+    alignas(64) std::array<std::byte, sizeof(double) * max_row_leaf> row;
+    const std::int64_t item = across_.steps[in];
+    const Move move = find_move(input_.dtype);
+    for (std::int64_t i = 0; i < block.width; ++i) {
+      move(row.data(), item, block.data + offset_of(begin) + i * item, along_.steps[in], end - begin);
+      fold_(&totals[i * item], row.data(), 1, 0, end - begin, item);
+    }
+  }
+
+  // The parts are the halves of the halves, so this gives the same bits as `reduce`. Some may be empty.
   [[gnu::noinline]] void reduce_in_parts(Totals& totals, const Block& block, std::int64_t length,
                                          std::int64_t nanoseconds) const {
-    alignas(64) std::array<Totals, parts> partial;
-    parallel_for(parts, nanoseconds, [&](std::int64_t part) {
-      reduce(partial[part], block, length * part / parts, length * (part + 1) / parts);
-    });
+    std::array<std::int64_t, parts + 1> starts{};
+    starts[parts] = length;
     for (std::int64_t half = parts / 2; half > 0; half /= 2) {
-      for (std::int64_t part = 0; part < half; ++part) {
-        std::byte* target = half == 1 ? totals.data() : partial[part].data();
-        combine_(target, partial[2 * part].data(), partial[2 * part + 1].data(), nullptr, block.width);
+      for (std::int64_t part = half; part < parts; part += 2 * half) {
+        const std::int64_t begin = starts[part - half];
+        starts[part] = begin == starts[part + half] ? begin : middle_of(begin, starts[part + half]);
+      }
+    }
+    alignas(64) std::array<Totals, parts - 1> others;
+    const auto partial = [&](std::int64_t part) -> Totals& { return part == 0 ? totals : others[part - 1]; };
+    parallel_for(parts, nanoseconds, [&](std::int64_t part) {
+      if (starts[part] < starts[part + 1]) reduce(partial(part), block, starts[part], starts[part + 1]);
+    });
+    for (std::int64_t half = 1; half < parts; half *= 2) {
+      for (std::int64_t part = 0; part < parts; part += 2 * half) {
+        if (starts[part + half] == starts[part + 2 * half]) continue;
+        combine_(partial(part).data(), partial(part).data(), partial(part + half).data(), nullptr, block.width);
       }
     }
   }
@@ -163,6 +187,7 @@ class Reduction {
   std::int64_t width_ = 0;
   std::int64_t min_split_ = parts;  // The shortest length that threads may share.
   std::int64_t leaf_ = 0;           // The most elements that one call of `fold_` reduces.
+  bool gathers_ = false;            // Each output's terms are first made adjacent.
 };
 
 // The short way, for a small row-major array that is reduced over its last axes. Returns false if it does not apply.

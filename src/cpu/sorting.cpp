@@ -9,6 +9,7 @@
 
 #include "core/fail.h"
 #include "core/small_array.h"
+#include "core/thread_pool.h"
 #include "cpu/families.h"
 #include "cpu/loops/element_types.h"
 #include "cpu/loops/lines.h"
@@ -21,6 +22,8 @@ using Key = std::uint64_t;
 constexpr Key top_bit = Key{1} << 63;
 constexpr std::int64_t max_compared = 48;  // A longer run is first split by its keys' leading bits.
 constexpr int max_digit_bits = 11;
+constexpr std::int64_t sorted_per_task = 4096;
+constexpr std::int64_t sorting_nanoseconds = 10;  // For each element.
 
 // The two zeros tie, and NaN comes last.
 template <class T>
@@ -77,14 +80,25 @@ void sort_entries(Entry* entries, Entry* spare, std::int64_t count) {
   for (std::int64_t i = 0; i < count; ++i) spare[ends[(entries[i].key - low) >> shift]++] = entries[i];
   std::copy_n(spare, count, entries);
   // Small buckets are left for one pass over each stretch of them.
-  std::int64_t unsorted = 0;
-  for (std::int64_t bucket = 0, begin = 0; bucket < buckets; begin = ends[bucket++]) {
-    if (ends[bucket] - begin <= max_compared / 2) continue;
+  const auto sort_buckets = [&](std::int64_t first, std::int64_t last) {
+    std::int64_t begin = first == 0 ? 0 : ends[first - 1];
+    std::int64_t unsorted = begin;
+    for (std::int64_t bucket = first; bucket < last; begin = ends[bucket++]) {
+      if (ends[bucket] - begin <= max_compared / 2) continue;
+      insertion_sort(entries + unsorted, begin - unsorted);
+      sort_entries(entries + begin, spare + begin, ends[bucket] - begin);
+      unsorted = ends[bucket];
+    }
     insertion_sort(entries + unsorted, begin - unsorted);
-    sort_entries(entries + begin, spare, ends[bucket] - begin);
-    unsorted = ends[bucket];
-  }
-  insertion_sort(entries + unsorted, count - unsorted);
+  };
+  // A task takes the buckets that end in its share of the entries.
+  const std::int64_t tasks = divide_up(count, sorted_per_task);
+  if (tasks == 1) return sort_buckets(0, buckets);
+  const auto first_of = [&](std::int64_t task) {
+    return std::upper_bound(ends.begin(), ends.begin() + buckets, task * sorted_per_task) - ends.begin();
+  };
+  parallel_for(tasks, count * sorting_nanoseconds,
+               [&](std::int64_t task) { sort_buckets(first_of(task), first_of(task + 1)); });
 }
 
 // The elements along a line, as keys.
@@ -188,17 +202,14 @@ void search_by_merging(const KeyLine<T>& table, const KeyLine<T>& values, bool t
   }
 }
 
-}  // namespace
-
-void run_sort(Kernel kernel, const Array& input, const Array& output) {
-  if (element_count(output) == 0) return;
+void sort_lines(Kernel kernel, const Array& input, const Array& output, std::int64_t first, std::int64_t last) {
   const std::int64_t length = line_length(input);
   const std::int64_t in_step = line_step(input);
   const std::int64_t out_step = line_step(output);
   SmallArray<Entry, 2 * max_compared> room(2 * length);
   Entry* entries = room.data();
   const Walk starts = line_starts({&output, &input});
-  for (std::int64_t line = 0, lines = starts.count(); line < lines; ++line) {
+  for (std::int64_t line = first; line < last; ++line) {
     const Steps offsets = starts.offsets(line);
     std::byte* out = output.data + offsets[0];
     const std::byte* in = input.data + offsets[1];
@@ -211,6 +222,18 @@ void run_sort(Kernel kernel, const Array& input, const Array& output) {
     if (kernel == Kernel::Sort) continue;
     for (std::int64_t i = 0; i < length; ++i) *as<std::int64_t>(out + i * out_step) = entries[i].position;
   }
+}
+
+}  // namespace
+
+void run_sort(Kernel kernel, const Array& input, const Array& output) {
+  const std::int64_t count = element_count(output);
+  if (count == 0) return;
+  const std::int64_t lines = count / line_length(input);
+  const std::int64_t per_task = divide_up(sorted_per_task, line_length(input));
+  parallel_for(divide_up(lines, per_task), count * sorting_nanoseconds, [&](std::int64_t task) {
+    sort_lines(kernel, input, output, task * per_task, std::min((task + 1) * per_task, lines));
+  });
 }
 
 void run_search(Kernel kernel, const Array& sorted, const Array& values, const Array& output) {

@@ -117,14 +117,14 @@ void add_gate_loops(LoopTable& table) {
   });
 }
 
-void run_strong_matmul(Kernel kernel, const Array& a, const Array& b, const Array& output) {
+void run_strong_matmul(Kernel kernel, const Array& a, const Array& b, const Array& output, bool has_product) {
   constexpr std::int64_t most_tiny_outputs = 64;
   if (element_count(output) == 0) return;
   const bool heeds_both = kernel == Kernel::BothStrongMatmul;
   const std::int64_t depth = a.shape[a.rank - 1];
   const bool is_tiny = depth > 0 && depth <= max_shallow_depth && is_float(output.dtype) &&
                        output.shape[output.rank - 2] * output.shape[output.rank - 1] <= most_tiny_outputs;
-  if (!is_tiny) run_matmul(a, b, output);
+  if (!is_tiny && !has_product) run_matmul(a, b, output);
   Walk stack;
   for (int axis = output.rank - 3; axis >= 0; --axis) {
     stack.add({output.shape[axis], {byte_step(a, axis), byte_step(b, axis), byte_step(output, axis)}});

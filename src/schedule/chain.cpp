@@ -126,6 +126,12 @@ class ChainWriter : codegen::Builder {
     }
   }
 
+  // Spare lanes repeat the first, so that they raise no floating-point flag of their own.
+  Value load_lanes(const codegen::Address& from, int count) {
+    const Value vector = load(from, dtype_, count);
+    return count == lanes_ ? vector : blend(dtype_, vector, count, spread(from, dtype_));
+  }
+
   // `count` lanes of each vector are in memory.
   void write_pass(Value column, int copies, int count) {
     for (const Chain::Value& value : chain_.prefetches) {
@@ -141,7 +147,7 @@ class ChainWriter : codegen::Builder {
         const int id = operation.inputs[i];
         if (held[id][0] == Value::None) in_memory.push_back(id);
         for (int copy = 0; copy < copies && held[id][copy] == Value::None; ++copy) {
-          held[id][copy] = load(address(chain_.values[id], column, copy), dtype_, count);
+          held[id][copy] = load_lanes(address(chain_.values[id], column, copy), count);
         }
         inputs[i] = held[id];
       }

@@ -4,7 +4,7 @@
 #include <algorithm>
 #include <unordered_map>
 
-#include "cpu/leaf_sums.h"
+#include "cpu/long_sums.h"
 #include "graph/passes/passes.h"
 #include "graph/views.h"
 

@@ -27,7 +27,7 @@ enum class SweepKind : std::uint8_t {
   Rows,     // Reduces each run of `columns` elements to one.
   Columns,  // Reduces all runs of `columns` elements to one such run.
   Total,    // Reduces everything to one element.
-  Leaves,   // The same for a vector of floats, which tiles must cut as `cpu/leaf_sums.h` says.
+  Leaves,   // The same for a vector of floats, which tiles must cut as `cpu/long_sums.h` says.
 };
 
 struct Sweep {

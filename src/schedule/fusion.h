@@ -18,6 +18,7 @@ struct Domain {
   bool whole_rows = false;
   bool accumulates = false;  // Something is reduced across tiles.
   bool by_leaves = false;    // It is one row, and each tile is a leaf of a sum.
+  bool by_bands = false;     // Besides, each task is one tile: a band of a matrix's rows.
 };
 
 // One node with no sweep, or the nodes of one tile program.

@@ -9,6 +9,7 @@
 #include "graph/passes/passes.h"
 #include "graph/views.h"
 #include "schedule/tile_compiler.h"
+#include "schedule/two_way.h"
 
 namespace rp::schedule {
 namespace {
@@ -61,7 +62,16 @@ class Lowering {
     const auto may_fail = [&](const Group& group) { return can_fail(graph_, graph_.nodes[group.nodes[0]]); };
     auto failures_left = std::ranges::count_if(groups_, may_fail);
     list_.steps.reserve(groups_.size());
-    for (const Group& group : groups_) {
+    const std::vector<graph::Usage> usage = find_usage(graph_);
+    for (std::span<const Group> rest = groups_; !rest.empty();) {
+      // Flags are told by node only from plain steps.
+      if (const std::optional<TwoWay> both = lists_origins_ ? std::nullopt : find_two_way(graph_, usage, rest)) {
+        add_two_way(*both);
+        rest = rest.subspan(both->between != nullptr ? 3 : 2);
+        continue;
+      }
+      const Group& group = rest.front();
+      rest = rest.subspan(1);
       if (may_fail(group)) --failures_left;
       if (failures_left > 0) save_overwritten_inputs(group);
       if (may_fail(group)) list_.last_failure = list_.steps.size();
@@ -69,7 +79,7 @@ class Lowering {
     }
     const std::shared_ptr<const std::byte> code = chains_.finish();
     for (Step& step : list_.steps) {
-      if (auto* program = std::get_if<cpu::TileProgram>(&step)) program->native_code = code;
+      if (cpu::TileProgram* program = tile_program_of(step)) program->native_code = code;
     }
     return std::move(list_);
   }
@@ -101,6 +111,20 @@ class Lowering {
         compile_group(graph_, dependencies_, group, in_registers_, is_native_ ? &chains_ : nullptr);
     list_.steps.emplace_back(std::move(compiled.program));
     if (lists_origins_) list_.origins.insert(list_.origins.end(), compiled.origins.begin(), compiled.origins.end());
+    for (const auto& [finisher, origin] : compiled.finishers) add_plain_step(finisher, origin);
+  }
+
+  void add_two_way(const TwoWay& both) {
+    TwoWayStep step{place(both.by_column.vector).start, place(both.by_column.result).start, std::nullopt,
+                    std::get<KernelStep>(plain_step(*both.by_row_node))};
+    CompiledGroup compiled;
+    if (both.between != nullptr) {
+      Group banded = *both.between;
+      banded.domain.by_leaves = banded.domain.by_bands = true;
+      compiled = compile_group(graph_, dependencies_, banded, in_registers_, is_native_ ? &chains_ : nullptr);
+      step.between = std::move(compiled.program);
+    }
+    list_.steps.emplace_back(std::move(step));
     for (const auto& [finisher, origin] : compiled.finishers) add_plain_step(finisher, origin);
   }
 

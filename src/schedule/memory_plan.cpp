@@ -82,10 +82,10 @@ std::vector<std::int64_t> find_last_uses(const graph::Graph& graph, StepList& li
   return last_use;
 }
 
-std::int64_t scratch_bytes(const StepList& list) {
+std::int64_t scratch_bytes(StepList& list) {
   std::int64_t most = 0;
-  for (const Step& step : list.steps) {
-    if (const auto* program = std::get_if<cpu::TileProgram>(&step)) most = std::max(most, program->scratch_bytes());
+  for (Step& step : list.steps) {
+    if (const cpu::TileProgram* program = tile_program_of(step)) most = std::max(most, program->scratch_bytes());
   }
   return round_up(most, cache_line);
 }

@@ -31,7 +31,8 @@ bool Schedule::run(std::span<std::byte* const> memory, std::byte* workspace) con
 std::int64_t Schedule::workspace_bytes() const {
   const auto multiplies = [](const Step& step) {
     const auto* call = std::get_if<KernelStep>(&step);
-    return call != nullptr && (is_matmul(call->kernel) || is_matrix_routine(call->kernel));
+    return std::holds_alternative<TwoWayStep>(step) ||
+           (call != nullptr && (is_matmul(call->kernel) || is_matrix_routine(call->kernel)));
   };
   return arena_bytes() + (std::ranges::any_of(plan_->list.steps, multiplies) ? kernel_scratch_bytes : 0);
 }

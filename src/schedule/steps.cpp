@@ -6,6 +6,8 @@
 #include <utility>
 
 #include "core/float_state.h"
+#include "cpu/families.h"
+#include "cpu/matmul/bands.h"
 #include "cpu/run.h"
 #include "reprise/error.h"
 
@@ -35,6 +37,29 @@ bool run_kernel(const KernelStep& step, cpu::Bases bases) {
   return true;
 }
 
+void run_two_way(const TwoWayStep& step, cpu::Bases bases, std::byte* scratch) {
+  const auto run_band = [&](std::int64_t row) {
+    if (step.between) cpu::run_one_task(*step.between, bases, scratch, row / cpu::max_band_rows);
+  };
+  const auto then = [](const void* context, std::int64_t row) { (*static_cast<decltype(&run_band)>(context))(row); };
+  const cpu::BandWork work{step.column.resolve(bases), step.results.resolve(bases), step.between ? +then : nullptr,
+                           &run_band};
+  const std::array arrays{step.by_row.inputs[0].resolve(bases), step.by_row.inputs[1].resolve(bases),
+                          step.by_row.output.resolve(bases)};
+  const bool is_row = arrays[2].shape[0] == 1;
+  const cpu::Array& matrix = arrays[is_row ? 1 : 0];
+  const int down = is_row ? 0 : 1;
+  cpu::multiply_by_bands({1,
+                          matrix.shape[1 - down],
+                          matrix.shape[down],
+                          {arrays[down].data, 0, 1},
+                          {matrix.data, matrix.strides[down], 1},
+                          {arrays[2].data, 0, 1}},
+                         matrix.dtype, &work);
+  if (step.by_row.kernel != Kernel::Matmul)
+    cpu::run_strong_matmul(step.by_row.kernel, arrays[0], arrays[1], arrays[2], true);
+}
+
 }  // namespace
 
 bool run_step(const Step& step, cpu::Bases bases, std::byte* scratch) {
@@ -43,6 +68,10 @@ bool run_step(const Step& step, cpu::Bases bases, std::byte* scratch) {
     return true;
   }
   if (const auto* call = std::get_if<KernelStep>(&step)) return run_kernel(*call, bases);
+  if (const auto* both = std::get_if<TwoWayStep>(&step)) {
+    run_two_way(*both, bases, scratch);
+    return true;
+  }
   const auto& check = std::get<CheckStep>(step);
   const std::byte* expected = check.expected.resolve(bases);
   return holds(check.value, 0, check.value.start.resolve(bases), expected);

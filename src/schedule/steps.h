@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cstdint>
+#include <optional>
 #include <variant>
 #include <vector>
 
@@ -34,7 +35,21 @@ struct CheckStep {
   cpu::Address expected;  // Dense.
 };
 
-using Step = std::variant<cpu::TileProgram, KernelStep, CheckStep>;
+// A matrix times a column, a tile program on the results, and a row times that matrix, in one pass over its rows.
+struct TwoWayStep {
+  cpu::Address column;
+  cpu::Address results;
+  std::optional<cpu::TileProgram> between;  // It has a task for each band.
+  KernelStep by_row;
+};
+
+using Step = std::variant<cpu::TileProgram, KernelStep, CheckStep, TwoWayStep>;
+
+// Null if it has none.
+inline cpu::TileProgram* tile_program_of(Step& step) {
+  auto* both = std::get_if<TwoWayStep>(&step);
+  return both != nullptr && both->between ? &*both->between : std::get_if<cpu::TileProgram>(&step);
+}
 
 // Puts back part of an Input, if the run fails after `saved_by` has copied it.
 struct Undo {
@@ -44,9 +59,15 @@ struct Undo {
 
 template <class Visit>
 void for_each_address(Step& step, const Visit& visit) {
-  if (auto* program = std::get_if<cpu::TileProgram>(&step)) {
+  if (cpu::TileProgram* program = tile_program_of(step)) {
     for (cpu::Address& stream : program->streams) visit(stream);
-  } else if (auto* call = std::get_if<KernelStep>(&step)) {
+  }
+  auto* both = std::get_if<TwoWayStep>(&step);
+  if (both != nullptr) {
+    visit(both->column);
+    visit(both->results);
+  }
+  if (KernelStep* call = both != nullptr ? &both->by_row : std::get_if<KernelStep>(&step)) {
     for (PlacedArray& input : call->inputs) visit(input.start);
     visit(call->output.start);
   } else if (auto* check = std::get_if<CheckStep>(&step)) {

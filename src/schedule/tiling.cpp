@@ -5,7 +5,8 @@
 #include <cstdlib>
 #include <utility>
 
-#include "cpu/leaf_sums.h"
+#include "cpu/long_sums.h"
+#include "cpu/matmul/bands.h"
 
 namespace rp::schedule {
 namespace {
@@ -106,6 +107,8 @@ cpu::Tiling choose_tiling(const graph::Graph& graph, const Dependencies& depende
   tiling.bands_per_task = std::max(tiles / tiling.blocks(), column_totals ? min_bands_per_column_total : 1);
   tiling.bands_per_task = std::min(tiling.bands_per_task, tiling.bands());
   tiling.blocks_per_task = std::clamp<std::int64_t>(tiles / tiling.bands_per_task, 1, tiling.blocks());
+  static_assert(cpu::sum_leaf == cpu::max_band_rows);
+  if (group.domain.by_bands) tiling.blocks_per_task = 1;
   return tiling;
 }
 

@@ -4,6 +4,7 @@
 #include <algorithm>
 #include <array>
 #include <bit>
+#include <cstring>
 #include <map>
 #include <utility>
 
@@ -112,6 +113,18 @@ const Plan& plan_for(std::int64_t length, bool pairs_reals) {
 // Copies some lines of `array`, which start at `offset` and lie `step` bytes apart, to or from the staged ones.
 void copy_lines(const Array& array, std::int64_t offset, std::int64_t step, const Lines& lines, DType staged_dtype,
                 bool inwards) {
+  const std::int64_t along = line_step(array);
+  if (array.dtype == DType::Complex128 && lines.count > 1 && std::abs(step) < std::abs(along)) {
+    // A general copy would go down each line in turn, and so meet every cache line several times.
+    for (std::int64_t i = 0, length = line_length(array); i < length; ++i) {
+      for (std::int64_t line = 0; line < lines.count; ++line) {
+        void* given = array.data + offset + i * along + line * step;
+        void* staged = lines.data + line * lines.pitch + i;
+        std::memcpy(inwards ? staged : given, inwards ? given : staged, sizeof(Complex));
+      }
+    }
+    return;
+  }
   const std::array shape{lines.count, line_length(array)};
   const std::array outer{step / item_size(array.dtype), array.strides[array.rank - 1]};
   const std::array<std::int64_t, 2> inner{lines.pitch * size_of<Complex> / item_size(staged_dtype), 1};

@@ -9,6 +9,7 @@
 #include "cpu/loops/complex_ops.h"
 #include "cpu/loops/element_types.h"
 #include "cpu/loops/walk.h"
+#include "cpu/matmul/bands.h"
 #include "cpu/matmul/lent_products.h"
 #include "reprise/threads.h"
 
@@ -174,31 +175,6 @@ void multiply_row(const Product& product) {
   });
 }
 
-// A row by a tall matrix, which has too few columns to share. Its rows are shared instead, in parts that depend only on
-// its shape. A thread so reads the same rows as for a product of that matrix with a column.
-constexpr std::int64_t min_tall_rows = 2048;
-constexpr std::int64_t max_tall_columns = 256;
-template <class T>
-void multiply_row_by_tall(const Product& product) {
-  constexpr std::int64_t most_parts = 16;
-  const std::int64_t parts = std::min(most_parts, product.k / (min_tall_rows / 4));
-  alignas(cache_line) std::array<std::array<T, max_tall_columns>, most_parts> totals;
-  parallel_for(parts, estimate_nanoseconds(product, size_of<T>), [&](std::int64_t part) {
-    const std::int64_t first = product.k * part / parts;
-    routines<T>().row_by_rows({1,
-                               product.n,
-                               product.k * (part + 1) / parts - first,
-                               corner<T>(product.a, 0, first),
-                               corner<T>(product.b, first, 0),
-                               {reinterpret_cast<std::byte*>(totals[part].data()), 0, 1}});
-  });
-  for (std::int64_t column = 0; column < product.n; ++column) {
-    T total = totals[0][column];
-    for (std::int64_t part = 1; part < parts; ++part) total += totals[part][column];
-    as<T>(product.c.data)[column] = total;
-  }
-}
-
 template <class T>
 void multiply_rows_plainly(const Product& product) {
   const std::int64_t nanoseconds = product.m * product.n * product.k;
@@ -222,7 +198,9 @@ Multiply choose_float_routine(const Product& product) {
         !(by_rows && product.n > product.k)) {
       return multiply_row<T, &VectorProducts::row_by_columns>;
     }
-    if (by_rows && product.k >= min_tall_rows && product.n <= max_tall_columns) return multiply_row_by_tall<T>;
+    if (by_rows && bands_for(product.k, product.n, product.b.row_stride, dtype_of<T>)) {
+      return [](const Product& large) { multiply_by_bands(large, dtype_of<T>); };
+    }
     if (by_rows) return multiply_row<T, &VectorProducts::row_by_rows>;
     if (product.n < 4 || shallow) return plain;
   }

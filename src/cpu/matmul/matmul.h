@@ -62,6 +62,7 @@ struct BlockUse {
 struct VectorProducts {
   void (*block)(const Product& product, const BlockUse& use);
   Multiply row_by_rows;     // The rows of b have adjacent elements.
+  Multiply add_rows;        // The same, but it adds to what c holds.
   Multiply row_by_columns;  // The columns of b have adjacent elements.
 };
 VectorProducts vector_products(DType dtype);

@@ -276,7 +276,58 @@ struct Products {
     for (int vector = 0; vector < vectors; ++vector) hn::StoreU(sums[vector], D(), c + start(vector));
   }
 
+  // The rows of b may be the windows of a filter, each one element after the last. Weights that are a vector apart then
+  // meet the same vectors of the signal, so each is loaded once for several of them.
+  static constexpr std::int64_t min_slid_columns = 32;
+  static constexpr std::int64_t max_slid_depth = 512;
+  static constexpr int slid_vectors = std::min<int>(8, min_slid_columns / lanes);
+
+  template <int taps>
+  static HWY_INLINE void weigh_windows(V* sums, const Strided& a, const T* signal, std::int64_t first) {
+    V weights[taps];
+#pragma GCC unroll 4
+    for (int tap = 0; tap < taps; ++tap) weights[tap] = hn::Set(D(), a.data[(first + tap * lanes) * a.column_stride]);
+#pragma GCC unroll 11
+    for (int place = 0; place < slid_vectors + taps - 1; ++place) {
+      const V x = load(signal + first + place * lanes);
+#pragma GCC unroll 4
+      for (int tap = 0; tap < taps; ++tap) {
+        const int sum = place - tap;
+        if (sum >= 0 && sum < slid_vectors) sums[sum] = hn::MulAdd(weights[tap], x, sums[sum]);
+      }
+    }
+  }
+
+  static void row_by_windows(const Product& given) {
+    const Product product = given;  // A copy, which no store to c can change.
+    const Strided a = typed(product.a);
+    for (std::int64_t next = 0; next < product.n; next += slid_vectors * lanes) {
+      const std::int64_t column = std::min(next, product.n - slid_vectors * lanes);
+      const T* signal = as<T>(product.b.data) + column;
+      V sums[slid_vectors];
+#pragma GCC unroll 8
+      for (int sum = 0; sum < slid_vectors; ++sum) sums[sum] = hn::Zero(D());
+      for (std::int64_t phase = 0; phase < lanes; ++phase) {
+        std::int64_t first = phase;
+        for (; first + 2 * lanes < product.k; first += 3 * lanes) weigh_windows<3>(sums, a, signal, first);
+        if (first + lanes < product.k) {
+          weigh_windows<2>(sums, a, signal, first);
+        } else if (first < product.k) {
+          weigh_windows<1>(sums, a, signal, first);
+        }
+      }
+#pragma GCC unroll 8
+      for (int sum = 0; sum < slid_vectors; ++sum) {
+        hn::StoreU(sums[sum], D(), as<T>(product.c.data) + column + sum * lanes);
+      }
+    }
+  }
+
+  template <bool adds>
   static void row_by_rows(const Product& product) {
+    if (!adds && product.b.row_stride == 1 && product.n >= min_slid_columns && product.k <= max_slid_depth) {
+      return row_by_windows(product);
+    }
     constexpr std::array routines{weigh_rows<1>, weigh_rows<2>, weigh_rows<3>, weigh_rows<4>, weigh_rows<5>};
     const std::int64_t depth = std::abs(product.b.row_stride) > 64 ? 16 : 512;  // Few enough streams to prefetch.
     for (std::int64_t inner = 0; inner < product.k; inner += depth) {
@@ -284,7 +335,7 @@ struct Products {
         width = product.n - column <= 5 * lanes ? product.n - column : 4 * lanes;
         routines[divide_up(width, lanes) - 1](typed(product.a).from(0, inner), typed(product.b).from(inner, column),
                                               as<T>(product.c.data) + column, std::min(depth, product.k - inner),
-                                              width - lanes, inner > 0);
+                                              width - lanes, adds || inner > 0);
       }
     }
   }
@@ -330,7 +381,7 @@ struct Products {
     for (; column < product.n; ++column) dot_columns<1>(product, column);
   }
 
-  static constexpr VectorProducts routines{block, row_by_rows, row_by_columns};
+  static constexpr VectorProducts routines{block, row_by_rows<false>, row_by_rows<true>, row_by_columns};
 };
 
 // NOLINTEND(modernize-avoid-c-arrays)

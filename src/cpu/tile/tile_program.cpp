@@ -145,6 +145,11 @@ void run(const TileProgram& program, Bases bases, std::byte* scratch) {
   run_tasks(program, bases, scratch, [](const TileInstruction& /*instruction*/) {});
 }
 
+void run_one_task(const TileProgram& program, Bases bases, std::byte* scratch, std::int64_t task) {
+  run_task(program, bases, works_alone ? scratch : own_workspace().reserve(program.scratch_bytes()), task, 0,
+           [](const TileInstruction& /*instruction*/) {});
+}
+
 void run(const TileProgram& program, Bases bases, std::byte* scratch, std::uint8_t* flags) {
   run_tasks(program, bases, scratch, [&program, flags](const TileInstruction& instruction) {
     const auto raised = static_cast<std::uint8_t>(take_float_flags());

@@ -104,7 +104,9 @@ struct TileProgram {
 
 // `scratch` is aligned to a cache line. Other threads that help bring their own.
 void run(const TileProgram& program, Bases bases, std::byte* scratch);
-// The same, but the floating-point flags that each instruction raises go to its place in `flags`.
+// Runs one task of a program that has a single row. Any threads may do so at once, unless they work alone.
+void run_one_task(const TileProgram& program, Bases bases, std::byte* scratch, std::int64_t task);
+// As `run`, but the floating-point flags that each instruction raises go to its place in `flags`.
 void run(const TileProgram& program, Bases bases, std::byte* scratch, std::uint8_t* flags);
 
 }  // namespace rp::cpu

@@ -36,6 +36,7 @@ void optimise(Graph& graph) {
   run("gates", drop_inner_gates);
   run("retarget", retarget_products);
   run("transpose", transpose_shared_factors);
+  run("components", split_components);
   run("recompute", recompute_cheap_values);
   run("pieces", read_through_concatenations);
 }

@@ -8,6 +8,10 @@ namespace rp::graph {
 // Leaves out each gate whose value is only scaled and gated again.
 void drop_inner_gates(Graph& graph);
 
+// Computes apart the few components along the last axis of a large table, such as the differences of all pairs of
+// points.
+void split_components(Graph& graph);
+
 // Lets a large elementwise expression read the pieces of its concatenated operands where they lie.
 void read_through_concatenations(Graph& graph);
 

@@ -139,3 +139,21 @@ def test_transforms_of_each_length(length):
 def test_no_bit_depends_on_the_number_of_threads(f, shape):
     a = normal(shape, float)
     assert_array_equal(on_threads(3, f, a), on_threads(1, f, a))
+
+
+@pytest.mark.parametrize("size", [2, 3])
+def test_derivatives_of_tiny_matrices(size):
+    def value(library, a, b):
+        sign, logarithm = library.slogdet(a)
+        return (library.inv(a) * b).sum() + library.solve(a, b[0])[1] + library.solve(a, b)[0, 1] + library.det(a) + sign * logarithm
+
+    b = normal((size, size), float, 9)
+    for transform in (rp.value_and_grad, rp.hessian):
+        jitted = rp.jit(transform(lambda a: value(la, a, b)))
+        for a in (*normal((3, size, size), float), 1 + 1e-5 * np.eye(size), 1e-30 * b, np.diag([1e-6, 1, 1e3][:size])):
+            wanted = transform(lambda a: value(rp.linalg, a, b))(rp.asarray(a))
+            for seen, by_routines in zip(rp.tree.leaves(jitted(a)), rp.tree.leaves(wanted), strict=True):
+                assert_near(seen, by_routines, 1e6)
+        assert jitted.stats.replays > 0
+        with pytest.raises(la.LinAlgError, match="Singular"):
+            jitted(np.ones((size, size)))

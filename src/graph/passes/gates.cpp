@@ -9,6 +9,8 @@
 namespace rp::graph {
 namespace {
 
+constexpr int max_scalings = 4;
+
 class GateDropper {
  public:
   explicit GateDropper(Graph& graph) : graph_(graph), usage_(find_usage(graph)), readers_(graph.buffers.size()) {
@@ -28,7 +30,7 @@ class GateDropper {
       const auto is_final = [&](const View& input) { return usage_[input.buffer].last_write < index; };
       const auto can_do_without = [&](int reader) {
         const Node& node = graph_.nodes[reader];
-        return reader > index && (is_gated_by(node, gate.output) || scales(node, gate.output));
+        return reader > index && (is_gated_by(node, gate.output) || scales(node, gate.output, gate.output));
       };
       if (!std::ranges::all_of(gate.inputs, is_final) || !std::ranges::all_of(readers, can_do_without)) continue;
       for (const int reader : readers) {
@@ -47,15 +49,17 @@ class GateDropper {
     return node.kernel == Kernel::Gate && node.inputs[0] == witness && node.inputs[1].buffer != witness.buffer;
   }
 
-  // Whether the node multiplies `value` by something else, for nothing but a gate by that value.
-  bool scales(const Node& node, const View& value) const {
-    if (!is_one_of(node.kernel, Kernel::Multiply, Kernel::Divide, Kernel::Negative)) return false;
+  // Whether the node multiplies `value` by something else, for nothing but more such steps and then a gate by
+  // `witness`.
+  bool scales(const Node& node, const View& value, const View& witness, int steps = max_scalings) const {
+    if (steps == 0 || !is_one_of(node.kernel, Kernel::Multiply, Kernel::Divide, Kernel::Negative)) return false;
     const View& factor = node.kernel == Kernel::Multiply && node.inputs[1] == value ? node.inputs[1] : node.inputs[0];
     if (factor != value || std::ranges::count(node.inputs, value.buffer, &View::buffer) != 1) return false;
     const Usage& use = usage_[node.output.buffer];
     if (!is_private(node.output) || use.readers != 1) return false;
     const Node& next = graph_.nodes[use.last_read];
-    return is_gated_by(next, value) && next.inputs[1] == node.output;
+    if (is_gated_by(next, witness)) return next.inputs[1] == node.output;
+    return scales(next, node.output, witness, steps - 1);
   }
 
   Graph& graph_;

@@ -1,6 +1,6 @@
 """The entries for `numpy.linalg`.
 
-The engine's kernels run NumPy's own routines, and so decide as it does. Where the library would use another routine, a
+The engine's kernels leave every close decision to NumPy's own routines. Where the library would use another routine, a
 replay holds only while the matrix is so far from singular that the two must agree.
 """
 
@@ -130,28 +130,59 @@ def _is_one_number(a: Any) -> bool:
     return bool(is_candidate and _core.capture.borrows_linalg() and (abs(a) > 1e-150) & (abs(a) < 1e150))
 
 
+def _by_cofactors(a: Any) -> Any:
+    """The adjugate and the determinant of a tiny matrix that is far from singular, or else None.
+
+    Only a matrix that a transform follows goes this way, since the derivatives of arithmetic fuse as well.
+    """
+    if a.shape not in ((2, 2), (3, 3)) or a.dtype != np.float64 or not _core.capture.is_wrapped(a):
+        return None
+    if _core.capture.is_batched(a) or not _core.capture.borrows_linalg():
+        return None
+    if len(a) == 2:
+        adjugate = a[::-1, ::-1].T * (2 * rp.eye(2) - 1)
+    else:
+        rows = [rp.roll(a.T, shift, 0) for shift in (-1, 1)]
+        adjugate = rp.roll(rows[0], -1, 1) * rp.roll(rows[1], 1, 1) - rp.roll(rows[0], 1, 1) * rp.roll(rows[1], -1, 1)
+    determinant = (a[0] * adjugate[:, 0]).sum()
+    sizes = abs(rp.stop_gradient(a)).sum(1)
+    bound = sizes[0] * sizes[1] if len(a) == 2 else sizes[0] * sizes[1] * sizes[2]
+    is_clear = (abs(rp.stop_gradient(determinant)) > 1e-4 * bound) & (sizes.min() > 1e-20) & (sizes.max() < 1e20)
+    return (adjugate, determinant) if is_clear else None
+
+
 def _inv(a: Any) -> Any:
-    return 1 / a if _is_one_number(a) else rp.linalg.inv(a)
+    if _is_one_number(a):
+        return 1 / a
+    return rp.linalg.inv(a) if (parts := _by_cofactors(a)) is None else parts[0] / parts[1]
 
 
 def _det(a: Any) -> Any:
-    return a[0, 0] if _is_one_number(a) else rp.linalg.det(a)
+    if _is_one_number(a):
+        return a[0, 0]
+    return rp.linalg.det(a) if (parts := _by_cofactors(a)) is None else parts[1]
+
+
+def _slogdet(a: Any) -> Any:
+    if (parts := _by_cofactors(a)) is None:
+        return rp.linalg.slogdet(a)
+    return rp.sign(parts[1]), rp.log(abs(parts[1]))
 
 
 def _solve(a: Any, b: Any) -> Any:
     b = rp.asarray(b)
-    return (
-        b / a[0, 0]
-        if b.dtype == np.float64 and b.shape[:1] == (1,) and b.ndim < 3 and _is_one_number(a)
-        else rp.linalg.solve(a, b)
-    )
+    if b.dtype != np.float64 or b.ndim not in (1, 2) or b.shape[:1] != a.shape[:1]:
+        return rp.linalg.solve(a, b)
+    if _is_one_number(a):
+        return b / a[0, 0]
+    return rp.linalg.solve(a, b) if (parts := _by_cofactors(a)) is None else (parts[0] / parts[1]) @ b
 
 
 def install() -> None:
-    for name, body in (("inv", _inv), ("det", _det), ("solve", _solve)):
+    for name, body in (("inv", _inv), ("det", _det), ("slogdet", _slogdet), ("solve", _solve)):
         functions(name, for_small(body), "a b" if name == "solve" else "a", module=np.linalg)
     for names, parameters in (
-        ("slogdet svdvals", "a"), ("eigvalsh", "a UPLO"), ("qr", "a mode"),
+        ("svdvals", "a"), ("eigvalsh", "a UPLO"), ("qr", "a mode"),
         ("pinv", "a rcond * rtol"), ("cond", "a p"), ("matrix_rank", "a tol * rtol"),
     ):  # fmt: skip
         for name in names.split():

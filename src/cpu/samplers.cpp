@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <bit>
 #include <cmath>
+#include <iterator>
 #include <limits>
 #include <numeric>
 #include <optional>
@@ -13,6 +14,7 @@
 
 #include "core/small_array.h"
 #include "cpu/legacy_variates.h"
+#include "cpu/quick_samplers.h"
 
 namespace rp::cpu {
 namespace sampling {
@@ -90,22 +92,9 @@ Sampler with_spare(Sampler sampler) {
   return sampler;
 }
 
-std::optional<double> between(DrawRequest& from, double low, double high) {
-  const double range = high - low;
-  if (!std::isfinite(range) || std::signbit(range)) return std::nullopt;
-  return low + range * uniform(from);
-}
-
 std::optional<double> triangular(DrawRequest& from, double left, double mode, double right) {
   if (!(left <= mode && mode <= right && left < right)) return std::nullopt;
   return call_numpy<double>(from, left, mode, right);
-}
-
-template <bool ByMask, bool HasEndpoint>
-std::optional<Count> integer_between(DrawRequest& from, Count low, Count high) {
-  if (HasEndpoint ? low > high : low >= high) return std::nullopt;
-  const Word greatest = static_cast<Word>(high) - static_cast<Word>(low) - (HasEndpoint ? 0 : 1);
-  return static_cast<Count>(static_cast<Word>(low) + up_to(from, greatest, ByMask));
 }
 
 Count binomial(DrawRequest& from, Count trials, double p) {
@@ -163,25 +152,6 @@ std::optional<Count> old_geometric(DrawRequest& from, double p) {
 std::optional<Count> old_negative_binomial(DrawRequest& from, double n, double p) {
   const double mean = old_gamma(from, n, (1 - p) / p);
   return mean <= largest_mean ? std::optional(call_numpy<Count>(from, mean)) : std::nullopt;
-}
-
-// Those of Python's `random`.
-
-std::optional<Count> random_bits(DrawRequest& from, Count width) {
-  if (width >= 64) return std::nullopt;
-  Word bits = 0;
-  for (Count done = 0; done < width; done += 32) {
-    bits |= Word{from.bits.next_uint32(from.bits.state)} >> std::max<Count>(done + 32 - width, 0) << done;
-  }
-  return static_cast<Count>(bits);
-}
-
-std::optional<Count> below(DrawRequest& from, Count bound) {
-  if (bound == 0) return std::nullopt;
-  for (;;) {
-    const std::optional<Count> candidate = random_bits(from, static_cast<Count>(std::bit_width<Word>(bound)));
-    if (candidate < bound) return candidate;
-  }
 }
 
 // Samplers of vectors.
@@ -293,22 +263,15 @@ bool dirichlet(DrawRequest& request) {
 
 std::vector<Sampler> list_samplers() {
   constexpr const char* bounded = "random_bounded_uint64";
-  return {
-      each<uniform>("random", ""),
-      each<between>("uniform", "rr"),
-      each<integer_between<false, false>>("integers", "ii", bounded),
-      each<integer_between<false, true>>("closed_integers", "ii", bounded),
+  std::vector<Sampler> all{
       each<triangular>("triangular", "rrr", "random_triangular"),
       each<binomial>("binomial", "ku", "random_binomial"),
       each<negative_binomial>("negative_binomial", "pc", "random_negative_binomial"),
       each<hypergeometric>("hypergeometric", "kkk", "random_hypergeometric"),
-      lent<double>("random_standard_normal", ""),
-      lent<double>("random_standard_exponential", ""),
       lent<double>("random_standard_cauchy", ""),
       lent<float>("random_standard_uniform_f", ""),
       lent<float>("random_standard_normal_f", ""),
       lent<float>("random_standard_exponential_f", ""),
-      lent<double, double>("random_exponential", "n"),
       lent<double, double>("random_standard_gamma", "n"),
       lent<double, double>("random_chisquare", "p"),
       lent<double, double>("random_standard_t", "p"),
@@ -316,7 +279,6 @@ std::vector<Sampler> list_samplers() {
       lent<double, double>("random_weibull", "p"),
       lent<double, double>("random_power", "p"),
       lent<double, double>("random_rayleigh", "n"),
-      lent<double, double, double>("random_normal", "rn"),
       lent<double, double, double>("random_lognormal", "rn"),
       lent<double, double, double>("random_laplace", "rn"),
       lent<double, double, double>("random_logistic", "rn"),
@@ -335,7 +297,6 @@ std::vector<Sampler> list_samplers() {
       {"multinomial", "ku", DType::Int64, multinomial<false>, "random_multinomial"},
       {"dirichlet", "p", DType::Float64, dirichlet<false>, "random_standard_gamma"},
 
-      each<integer_between<true, false>>("old_integers", "ii", bounded),
       each<legacy::exponential>("old_standard_exponential", ""),
       each<old_exponential>("old_exponential", "n"),
       each<old_pareto>("old_pareto", "p"),
@@ -357,10 +318,9 @@ std::vector<Sampler> list_samplers() {
       with_spare(each<old_cauchy>("old_standard_cauchy", "")),
       with_spare(each<old_negative_binomial>("old_negative_binomial", "pc", "random_poisson")),
       with_spare({"old_dirichlet", "p", DType::Float64, dirichlet<true>}),
-
-      each<random_bits>("bits", "k"),
-      each<below>("below", "k"),
   };
+  std::ranges::copy(quick_samplers(), std::back_inserter(all));
+  return all;
 }
 
 bool is_in(char domain, double x) {

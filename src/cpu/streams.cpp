@@ -6,6 +6,7 @@
 #include <utility>
 
 #include "cpu/borrowed.h"
+#include "cpu/engines.h"
 
 namespace rp::cpu {
 namespace streams {
@@ -15,87 +16,6 @@ using Frame = DrawInPlace::Frame;
 using Kind = StreamEngine::Kind;
 
 constexpr std::int64_t word_bytes = sizeof(std::int64_t);
-constexpr int table_length = 624;
-
-// The state is typed as int64 elsewhere.
-using Half [[gnu::may_alias]] = std::uint32_t;
-
-Half* position_of(const StreamEngine& engine, std::int64_t* state) {
-  return reinterpret_cast<Half*>(state) + (engine.kind == Kind::PythonTwister ? 0 : table_length);
-}
-
-// MT19937.
-class Twister {
- public:
-  Twister(const StreamEngine& engine, Frame& frame)
-      : frame_(frame),
-        position_(position_of(engine, frame.state)),
-        table_(reinterpret_cast<Half*>(frame.state) + (engine.kind == Kind::PythonTwister ? 1 : 0)) {
-    frame.old_position = static_cast<std::int32_t>(*position_);
-    frame.has_old_state = false;
-  }
-
-  static const BitSource& functions() {
-    static constexpr BitSource all{nullptr, next_uint64, next_uint32, next_double, nullptr};
-    return all;
-  }
-
-  double uniform() {
-    const std::uint32_t position = *position_;
-    if (position + 1 >= table_length) [[unlikely]] {
-      const std::uint32_t high = next_uint32(this);
-      return fraction(high, next_uint32(this));
-    }
-    const double value = fraction(tempered(table_[position]), tempered(table_[position + 1]));
-    *position_ = position + 2;
-    return value;
-  }
-
- private:
-  static std::uint32_t tempered(std::uint32_t x) {
-    x ^= x >> 11;
-    x ^= x << 7 & 0x9D2C5680;
-    x ^= x << 15 & 0xEFC60000;
-    return x ^ x >> 18;
-  }
-
-  static double fraction(std::uint32_t high, std::uint32_t low) {
-    return static_cast<double>(std::int64_t{high >> 5} << 26 | low >> 6) * 0x1p-53;
-  }
-
-  static double next_double(void* self) { return static_cast<Twister*>(self)->uniform(); }
-
-  static std::uint32_t next_uint32(void* self) {
-    Twister& twister = *static_cast<Twister*>(self);
-    if (*twister.position_ >= table_length) [[unlikely]]
-      twister.renew();
-    return tempered(twister.table_[(*twister.position_)++]);
-  }
-
-  static std::uint64_t next_uint64(void* self) {
-    const std::uint64_t high = next_uint32(self);
-    return high << 32 | next_uint32(self);
-  }
-
-  [[gnu::noinline]] void renew() {
-    if (!std::exchange(frame_.has_old_state, true))
-      std::memcpy(frame_.old_state.data(), frame_.state, sizeof frame_.old_state);
-    constexpr int lag = 397;
-    Half* const table = table_;
-    const auto twist = [table](int i, int next, int distant) {
-      const std::uint32_t joined = (table[i] & 0x80000000) | (table[next] & 0x7FFFFFFF);
-      table[i] = table[distant] ^ joined >> 1 ^ (-(joined & 1) & 0x9908B0DF);
-    };
-    for (int i = 0; i < table_length - lag; ++i) twist(i, i + 1, i + lag);
-    for (int i = table_length - lag; i < table_length - 1; ++i) twist(i, i + 1, i + lag - table_length);
-    twist(table_length - 1, 0, lag - 1);
-    *position_ = 0;
-  }
-
-  Frame& frame_;
-  Half* const position_;
-  Half* const table_;
-};
 
 // The state may be a copy, such as a checkpoint's.
 void* open_lent_state(const StreamEngine& engine, Frame& frame) {
@@ -108,7 +28,8 @@ void* open_lent_state(const StreamEngine& engine, Frame& frame) {
 
 bool fill(const DrawInPlace& site, const Frame& frame, const BitSource& functions, void* state) {
   const Sampler& sampler = site.draw.sampler;
-  DrawRequest request{functions, frame.spare, site.draw.function, site.parameters, frame.values, site.count};
+  DrawRequest request{functions,       site.draw.engine.kind, frame.spare, site.draw.function,
+                      site.parameters, frame.values,          site.count};
   request.bits.state = state;
   for (std::size_t i = 0; i < sampler.domains.size(); ++i) {
     request.parameters[i].first = frame.parameters[i];
@@ -121,30 +42,18 @@ bool fill(const DrawInPlace& site, const Frame& frame, const BitSource& function
   }
 }
 
-std::int64_t run_draw(const DrawInPlace* site, Frame* frame) noexcept {
-  const StreamEngine& engine = site->draw.engine;
-  if (site->draw.sampler.uses_spare) std::memcpy(&frame->old_spare, frame->spare, sizeof(SpareNormal));
-  bool is_done = false;
-  if (engine.kind == Kind::Lent) {
-    is_done = fill(*site, *frame, engine.bits, open_lent_state(engine, *frame));
-  } else {
-    Twister twister(engine, *frame);
-    is_done = fill(*site, *frame, Twister::functions(), &twister);
+bool fill_from_engine(const DrawInPlace& site, Frame& frame) {
+  const StreamEngine& engine = site.draw.engine;
+  if (engine.kind == Kind::Lent) return fill(site, frame, engine.bits, open_lent_state(engine, frame));
+  if (engine.kind != Kind::Pcg64) {
+    Twister twister(engine, frame);
+    return fill(site, frame, functions_of<Twister>, &twister);
   }
-  if (!is_done) undo_draw(site, frame);
-  return is_done ? 1 : 0;
-}
-
-// One uniform number is the commonest draw, and takes less time than a request does to fill in.
-std::int64_t run_lent_uniform(const DrawInPlace* site, Frame* frame) noexcept {
-  const StreamEngine& engine = site->draw.engine;
-  *static_cast<double*>(frame->values) = engine.bits.next_double(open_lent_state(engine, *frame));
-  return 1;
-}
-
-std::int64_t run_twister_uniform(const DrawInPlace* site, Frame* frame) noexcept {
-  *static_cast<double*>(frame->values) = Twister(site->draw.engine, *frame).uniform();
-  return 1;
+  Pcg64 pcg(engine, frame.state);
+  pcg.store(engine, frame.old_state.data());
+  const bool is_done = fill(site, frame, functions_of<Pcg64>, &pcg);
+  pcg.store(engine, frame.state);
+  return is_done;
 }
 
 constinit thread_local bool has_failed = false;
@@ -170,7 +79,8 @@ void draw_loop(char** addresses, const std::intptr_t* extents, const std::intptr
     site.parameters[i - states] = {nullptr, extents[1 + i] > 1 ? steps[output + 1 + i] : 0, extents[1 + i]};
   }
   has_failed = run_draw(&site, &frame) == 0;
-  for (const StreamEngine::Link& link : engine.links) state[link.word] = frame.old_state[link.word];
+  for (const StreamEngine::Link& link : engine.links)
+    std::memcpy(&state[link.word], addresses[0] + link.word * word_bytes, word_bytes);
   std::memcpy(addresses[output], state.data(), engine.words * word_bytes);
   if (states > 1) std::memcpy(addresses[output] + engine.words * word_bytes, &spare, sizeof spare);
 }
@@ -181,6 +91,52 @@ void unpack_loop(char** addresses, const std::intptr_t* extents, const std::intp
 
 }  // namespace
 }  // namespace streams
+
+void Twister::renew() {
+  if (!std::exchange(frame_.has_old_state, true))
+    std::memcpy(frame_.old_state.data(), frame_.state, sizeof frame_.old_state);
+  constexpr int lag = 397;
+  Half* const table = table_;
+  const auto twist = [table](int i, int next, int distant) {
+    const std::uint32_t joined = (table[i] & 0x80000000) | (table[next] & 0x7FFFFFFF);
+    table[i] = table[distant] ^ joined >> 1 ^ (-(joined & 1) & 0x9908B0DF);
+  };
+  // The compiler gives vectors only to a loop that leaves no rest.
+  const auto sweep = [&](int first, int end, int distance) {
+    const int rest = end - (end - first) % 4;
+    for (int i = first; i < rest; ++i) twist(i, i + 1, i + distance);
+    for (int i = rest; i < end; ++i) twist(i, i + 1, i + distance);
+  };
+  sweep(0, table_length - lag, lag);
+  sweep(table_length - lag, table_length - 1, lag - table_length);
+  twist(table_length - 1, 0, lag - 1);
+  *position_ = 0;
+}
+
+void recognise(StreamEngine& engine) {
+  constexpr std::int64_t counter_words = 4;
+  const bool has_layout = engine.kind == EngineKind::Lent && engine.links.size() == 1 &&
+                          engine.links[0].word * streams::word_bytes == engine.first_byte &&
+                          engine.links[0].byte % 16 == 0 &&
+                          engine.links[0].byte / streams::word_bytes >= engine.links[0].word + 2 &&
+                          engine.links[0].byte / streams::word_bytes + counter_words == engine.words;
+  if (!has_layout) return;
+  alignas(16) std::array<std::int64_t, twister_words> state{};
+  for (std::int64_t word = engine.words - counter_words; word < engine.words; ++word)
+    state[word] = 0x0123456789ABCDEF + word;
+  DrawInPlace::Frame frame;
+  frame.state = state.data();
+  void* const lent = streams::open_lent_state(engine, frame);
+  std::array own_state = state;
+  Pcg64 own(engine, state.data());
+  bool agrees = true;
+  for (int i = 0; i < 5; ++i) {
+    agrees = agrees && own.next_uint32() == engine.bits.next_uint32(lent) &&
+             own.next_uint64() == engine.bits.next_uint64(lent) && own.uniform() == engine.bits.next_double(lent);
+  }
+  own.store(engine, own_state.data());
+  if (agrees && own_state == state) engine.kind = EngineKind::Pcg64;
+}
 
 std::int64_t add_draw(const Draw& draw) {
   BorrowedLoop loop{.name = "draw", .function = streams::draw_loop, .data = new Draw(draw)};
@@ -210,16 +166,21 @@ const Draw* draw_numbered(std::int64_t number) {
   return loop.function == streams::draw_loop ? static_cast<const Draw*>(loop.data) : nullptr;
 }
 
-RunDraw runner_of(const DrawInPlace& site) {
-  if (site.count > 1 || site.draw.sampler.name != "random") return streams::run_draw;
-  return site.draw.engine.kind == StreamEngine::Kind::Lent ? streams::run_lent_uniform : streams::run_twister_uniform;
+std::int64_t run_draw(const DrawInPlace* site, DrawInPlace::Frame* frame) noexcept {
+  if (site->draw.sampler.uses_spare) std::memcpy(&frame->old_spare, frame->spare, sizeof(SpareNormal));
+  if (streams::fill_from_engine(*site, *frame)) return 1;
+  undo_draw(site, frame);
+  return 0;
 }
 
 void undo_draw(const DrawInPlace* site, const DrawInPlace::Frame* frame) noexcept {
   const StreamEngine& engine = site->draw.engine;
   if (site->draw.sampler.uses_spare) std::memcpy(frame->spare, &frame->old_spare, sizeof(SpareNormal));
+  if (engine.kind == EngineKind::Pcg64) return Pcg64(engine, frame->old_state.data()).store(engine, frame->state);
   if (frame->has_old_state) std::memcpy(frame->state, frame->old_state.data(), engine.words * streams::word_bytes);
-  if (engine.kind != StreamEngine::Kind::Lent) *streams::position_of(engine, frame->state) = frame->old_position;
+  if (engine.kind == EngineKind::Lent) return;
+  std::memcpy(reinterpret_cast<std::byte*>(frame->state) + Twister::position_in(engine), &frame->old_position,
+              sizeof frame->old_position);
 }
 
 }  // namespace rp::cpu

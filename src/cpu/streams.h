@@ -18,8 +18,7 @@ inline constexpr std::int64_t spare_words = sizeof(SpareNormal) / sizeof(std::in
 
 // One class of bit generator.
 struct StreamEngine {
-  // A Mersenne twister is run here, so that a draw need not save its table. Python's has the position first.
-  enum class Kind : std::uint8_t { Lent, NumpyTwister, PythonTwister };
+  using Kind = EngineKind;
   // A word of the state that holds the address of one of its bytes.
   struct Link {
     std::int64_t word;
@@ -32,6 +31,9 @@ struct StreamEngine {
   std::int64_t first_byte = 0;         // What those take for the state.
   std::vector<Link> links;
 };
+
+// Gives a lent engine another kind if its functions do just what those of that kind do.
+void recognise(StreamEngine& engine);
 
 struct Draw {
   const StreamEngine& engine;
@@ -68,8 +70,7 @@ struct DrawInPlace {
 };
 
 // Gives 0, having changed no state, if the parameters are left to the library.
-using RunDraw = std::int64_t (*)(const DrawInPlace* site, DrawInPlace::Frame* frame) noexcept;
-RunDraw runner_of(const DrawInPlace& site);
+std::int64_t run_draw(const DrawInPlace* site, DrawInPlace::Frame* frame) noexcept;
 void undo_draw(const DrawInPlace* site, const DrawInPlace::Frame* frame) noexcept;
 
 }  // namespace rp::cpu

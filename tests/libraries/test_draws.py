@@ -90,6 +90,43 @@ def test_draws_that_end_in_arithmetic(make):
         compare_calls(call, make, 1e-12)
 
 
+@pytest.mark.parametrize("engine", [np.random.PCG64, np.random.PCG64DXSM, np.random.MT19937])
+def test_long_draws_agree_on_their_rare_steps(engine):
+    """A replay is not compared with NumPy, as a recording is."""
+
+    def draw(rng):
+        count = 100_000
+        reals = rng.normal(0.3, 1.7, count), rng.standard_normal(count), rng.exponential(0.3, count)
+        wholes = [rng.integers(-5, high, 999) for high in (-4, 6, 3 * 2**30, 2**32 - 6, 2**32 - 5, 2**32 - 4)]
+        return np.concatenate([*reals, rng.standard_exponential(count), *wholes])
+
+    jitted, ours, theirs = rp.jit(draw, strict=True), np.random.Generator(engine(1)), np.random.Generator(engine(1))
+    for _ in range(3):
+        assert jitted(ours).tobytes() == draw(theirs).tobytes()
+    assert state_of(ours) == state_of(theirs) and jitted.stats.replays == 2
+
+
+@pytest.mark.parametrize("make", [np.random.default_rng, np.random.RandomState])
+def test_a_uniform_number_is_taken_back_at_any_place_in_the_stream(make):
+    def walk(rng, scales):
+        total = 0.0
+        for scale in scales:
+            total += rng.uniform(-1, 2) * rng.random() + rng.exponential(scale)
+        return total
+
+    jitted = rp.jit(walk)
+    for place in range(205, 210):  # A twister's table ends at about the trip that fails.
+        for skipped in range(4):
+            ours, theirs = make(3), make(3)
+            scales = np.where(np.arange(300) == place, -1.0, 1.0)
+            for function, rng in ((jitted, ours), (walk, theirs)):
+                rng.bytes(4 * skipped)
+                with pytest.raises(ValueError, match="scale"):
+                    function(rng, scales)
+            assert state_of(ours) == state_of(theirs)
+    assert sum(loop.trips for loop in rp.explain(jitted).loops) > 3000
+
+
 def test_the_old_algorithms_agree_on_their_rare_steps():
     def many(rng):
         count = 10_000

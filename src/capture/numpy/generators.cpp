@@ -90,6 +90,7 @@ Ref add_bit_generator(const bridge::Arguments& a) {
     if (const std::ptrdiff_t target = target_within(a[0], layout.first + word * state_word))
       layout.engine.links.push_back({word, target - layout.first});
   }
+  cpu::recognise(layout.engine);
   keep_layout(a[0], std::move(layout));
   return none();
 }

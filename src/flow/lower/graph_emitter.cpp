@@ -8,6 +8,7 @@
 #include "core/stages.h"
 #include "cpu/loops/loops.h"
 #include "flow/lower/calls.h"
+#include "flow/lower/dots.h"
 #include "flow/lower/draws.h"
 #include "flow/lower/fused_loop.h"
 #include "flow/lower/unrolled.h"
@@ -184,6 +185,7 @@ class NodeEmitter {
     }
     if (graph::can_fail(graph_, step) || clashes_with_loop(step, false)) end_loop();
     if (is_unrolled) return unroll(memory_, step, failure_);
+    if (try_emit_dot(memory_, step)) return;
     if (is_joined_draw(step)) {
       std::function<void()> emit_undo = emit_draw(memory_, step, failure_);
       if (failure_ != emitter_.nowhere()) on_failure(std::move(emit_undo));

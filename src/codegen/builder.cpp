@@ -26,12 +26,6 @@ std::size_t hash_of(const Instruction& instruction) {
   return hash >> 40U;
 }
 
-// Where an instruction goes if it fails does not matter, since the earlier one has not failed.
-bool same_work(const Instruction& earlier, const Instruction& later) {
-  return earlier.inputs == later.inputs && earlier.is_like(later) &&
-         (earlier.target != Label::None || later.target == Label::None);
-}
-
 }  // namespace
 
 Builder::Builder(const Target* target) {
@@ -68,7 +62,8 @@ Value Builder::append(Instruction instruction, Bank bank) {
 
 Value Builder::share(const Instruction& instruction, Bank bank) {
   Recent& recent = recent_[hash_of(instruction) % recent_.size()];
-  if (recent.epoch == epoch_ && same_work(code()[recent.position], instruction)) return code()[recent.position].output;
+  if (recent.epoch == epoch_ && does_work_of(code()[recent.position], instruction))
+    return code()[recent.position].output;
   recent = {epoch_, static_cast<std::uint32_t>(code().size())};
   return append(instruction, bank);
 }
@@ -358,6 +353,13 @@ Routine& Builder::tidy() {
   aside_.clear();
   order_.resize(routine_.blocks.size());
   for (std::int32_t number = 0; Label & label : order_) label = static_cast<Label>(number++);
+  for (const auto pass : {share_across_blocks, fuse_overflow_tests, remove_branches}) {
+    if (!pass(routine_)) continue;
+    prune(routine_, order_);
+    order_.resize(routine_.blocks.size());
+  }
+  after_stage("choices", routine_);
+  comparisons_.assign(routine_.banks.size(), {});  // Their operands may have gone.
   present_ = Label::None;
   return routine_;
 }

@@ -124,6 +124,7 @@ Word float_arithmetic(FloatOp op, Word a, Word b, Word c) {
     case Op::Subtract:           return a - b;
     case Op::Multiply:           return a * b;
     case Op::Divide:             return y == 0 || y == -1 ? 0 : static_cast<Word>(x / y);
+    case Op::Modulo:             return y == 0 || y == -1 ? 0 : static_cast<Word>(x % y + (x % y != 0 && (x ^ y) < 0 ? y : 0));
     case Op::And:                return a & b;
     case Op::Or:                 return a | b;
     case Op::Xor:                return a ^ b;

@@ -7,6 +7,7 @@
 #include <utility>
 
 #include "core/bit_set.h"
+#include "core/one_of.h"
 
 namespace rp::codegen {
 namespace {
@@ -14,6 +15,13 @@ namespace {
 constexpr std::int32_t none = -1;
 
 bool is_call(const Instruction& instruction) { return instruction.op == Op::Call || instruction.op == Op::CallReal; }
+
+// The machine's instruction does, so it needs a move if its output is elsewhere.
+bool overwrites_first_input(const Instruction& instruction) {
+  using enum Op;
+  return is_one_of(instruction.op, Add, Subtract, Multiply, And, Or, Xor, ShiftLeft, ShiftRight, ShiftRightUnsigned,
+                   Index);
+}
 
 // A point is the start of a block, or the moment after an instruction.
 class Allocator {
@@ -95,6 +103,10 @@ class Allocator {
     lives_[number_of(instruction.output)].block = block;
     // A fused multiply-add overwrites one of its inputs, so it would need a move if its output were elsewhere.
     const bool fuses = instruction.float_op == FloatOp::MulAdd || instruction.float_op == FloatOp::NegMulAdd;
+    if (overwrites_first_input(instruction) && is_register(instruction.inputs[0]) &&
+        lives_[number_of(instruction.inputs[0])].block == block) {
+      moves_.push_back({frequency / 2, number_of(instruction.output), number_of(instruction.inputs[0])});
+    }
     if (instruction.op != Op::Move && !fuses) return;
     for (const Value input : instruction.inputs) {
       if (is_register(input)) moves_.push_back({frequency, number_of(instruction.output), number_of(input)});

@@ -36,7 +36,7 @@ enum class Bank : std::uint8_t { Integer, Real, Vector };
 enum class Op : std::uint8_t {
   Move,
   Add, Subtract, Multiply,  // These and the next three lines are on Int64. With a target, go there on overflow.
-  Divide,                   // It rounds towards zero, and b is neither 0 nor -1.
+  Divide, Modulo,           // b is neither 0 nor -1. One rounds towards zero, and the other has the sign of b.
   And, Or, Xor, MultiplyHigh,
   ShiftLeft, ShiftRight, ShiftRightUnsigned,  // By 0 to 63.
   Float,      // `float_op`, on floats or on vectors of them.

@@ -43,6 +43,7 @@ inline constexpr auto signatures = [] {
       {Op::Subtract,           "subtract",             Integer,  {Integer, Integer}, Leaves::Optionally},
       {Op::Multiply,           "multiply",             Integer,  {Integer, Integer}, Leaves::Optionally},
       {Op::Divide,             "divide",               Integer,  {Integer, Integer}},
+      {Op::Modulo,             "modulo",               Integer,  {Integer, Integer}},
       {Op::And,                "and",                  Integer,  {Integer, Integer}},
       {Op::Or,                 "or",                   Integer,  {Integer, Integer}},
       {Op::Xor,                "xor",                  Integer,  {Integer, Integer}},

@@ -33,7 +33,7 @@ bool is_same(const FlowValue& a, const FlowValue& b) {
 }
 
 bool is_same_outcome(const FlowOutcome& a, const FlowOutcome& b) {
-  return a.exit == b.exit && std::ranges::equal(a.values, b.values, is_same) &&
+  return a.exit == b.exit && a.rows == b.rows && std::ranges::equal(a.values, b.values, is_same) &&
          std::ranges::equal(a.logged, b.logged, is_same);
 }
 

@@ -24,7 +24,10 @@ using FlowValue = std::variant<Bits, Tensor>;
 struct FlowOutcome {
   struct Row {
     std::int32_t log;
-    std::size_t first;  // In `logged`.
+    bool is_word;                 // It is one scalar of up to 8 bytes, and has nothing in `logged`.
+    std::uint64_t first_or_bits;  // Where it begins there, or else that scalar.
+
+    friend bool operator==(const Row&, const Row&) = default;
   };
 
   BlockId exit = BlockId::None;

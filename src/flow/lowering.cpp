@@ -43,6 +43,7 @@ constexpr std::int64_t time_between_polls = 16;
 constexpr std::int64_t time_of_a_call = 64;
 // A larger result is made where the caller can keep it, so that it need not be copied out.
 constexpr std::int64_t most_copied_bytes = 1024;
+constexpr std::int64_t most_gathered_words = 256;
 
 std::int64_t full_fuel(FrameHeader* header) noexcept {
   const FlagStop* flag_stop = header->host != nullptr ? header->host->flag_stop : nullptr;
@@ -98,6 +99,11 @@ class Lowering {
   void enter() {
     emitter_.assign(emitter_.fuel, emitter_.is_self_contained ? emitter_.constant(time_between_clock_reads)
                                                               : emitter_.call(full_fuel, {Value::Frame}));
+    if (flow_.log_count > 0) {
+      words_ = emitter_.reserve(most_gathered_words * sizeof(LoggedWord));
+      emitter_.store(in_frame(offsetof(FrameHeader, words)), emitter_.pointer(words_));
+      emitter_.store(in_frame(offsetof(FrameHeader, word_count)), emitter_.constant(nullptr));
+    }
     for (std::size_t source = 0; source < sources_.all.size(); ++source) {
       const Source& each = sources_.all[source];
       std::fill_n(slots_.begin() + static_cast<std::ptrdiff_t>(each.first_slot), each.viewers.size() + 1, Slot{source});
@@ -182,9 +188,28 @@ class Lowering {
 
   void lower(const Log& log) {
     if (emitter_.is_self_contained) fail<ValueError>("flow: a self-contained flow cannot keep a log");
+    const auto* scalar = log.row.size() == 1 ? std::get_if<ScalarId>(log.row.data()) : nullptr;
+    if (scalar != nullptr && item_size(flow_[*scalar].dtype) <= std::int64_t{sizeof(LoggedWord::bits)})
+      return log_word(log.log, *scalar);
     fill_cells(log.row);
     emitter_.require_memory(emitter_.call(call_host<&Host::log, const Log&>, {Value::Frame, emitter_.constant(&log)}),
                             emitter_.nowhere());
+  }
+
+  void log_word(std::int32_t log, ScalarId scalar) {
+    const Address count = in_frame(offsetof(FrameHeader, word_count));
+    const Value position = emitter_.load(count);
+    const Address word = emitter_.advance(words_, position, sizeof(LoggedWord));
+    const Value next = emitter_.whole(Op::Add, position, 1);
+    emitter_.store(word + offsetof(LoggedWord, log), emitter_.constant(log));
+    if (item_size(flow_[scalar].dtype) < std::int64_t{sizeof(LoggedWord::bits)})
+      emitter_.store(word + offsetof(LoggedWord, bits), emitter_.constant(nullptr));
+    store_element(emitter_, word + offsetof(LoggedWord, bits), variables_.settled(scalar), flow_[scalar].dtype);
+    emitter_.store(count, next);
+    emitter_.rarely(emitter_.compare(Test::Equal, next, most_gathered_words), [&] {
+      emitter_.require_memory(emitter_.call(call_host<&Host::take_words>, {Value::Frame}), emitter_.nowhere());
+      emitter_.store(count, emitter_.constant(nullptr));
+    });
   }
 
   void lower(const Peek& peek) {
@@ -343,6 +368,7 @@ class Lowering {
   Variables variables_;
   BitSet in_cells_;  // The variables whose cells always hold them.
   std::vector<Slot> slots_;
+  Address words_;
   // Of the present instruction.
   BlockId fails_to_ = BlockId::None;
   Label failure_ = Label::None;

@@ -3,11 +3,19 @@
 #include <algorithm>
 #include <cstring>
 #include <new>
+#include <utility>
 
 #include "graph/views.h"
 #include "tensor/storage.h"
 
 namespace rp::flow {
+namespace {
+
+// Guesses at what the caller makes of each that is logged.
+constexpr std::size_t bytes_per_scalar = 64;
+constexpr std::size_t bytes_per_array = 1024;
+
+}  // namespace
 
 bool has_layout(const Tensor& x, const Shape& shape, const Strides& strides) {
   if (x.shape() != shape) return false;
@@ -41,6 +49,7 @@ void TensorHost::run(std::chrono::microseconds time, FlagStop* stop) {
   outcome_.logged.clear();
   outcome_.is_short_of_memory = false;
   outcome_.exit = compiled_.run(workspace_, this);
+  if (compiled_.flow().log_count > 0) take_words();
   room_.reset();
   if (failure != nullptr) run_short();
   const std::vector<Variable>& variables = std::get<Exit>(compiled_.flow()[outcome_.exit].end).variables;
@@ -83,6 +92,7 @@ void TensorHost::lend(std::size_t slot, std::int64_t count) {
 
 // A Log comes after its trip's writes, so it is too late to fail.
 void TensorHost::log(const Log& log) {
+  take_words();
   const std::size_t first = outcome_.logged.size();
   try {
     add_row(log);
@@ -93,10 +103,22 @@ void TensorHost::log(const Log& log) {
   }
 }
 
+void TensorHost::take_words() {
+  FrameHeader& header = compiled_.header(workspace_);
+  const std::span words(header.words, static_cast<std::size_t>(std::exchange(header.word_count, 0)));
+  const std::size_t first = outcome_.rows.size();
+  try {
+    outcome_.rows.resize(first + words.size());
+  } catch (const std::bad_alloc&) {
+    run_short();
+    outcome_.rows.resize(first + words.size());
+  }
+  for (std::size_t i = first; const auto& [log, bits] : words)
+    outcome_.rows[i++] = {static_cast<std::int32_t>(log), true, bits};
+  keep_room(2 * bytes_per_scalar * words.size());
+}
+
 void TensorHost::add_row(const Log& log) {
-  // Guesses at what the caller makes of each.
-  constexpr std::size_t bytes_per_scalar = 64;
-  constexpr std::size_t bytes_per_array = 1024;
   const std::size_t first = outcome_.logged.size();
   std::size_t bytes = bytes_per_scalar;
   for (const Variable variable : log.row) {
@@ -110,7 +132,7 @@ void TensorHost::add_row(const Log& log) {
   }
   FlowOutcome::Row& row = outcome_.rows.emplace_back();
   row.log = log.log;
-  row.first = first;
+  row.first_or_bits = first;
   keep_room(bytes);
 }
 

@@ -29,6 +29,7 @@ class TensorHost : public Host {
   }
   void lend(std::size_t slot, std::int64_t count) override;
   void log(const Log& log) override;
+  void take_words() override;
 
   // Holds back so many more bytes until the run ends, for its caller to take the results with.
   void keep_room(std::size_t bytes);

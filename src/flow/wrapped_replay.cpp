@@ -317,7 +317,9 @@ class Unwrapping {
       }
     };
     list(outcome_.values.data(), table_.exits.at(outcome_.exit));
-    for (const auto& [log, first] : outcome_.rows) list(outcome_.logged.data() + first, table_.logs.at(log));
+    for (const auto& [log, is_word, first] : outcome_.rows) {
+      if (!is_word) list(outcome_.logged.data() + first, table_.logs.at(log));
+    }
   }
 
   const PartTable& table_;

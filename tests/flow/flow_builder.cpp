@@ -307,7 +307,7 @@ class FlowBuilder::Evaluator {
   }
 
   bool step(const flow::Log& log) {
-    outcome_.rows.push_back({log.log, outcome_.logged.size()});
+    outcome_.rows.push_back({log.log, false, outcome_.logged.size()});
     for (const Variable variable : log.row) outcome_.logged.push_back(value(variable));
     return true;
   }

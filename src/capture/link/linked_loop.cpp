@@ -9,7 +9,6 @@
 #include "capture/link/rebuild.h"
 #include "capture/numpy/generators.h"
 #include "flow/wrapped_replay.h"
-#include "graph/passes/choices.h"
 
 namespace rp::capture {
 namespace {
@@ -70,6 +69,16 @@ void raise_later(Ref exception) {
   if (Py_AddPendingCall(raise, exception.get()) == 0) exception.release();
 }
 
+void append_to(PyObject* list, Ref item) {
+  const Py_ssize_t size = Py_SIZE(list);
+  if (size >= as<PyListObject>(list)->allocated) {
+    check(PyList_Append(list, item));
+    return;
+  }
+  Py_SET_SIZE(list, size + 1);
+  PyList_SET_ITEM(list, size, item.release());
+}
+
 void make_whole_arrays(const State& state, std::span<const FlowValue> values, ArrayObjects& arrays) {
   state.for_each_term([&](const Term& term) {
     if (term.kind == Term::Kind::Array && !term.is_view) arrays.object_for(std::get<Tensor>(values[term.index]), term);
@@ -86,7 +95,6 @@ std::unique_ptr<LinkedLoop> LinkedLoop::compile(const Frames& frames, Linked& li
   }
   linked.imported.clear();
   if (linked.pool.defined()) entry.emplace_back(std::exchange(linked.pool, {}));
-  flow::choose_without_branches(linked.flow);
   auto [replay, refusal] = flow::compile_wrapped(std::exchange(linked.flow, {}), linked.levels, entry, take_signals);
   if (!replay) {
     linked.refusals.push_back({std::move(refusal), locate(frames)});
@@ -173,19 +181,23 @@ LinkedLoop::Passage LinkedLoop::leave(std::span<PyObject* const> slots, const Re
     if (tensor == nullptr) continue;
     arrays.add(*tensor, registers[linked_.imports[i].source.index]);
   }
-  const auto values_of = [&](const auto& row) { return std::span<const FlowValue>(outcome.logged).subspan(row.first); };
+  const auto values_of = [&](const auto& row) {
+    return std::span<const FlowValue>(outcome.logged).subspan(row.first_or_bits);
+  };
   make_whole_arrays(state, outcome.values, arrays);
   for (const auto& row : outcome.rows) {
-    const State& item = linked_.logs[row.log].item;
-    if (item.slots[0].kind != Term::Kind::Number) make_whole_arrays(item, values_of(row), arrays);
+    if (!row.is_word) make_whole_arrays(linked_.logs[row.log].item, values_of(row), arrays);
   }
   for (const auto& row : outcome.rows) {
     const Appending& log = linked_.logs[row.log];
     const Term& item = log.item.slots[0];
-    const Ref made = item.kind == Term::Kind::Number
-                         ? box(std::get<flow::Bits>(values_of(row)[item.index]), item.type)
-                         : Rebuilder(log.item, values_of(row), registers, arrays).object_for(item);
-    check(PyList_Append(registers[log.list], made));
+    if (row.is_word && item.kind == Term::Kind::Number) {
+      append_to(registers[log.list], box(bits_of(row.first_or_bits), item.type));
+      continue;
+    }
+    const FlowValue word = bits_of(row.first_or_bits);
+    const std::span<const FlowValue> values = row.is_word ? std::span(&word, 1) : values_of(row);
+    append_to(registers[log.list], Rebuilder(log.item, values, registers, arrays).object_for(item));
   }
   Rebuilder rebuilder(state, outcome.values, registers, arrays);
   passage.slots.reserve(state.slots.size() + 8);

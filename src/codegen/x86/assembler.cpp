@@ -42,6 +42,7 @@ class X86Assembler : X86Floats {
     }
     for (const NegativeIndex& index : negative_indices_) emit(index);
     for (const DoubtfulGate& gate : doubtful_gates_) emit(gate);
+    for (const LongModulo& modulo : long_modulos_) emit(modulo);
     for (const auto& [end, target] : jumps_) link(end, starts_[static_cast<std::size_t>(target)]);
     return {std::string(getCode<const char*>(), getSize()), entry, allocation_.spilled_bytes};
   }
@@ -57,6 +58,12 @@ class X86Assembler : X86Floats {
     const Instruction* instruction;
     std::size_t branch;
     std::size_t resume;
+  };
+
+  struct LongModulo {
+    Value divisor;
+    std::size_t branch;
+    std::size_t resume;  // A second branch ends there.
   };
 
   void emit(const Instruction& instruction) {
@@ -102,8 +109,10 @@ class X86Assembler : X86Floats {
         return prefetcht0(ptr[address(instruction)]);
       case Op::Index:
         return emit_index(instruction);
+      case Op::Modulo:
+        return emit_modulo(instruction);
       case Op::Branch:
-        return jump_if(compare_to_flags(instruction), instruction.target);
+        return emit_branch(instruction);
       case Op::Call:
       case Op::CallReal:
         return emit_call(instruction);
@@ -144,6 +153,10 @@ class X86Assembler : X86Floats {
       const auto count = static_cast<int>(bits(b) & 63);
       fetch(result, a);
       op == Op::ShiftLeft ? shl(result, count) : op == Op::ShiftRight ? sar(result, count) : shr(result, count);
+    } else if (op == Op::Add && instruction.target == codegen::Label::None && place(a) >= 0 &&
+               place(a) != result.getIdx() && (is_immediate(b) || place(b) >= 0)) {
+      const Reg64 base(place(a));
+      lea(result, ptr[is_constant(b) ? base + static_cast<std::size_t>(bits(b)) : base + Reg64(place(b))]);
     } else if (op == Op::Multiply) {
       fetch(result, a);
       imul(result, whole(b));
@@ -161,6 +174,52 @@ class X86Assembler : X86Floats {
     if (op == Op::Subtract) return sub(result, b);
     if (op == Op::And) return and_(result, b);
     op == Op::Or ? or_(result, b) : xor_(result, b);
+  }
+
+  // An index that wraps round is less than twice its divisor, and needs no division. Other numbers take a detour.
+  void emit_modulo(const Instruction& instruction) {
+    const Value divisor = instruction.inputs[1];
+    fetch(rax, instruction.inputs[0]);
+    mov(rdx, rax);
+    sub(rdx, whole(divisor));
+    move_if(Lower, rdx, rax);
+    test(rdx, rdx);
+    const std::size_t branch = jump_if(Lower);
+    compare(rdx, divisor);
+    long_modulos_.push_back({divisor, branch, jump_if(!Lower)});
+    deliver(instruction.output, rdx);
+  }
+
+  void emit(const LongModulo& modulo) {
+    const Location divisor = whole(modulo.divisor);
+    link(modulo.branch, getSize());
+    link(modulo.resume, getSize());
+    cqo();
+    idiv(divisor);
+    mov(rax, rdx);
+    xor_(rax, divisor);
+    sar(rax, 63);
+    and_(rax, divisor);
+    test(rdx, rdx);
+    move_if(Same, rax, rdx);
+    add(rdx, rax);
+    link(jump_if(Always), modulo.resume);
+  }
+
+  // Floats are equal if they are the same and not unordered, which takes two jumps but no trip through a mask.
+  void emit_branch(const Instruction& instruction) {
+    if (!is_float(instruction.source) || traits(instruction.test).relation != Test::Equal)
+      return jump_if(compare_to_flags(instruction), instruction.target);
+    const Xmm left = in_register(instruction.inputs[0], 15);
+    const Location right = real(instruction.inputs[1]);
+    instruction.source == DType::Float32 ? vucomiss(left, right) : vucomisd(left, right);
+    if (instruction.test == Test::NotEqual) {
+      jump_if(Unordered, instruction.target);
+      return jump_if(!Same, instruction.target);
+    }
+    const std::size_t unordered = jump_if(Unordered);
+    jump_if(Same, instruction.target);
+    link(unordered, getSize());
   }
 
   // A value that is neither zero nor NaN passes as it is, so nothing waits for the gate. The others take a detour.
@@ -255,6 +314,7 @@ class X86Assembler : X86Floats {
     const Value value = instruction.inputs[2];
     const Xbyak::RegExp to = address(instruction);
     if (is_float(dtype)) return store_floats(to, in_register(value, 15), bytes_of(instruction));
+    if (is_immediate(value) && item_size(dtype) == 8) return mov(qword[to], static_cast<Word>(bits(value)));
     mov(ptr[to], in_register(value, rdx).changeBit(static_cast<int>(8 * item_size(dtype))));
   }
 
@@ -336,11 +396,12 @@ class X86Assembler : X86Floats {
   std::vector<std::size_t> starts_;  // By block.
   std::vector<NegativeIndex> negative_indices_;
   std::vector<DoubtfulGate> doubtful_gates_;
+  std::vector<LongModulo> long_modulos_;
 };
 
 MachineCode assemble_x86(const Routine& routine, const Allocation& allocation) {
   std::size_t capacity = 512 + (8 + 2 * vector_bytes) * routine.constants.size() + 512 * allocation.at_risk.size();
-  for (const Block& block : routine.blocks) capacity += 16 + 96 * block.instructions.size();
+  for (const Block& block : routine.blocks) capacity += 16 + 112 * block.instructions.size();
   const auto buffer = std::make_unique_for_overwrite<std::uint8_t[]>(capacity + 64);
   std::uint8_t* const start = buffer.get() + (-reinterpret_cast<std::uintptr_t>(buffer.get()) & 63U);
   return X86Assembler(routine, allocation, start, capacity).assemble();

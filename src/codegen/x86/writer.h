@@ -22,7 +22,16 @@ using Xbyak::Xmm;
 // and the last two vector registers are for temporary use.
 inline constexpr int first_real = 16;
 
-enum Condition : std::uint8_t { Overflow = 0, Below = 2, Same = 4, Above = 7, Lower = 12, Higher = 15, Always = 16 };
+enum Condition : std::uint8_t {
+  Overflow = 0,
+  Below = 2,
+  Same = 4,
+  Above = 7,
+  Unordered = 10,
+  Lower = 12,
+  Higher = 15,
+  Always = 16
+};
 inline Condition operator!(Condition condition) { return static_cast<Condition>(condition ^ 1); }
 
 inline constexpr int vector_bytes = 32;
@@ -142,6 +151,7 @@ class X86Writer : protected Xbyak::CodeGenerator {
   // Comparisons.
 
   void compare(const Operand& a, Value b) {
+    if (a.isREG() && is_constant(b) && bits(b) == 0) return test(a, a.getReg());
     is_immediate(b) ? cmp(a, static_cast<std::uint32_t>(bits(b))) : cmp(a, whole(b));
   }
 

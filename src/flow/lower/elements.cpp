@@ -75,11 +75,11 @@ Value divide_wholes(Emitter& emitter, Kernel kernel, Value a, Value b) {
   const Value is_trivial =
       emitter.compare(Test::LessEqual, DType::UInt64, emitter.whole(Op::Add, b, 1), emitter.constant(1));
   const Value divisor = emitter.choose(is_trivial, emitter.constant(1), b);
+  if (!floors) return emitter.whole(Op::Modulo, a, divisor);
   const Value quotient = emitter.whole(Op::Divide, a, divisor);
   const Value left = rest(quotient, divisor);
   const Value signs_differ = emitter.whole(Op::ShiftRight, emitter.whole(Op::Xor, left, divisor), 63);
   const Value excess = emitter.choose(emitter.compare(Test::Equal, left, 0), zero, signs_differ);
-  if (!floors) return emitter.whole(Op::Add, left, emitter.whole(Op::And, excess, divisor));
   return emitter.choose(is_trivial, emitter.whole(Op::Multiply, a, b), emitter.whole(Op::Add, quotient, excess));
 }
 

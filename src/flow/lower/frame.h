@@ -21,6 +21,8 @@ class Host {
   virtual void lend(std::size_t /*slot*/, std::int64_t /*count*/) {}
   // The row's variables are in their cells.
   virtual void log(const Log& /*log*/) {}
+  // The header's `words` are full.
+  virtual void take_words() {}
   // Moves `tape_top` and `tape_end` to where there is room for a record.
   virtual void extend_tape(std::int64_t /*bytes*/) {}
 
@@ -31,11 +33,19 @@ class Host {
   ~Host() = default;
 };
 
+// A row of one scalar of up to 8 bytes. The code gathers many of these before it calls the host.
+struct LoggedWord {
+  std::int64_t log;
+  std::uint64_t bits;
+};
+
 // A frame starts with a header, a cell for each variable, and the state of each slot.
 struct FrameHeader {
   Host* host;
   std::byte* tape_top;
   std::byte* tape_end;
+  LoggedWord* words;
+  std::int64_t word_count;
 };
 
 struct ArrayCell {
@@ -59,10 +69,10 @@ class FrameLayout {
  private:
   static constexpr std::size_t cell_bytes = sizeof(Bits);
   static_assert(sizeof(ArrayCell) == cell_bytes && sizeof(SlotState) == cell_bytes &&
-                sizeof(FrameHeader) <= 2 * cell_bytes);
+                sizeof(FrameHeader) <= 3 * cell_bytes);
 
   static std::int64_t cell_offset(std::size_t position) {
-    return static_cast<std::int64_t>((2 + position) * cell_bytes);
+    return static_cast<std::int64_t>((3 + position) * cell_bytes);
   }
 
   const Flow& flow_;

@@ -50,7 +50,10 @@ bool fits_lines(Kernel kernel, Operands in, const Operand& out) {
   const DType dtype = in[0].dtype;
   const std::int64_t length = column_count(in.back());
   if (kernel == Kernel::RealFft) {
-    return is_float(dtype) && is_complex(out.dtype) && length > 0 && column_count(out) == length / 2 + 1;
+    const Operand& reals = is_complex(dtype) ? out : in[0];
+    const Operand& half = is_complex(dtype) ? in[0] : out;
+    return is_float(reals.dtype) && is_complex(half.dtype) && column_count(reals) > 0 &&
+           column_count(half) == column_count(reals) / 2 + 1;
   }
   if (column_count(out) != length) return false;
   if (kernel == Kernel::Swaps) return dtype == DType::Int64;

@@ -13,17 +13,19 @@ namespace {
 
 using namespace ops;
 
-// Each primitive's parameter is its axis, counted from the end. None of them scales.
+// Each primitive's parameter is its axis, counted from the end. That of `irfft` has its length next. None of them
+// scales.
 Shape spectrum_shape(const Primitive& self, Operands operands, const Shape& parameters) {
   Shape shape = operands[0]->shape();
   std::int64_t& length = shape.end()[parameters[0]];
-  if (self.kernel == Kernel::RealFft) length = length / 2 + 1;
+  if (self.kernel == Kernel::RealFft) length = parameters.size() > 1 ? parameters[1] : length / 2 + 1;
   return shape;
 }
 
 Tensor evaluate_fourier(const Primitive& self, Operands operands, const Shape& parameters) {
   const Tensor& x = *operands[0];
-  return run_along(self.kernel, x, parameters[0], spectrum_shape(self, operands, parameters), complex_type(x.dtype()));
+  const DType dtype = parameters.size() > 1 ? real_type(x.dtype()) : complex_type(x.dtype());
+  return run_along(self.kernel, x, parameters[0], spectrum_shape(self, operands, parameters), dtype);
 }
 
 // `result` is made from each line of `g`.
@@ -34,11 +36,27 @@ Tensor gate_lines(const Call& call, const Tensor& g, const Tensor& result) {
 
 // The matrix of a transform is symmetric, so a gradient goes through the same one.
 Tensor forward_vjp(const Tensor& g, const Call& call, std::size_t /*operand*/) {
-  return gate_lines(call, g, fft(g, call.shapes[0]->end()[call.parameters[0]], call.parameters[0]));
+  return gate_lines(call, g, fft(g, {}, call.parameters[0]));
 }
 Tensor inverse_vjp(const Tensor& g, const Call& call, std::size_t /*operand*/) {
   return gate_lines(call, g, ifft(g, {}, call.parameters[0], Norm::Forward));
 }
+
+// `half` of the spectrum of so many reals, with each element times `factor` if it also stands for its mirror image.
+Tensor weighed(const Tensor& half, std::int64_t length, std::int64_t axis, double factor) {
+  const Tensor steps = positions_along(half, static_cast<int>(half.ndim() + axis));
+  return half * where((steps == 0) | (2 * steps == length), 1, cast(factor, real_type(half.dtype())));
+}
+Tensor from_reals_vjp(const Tensor& g, const Call& call, std::size_t /*operand*/) {
+  const std::int64_t axis = call.parameters[0];
+  const std::int64_t length = call.shapes[0]->end()[axis];
+  return gate_lines(call, g, irfft(weighed(conjugated(g), length, axis, 0.5), length, axis, Norm::Forward));
+}
+Tensor to_reals_vjp(const Tensor& g, const Call& call, std::size_t /*operand*/) {
+  const std::int64_t axis = call.parameters[0];
+  return gate_lines(call, g, weighed(conjugated(rfft(g, {}, axis)), call.parameters[1], axis, 2));
+}
+
 Tensor transform_jvp(const Primitive& self, Operands tangents, const Call& call) {
   return gate_lines(call, *tangents[0], linear_jvp(self, tangents, call));
 }
@@ -48,7 +66,8 @@ constexpr Primitive transform(std::string_view name, Kernel kernel, Primitive::D
 }
 constexpr Primitive fft_op = transform("fft", Kernel::Fft, forward_vjp);
 constexpr Primitive ifft_op = transform("ifft", Kernel::InverseFft, inverse_vjp);
-constexpr Primitive rfft_op = transform("rfft", Kernel::RealFft, forward_vjp);
+constexpr Primitive rfft_op = transform("rfft", Kernel::RealFft, from_reals_vjp);
+constexpr Primitive irfft_op = transform("irfft", Kernel::RealFft, to_reals_vjp);
 
 Norm reversed(Norm norm) { return norm == Norm::Ortho ? norm : norm == Norm::Forward ? Norm::Backward : Norm::Forward; }
 
@@ -122,9 +141,9 @@ Tensor rfft(const Tensor& x, Length length, std::int64_t axis, Norm norm) {
 Tensor irfft(const Tensor& x, Length length, std::int64_t axis, Norm norm) {
   const int along = checked_axis("irfft", axis, x.ndim());
   const std::int64_t count = checked_length("irfft", length.value_or(2 * (x.shape()[along] - 1)));
-  const Tensor half = resized(x, along, count / 2 + 1);
-  const Tensor mirrored = conjugated(narrow(half, along, (count - 1) / 2, (count - 1) / 2, -1));
-  return scaled(real(ifft(concatenate({half, mirrored}, along), {}, along, Norm::Forward)), count, reversed(norm));
+  const Tensor values = inexact(x);
+  const Tensor half = resized(cast(values, complex_type(values.dtype())), along, count / 2 + 1);
+  return scaled(apply(irfft_op, {&half}, {along - x.ndim(), count}), count, reversed(norm));
 }
 
 Tensor hfft(const Tensor& x, Length length, std::int64_t axis, Norm norm) {

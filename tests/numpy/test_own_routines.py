@@ -37,7 +37,9 @@ def on_threads(count, f, *args):
 
 @dtypes
 @pytest.mark.parametrize(
-    "shape", [(9, 1, 1), (3, 3, 2, 2), (70, 3, 3), (11, 8, 8), (8, 9, 9), (16, 16), (21, 21), (2, 50, 50), (107, 107)], ids=str
+    "shape",
+    [(9, 1, 1), (3, 3, 2, 2), (70, 3, 3), (11, 8, 8), (8, 9, 9), (16, 16), (21, 21), (2, 50, 50), (107, 107)],
+    ids=str,
 )
 def test_systems_of_each_size(shape, dtype):
     a, size = normal(shape, dtype) / shape[-1] ** 0.5, shape[-1]
@@ -121,6 +123,21 @@ def test_transforms_of_each_length(length):
         x = normal(shape, complex)
         for name, given in (("fft", x), ("ifft", x), ("rfft", x.real), ("rfft", x.real.astype(np.float32))):
             assert_near(getattr(rp.fft, name)(given, axis=axis), getattr(np.fft, name)(given, axis=axis), 20)
+        assert_near(rp.fft.irfft(x, length, axis), np.fft.irfft(x, length, axis), 20)
+
+
+@pytest.mark.parametrize("length", [1, 2, 7, 8, 94])
+def test_gradients_of_real_transforms(length):
+    def by_halves(x, z):
+        return rp.sum(abs(rp.fft.rfft(x, axis=0) + 1j) ** 2) + rp.sum(rp.fft.irfft(z, length, 0) * x)
+
+    def by_wholes(x, z):
+        mirrored = rp.concatenate([z, rp.conj(z[(length - 1) // 2 : 0 : -1])])
+        return rp.sum(abs(rp.fft.fft(x, axis=0)[: len(z)] + 1j) ** 2) + rp.sum(rp.fft.ifft(mirrored, axis=0).real * x)
+
+    args = rp.asarray(normal((length, 3), float)), rp.asarray(normal((length // 2 + 1, 3), complex))
+    for seen, wanted in zip(rp.grad(by_halves, (0, 1))(*args), rp.grad(by_wholes, (0, 1))(*args), strict=True):
+        assert_near(seen, wanted)
 
 
 @pytest.mark.parametrize(
@@ -145,7 +162,13 @@ def test_no_bit_depends_on_the_number_of_threads(f, shape):
 def test_derivatives_of_tiny_matrices(size):
     def value(library, a, b):
         sign, logarithm = library.slogdet(a)
-        return (library.inv(a) * b).sum() + library.solve(a, b[0])[1] + library.solve(a, b)[0, 1] + library.det(a) + sign * logarithm
+        return (
+            (library.inv(a) * b).sum()
+            + library.solve(a, b[0])[1]
+            + library.solve(a, b)[0, 1]
+            + library.det(a)
+            + sign * logarithm
+        )
 
     b = normal((size, size), float, 9)
     for transform in (rp.value_and_grad, rp.hessian):

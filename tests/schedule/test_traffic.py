@@ -85,13 +85,24 @@ def test_pairs_of_points_go_coordinate_by_coordinate(counts, dtype):
     def forces(x, y):
         gaps = x[:, None] - y
         pulls = gaps / (1 + rp.sum(gaps * gaps, -1, keepdims=True))
-        return rp.sum(pulls, 0), rp.sum(pulls, 1), rp.sum(pulls), rp.max(pulls, -1), rp.einsum("ijk,ij->ik", gaps, pulls[..., 0])
+        return (
+            rp.sum(pulls, 0),
+            rp.sum(pulls, 1),
+            rp.sum(pulls),
+            rp.max(pulls, -1),
+            rp.einsum("ijk,ij->ik", gaps, pulls[..., 0]),
+        )
 
     x, y = normal(counts[0], counts[2], dtype=dtype), normal(counts[1], counts[2], dtype=dtype) / 3
     assert not large(steps_of(energy, x, y), np.prod(counts))
     steps_of(rp.grad(energy, (0, 1)), x, y)
     steps_of(forces, x, y)
-    assert_allclose(forces(x, y)[1], np.sum(np.asarray(x[:, None] - y) / np.asarray(1 + rp.sum((x[:, None] - y) ** 2, -1))[..., None], 1), 1e-3, 1e-3)
+    assert_allclose(
+        forces(x, y)[1],
+        np.sum(np.asarray(x[:, None] - y) / np.asarray(1 + rp.sum((x[:, None] - y) ** 2, -1))[..., None], 1),
+        1e-3,
+        1e-3,
+    )
 
 
 @floats

@@ -58,11 +58,14 @@ class Plan {
 
   // In place. A line of reals needs room for one number more.
   void transform(const Lines& lines, bool inverse) const {
+    for (std::int64_t index = 0; inverse && !halves_.empty() && index < lines.count; ++index) {
+      pair_reals(lines.data + index * lines.pitch);
+    }
     if (chirp_.empty()) passes_.transform(lines, inverse);
     for (std::int64_t index = 0; index < lines.count; ++index) {
       Complex* line = lines.data + index * lines.pitch;
       if (!chirp_.empty()) convolve_with_chirp(line, inverse);
-      if (!halves_.empty()) separate_reals(line);
+      if (!halves_.empty() && !inverse) separate_reals(line);
     }
   }
 
@@ -86,6 +89,18 @@ class Plan {
       const Complex low = 0.5 * line[k];
       const Complex high = 0.5 * std::conj(line[length_ - k]);
       const Complex odd = product({low.imag() - high.imag(), high.real() - low.real()}, halves_[k]);
+      line[length_ - k] = std::conj(low + high - odd);
+      line[k] = low + high + odd;
+    }
+  }
+
+  // Undoes that, but for a factor of 2.
+  void pair_reals(Complex* line) const {
+    line[0] = {line[0].real() + line[length_].real(), line[0].real() - line[length_].real()};
+    for (std::int64_t k = 1; k <= length_ / 2; ++k) {
+      const Complex low = line[k];
+      const Complex high = std::conj(line[length_ - k]);
+      const Complex odd = product({high.imag() - low.imag(), low.real() - high.real()}, std::conj(halves_[k]));
       line[length_ - k] = std::conj(low + high - odd);
       line[k] = low + high + odd;
     }
@@ -133,10 +148,20 @@ void copy_lines(const Array& array, std::int64_t offset, std::int64_t step, cons
   run_elementwise(Kernel::Copy, {inwards ? &given : &staged, 1}, inwards ? staged : given);
 }
 
+// Makes whole the spectra of an odd number of reals.
+void mirror_halves(const Lines& lines, std::int64_t length) {
+  for (std::int64_t index = 0; index < lines.count; ++index) {
+    Complex* line = lines.data + index * lines.pitch;
+    line[0].imag(0);
+    for (std::int64_t k = 1; k <= length / 2; ++k) line[length - k] = std::conj(line[k]);
+  }
+}
+
 }  // namespace
 
 void run_fourier(Kernel kernel, const Array& input, const Array& output) {
-  const std::int64_t length = line_length(input);
+  const bool gives_reals = !is_complex(output.dtype);
+  const std::int64_t length = line_length(gives_reals ? output : input);
   if (element_count(output) == 0 || length == 0) return;
   const bool pairs_reals = kernel == Kernel::RealFft && length % 2 == 0;
   const Plan& plan = plan_for(length, pairs_reals);
@@ -152,10 +177,13 @@ void run_fourier(Kernel kernel, const Array& input, const Array& output) {
     const std::int64_t first = task % blocks * together;
     SmallArray<double, 128> room(static_cast<std::size_t>(2 * together * pitch));
     const Lines lines{reinterpret_cast<Complex*>(room.data()), std::min(together, across.extent - first), pitch};
-    copy_lines(input, offsets[1] + first * across.steps[1], across.steps[1], lines,
-               pairs_reals ? DType::Float64 : DType::Complex128, true);
-    plan.transform(lines, kernel == Kernel::InverseFft);
-    copy_lines(output, offsets[0] + first * across.steps[0], across.steps[0], lines, DType::Complex128, false);
+    const auto staged = [&](const Array& x) {
+      return pairs_reals && is_float(x.dtype) ? DType::Float64 : DType::Complex128;
+    };
+    copy_lines(input, offsets[1] + first * across.steps[1], across.steps[1], lines, staged(input), true);
+    if (gives_reals && !pairs_reals) mirror_halves(lines, length);
+    plan.transform(lines, kernel == Kernel::InverseFft || gives_reals);
+    copy_lines(output, offsets[0] + first * across.steps[0], across.steps[0], lines, staged(output), false);
   });
 }
 

@@ -330,6 +330,17 @@ void Builder::begin(Label label, float frequency, bool aside) {
   (aside ? aside_ : order_).push_back(label);
 }
 
+void Builder::begin_next(Label label) {
+  routine_.blocks[static_cast<std::size_t>(label)].frequency = frequency();
+  for (std::vector<Label>* list : {&order_, &aside_}) {
+    const auto found = std::find(list->rbegin(), list->rend(), present_);
+    if (found == list->rend()) continue;
+    list->insert(found.base(), label);
+    break;
+  }
+  resume(label);
+}
+
 void Builder::resume(Label label) {
   present_ = label;
   ++epoch_;

@@ -104,6 +104,8 @@ class Builder {
   Label label();
   // Blocks are laid out in the order in which they begin, except that those set aside come last.
   void begin(Label label, float frequency, bool aside = false);
+  // Begins a block that is laid out just after the present one, and runs as often.
+  void begin_next(Label label);
   // Goes back to a block that has not ended.
   void resume(Label label);
   Label present() const { return present_; }
@@ -155,6 +157,9 @@ class Builder {
   Routine& tidy();
   // Writes an instruction as it is, with a new register of that bank for its output if it has one.
   Value copy(Instruction instruction, Bank bank);
+
+  const Routine& routine() const { return routine_; }  // As far as it has been written.
+  std::size_t register_count() const { return routine_.banks.size(); }
 
   // Runs the passes on what has been written.
   Routine finish();

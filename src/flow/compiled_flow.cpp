@@ -30,12 +30,11 @@ CompiledFlow::CompiledFlow(Flow flow, const Options& options)
   Emitter emitter(is_native_, !options.has_host, layout_.bytes());
   std::unique_ptr<Taping> taping;
   if (!options.tracked.empty()) {
-    taping =
-        std::make_unique<Taping>(sources_, layout_, Activity(flow_, control_, sources_, options.tracked), is_native_);
+    taping = std::make_unique<Taping>(flow_, sources_, Activity(flow_, control_, sources_, options.tracked), emitter);
   }
   slots_ = lower(flow_, control_, sources_, layout_, emitter, taping.get());
   code_ = emitter.finish();
-  if (taping != nullptr) backward_ = taping->finish();
+  if (taping != nullptr) backward_ = taping->backward();
 }
 
 CompiledFlow::~CompiledFlow() = default;

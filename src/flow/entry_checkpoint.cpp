@@ -36,29 +36,25 @@ class FloatEnvironment {
 // takes the earlier records over and over, and the run is stopped once it has reached the second.
 class RerunHost final : public Host {
  public:
-  RerunHost(const CompiledFlow& compiled, const EntryCheckpoint::Window& window,
-            std::span<const std::int64_t> adjoint_offsets, std::byte* memory)
+  RerunHost(const CompiledFlow& compiled, const EntryCheckpoint::Window& window, std::byte* memory)
       : compiled_(compiled),
         window_(window),
-        adjoint_offsets_(adjoint_offsets),
         memory_(memory),
         workspace_(own_.reserve(compiled.workspace_bytes())),
         header_(compiled.header(workspace_) = {}) {
-    for (std::size_t slot = 0; slot < adjoint_offsets.size(); ++slot) {
-      compiled.state(workspace_, slot) = {};
-      place_adjoint(slot, compiled.frame(workspace_) + compiled.slots()[slot].offset);
-    }
+    for (std::size_t slot = 0; slot < compiled.slots().size(); ++slot) compiled.state(workspace_, slot) = {};
   }
 
   void set(ScalarId scalar, const Bits& value) { compiled_.set(workspace_, scalar, value); }
-  void set(ArrayId array, std::size_t slot, std::byte* start, const Shape& shape) {
-    compiled_.set(workspace_, array, start, shape);
-    place_adjoint(slot, start);
-  }
+  void set(ArrayId array, std::byte* start, const Shape& shape) { compiled_.set(workspace_, array, start, shape); }
 
   // Only a want of memory can stop it short.
   void run() {
-    compiled_.run(workspace_, this);
+    try {
+      compiled_.run(workspace_, this);
+    } catch (const std::bad_alloc&) {
+      if (position() < window_.end) throw;  // Otherwise it has only filled the second margin.
+    }
     if (position() < window_.end) throw std::bad_alloc();
   }
 
@@ -69,7 +65,6 @@ class RerunHost final : public Host {
     const DType dtype = compiled_.flow()[compiled_.sources().all[compiled_.slots()[slot].source].array].dtype;
     std::byte* const start = ops::address_of(lent_.emplace_back(ops::allocate({{count}, {1}}, dtype, count)));
     compiled_.state(workspace_, slot).start = start;
-    place_adjoint(slot, start);
   }
 
   void extend_tape(std::int64_t /*bytes*/) override {
@@ -81,13 +76,9 @@ class RerunHost final : public Host {
   }
 
   std::int64_t position() const { return passed_ + (header_.tape_top - start_); }
-  void place_adjoint(std::size_t slot, const std::byte* start) {
-    compiled_.state(workspace_, slot).to_adjoint = adjoint_offsets_[slot] - reinterpret_cast<std::intptr_t>(start);
-  }
 
   const CompiledFlow& compiled_;
   const EntryCheckpoint::Window window_;
-  const std::span<const std::int64_t> adjoint_offsets_;
   std::byte* const memory_;
   Workspace own_;
   std::byte* const workspace_;
@@ -183,21 +174,20 @@ const std::byte* EntryCheckpoint::start_of(std::size_t slot) const {
   return ops::address_of(blocks_[places_[slot].block].contents.get()) + places_[slot].offset;
 }
 
-const std::byte* EntryCheckpoint::record(const Window& window, std::span<const std::int64_t> adjoint_offsets,
-                                         Workspace& memory) const {
+std::byte* EntryCheckpoint::record(const Window& window, Workspace& memory) const {
   Tensors blocks;
   for (const Block& block : blocks_) {
     const Tensor& kept = block.contents.get();
     blocks.push_back(block.is_written ? copy_of_bytes(ops::address_of(kept), bytes_of_block(kept)) : kept);
   }
   std::byte* const records = memory.reserve(window.end - window.first + 2 * window.margin);
-  RerunHost host(*compiled_, window, adjoint_offsets, records);
+  RerunHost host(*compiled_, window, records);
   std::size_t slot = 0;
   auto scalar = scalars_.begin();
   for (const Variable variable : compiled_->flow().entry) {
     if (const auto* array = std::get_if<ArrayId>(&variable)) {
-      const Place& place = places_[slot];
-      host.set(*array, slot++, ops::address_of(blocks[place.block]) + place.offset, place.shape);
+      const Place& place = places_[slot++];
+      host.set(*array, ops::address_of(blocks[place.block]) + place.offset, place.shape);
     } else {
       host.set(std::get<ScalarId>(variable), *scalar++);
     }

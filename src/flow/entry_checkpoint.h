@@ -34,9 +34,8 @@ class EntryCheckpoint {
   // Where the first element of an array of the entry lies, as it was.
   const std::byte* start_of(std::size_t slot) const;
 
-  // Runs again, on copies of what the flow writes to, and gives the window's place in `memory`. `adjoint_offsets` are
-  // those of the starts of the slots.
-  const std::byte* record(const Window& window, std::span<const std::int64_t> adjoint_offsets, Workspace& memory) const;
+  // Runs again, on copies of what the flow writes to, and gives the window's place in `memory`.
+  std::byte* record(const Window& window, Workspace& memory) const;
 
  private:
   struct Extent;

@@ -16,10 +16,6 @@
 namespace rp::flow {
 namespace {
 
-cpu::Array array_of(const FlowTape::Mirror& mirror, std::byte* adjoints) {
-  return {adjoints + mirror.first, mirror.dtype, mirror.shape.size(), mirror.shape.data(), mirror.strides.data()};
-}
-
 cpu::Array array_of(const Tensor& x) {
   return {ops::address_of(x), x.dtype(), x.ndim(), x.shape().data(), x.strides().data()};
 }
@@ -72,7 +68,8 @@ Tensors FlowTape::backward(const Tensors& saved, const Tensors& output_grads) co
 Tensors FlowTape::sweep_examples(const Tensors& saved, const Tensors& output_grads, ops::Transform& level) const {
   auto& batch = static_cast<autograd::BatchLevel&>(level);
   Tensors gradients;
-  for (const Mirror& input : inputs) gradients.push_back(zeros(ops::joined({batch.size}, input.shape), input.dtype));
+  for (const Mirror& input : inputs)
+    gradients.push_back(zeros(ops::joined({batch.size}, input.shape), blocks[input.first.block].dtype));
   for (std::int64_t example = 0; example < batch.size; ++example) {
     Tensors grads = output_grads;
     for (Tensor& g : grads) {
@@ -86,55 +83,99 @@ Tensors FlowTape::sweep_examples(const Tensors& saved, const Tensors& output_gra
 }
 
 // One backward pass through the records.
-class FlowTape::Pass {
+class FlowTape::Pass final : public Host {
  public:
   Pass(const FlowTape& tape, const Tensors& saved, const Tensors& grads)
       : tape_(tape),
         grads_(grads),
         code_(tape.backward_->code),
-        adjoints_(std::make_unique_for_overwrite<std::byte[]>(static_cast<std::size_t>(tape.adjoint_bytes))),
         workspace_(memory_.reserve(code_.workspace_bytes())),
-        header_(reinterpret_cast<BackwardHeader*>(code_.frame(workspace_))) {
-    for (const Mirror& block : tape.blocks) {
-      const Tensor zero = ops::strong_zero(block.dtype);
+        header_(reinterpret_cast<BackwardHeader*>(code_.frame(workspace_))),
+        next_(tape.stretches.size()),
+        window_first_(next_) {
+    for (const auto& [dtype, count] : tape.blocks) {
+      const Tensor zero = ops::strong_zero(dtype);
       const std::int64_t repeats = 0;
-      const cpu::Array source{ops::address_of(zero), block.dtype, 1, block.shape.data(), &repeats};
-      cpu::run(Kernel::Copy, {&source, 1}, array_of(block, adjoints_.get()));
+      const cpu::Array source{ops::address_of(zero), dtype, 1, &count, &repeats};
+      cpu::run(Kernel::Copy, {&source, 1}, array_of(blocks_.emplace_back(ops::empty({count}, dtype))));
     }
-    auto* const starts = reinterpret_cast<const std::byte**>(header_ + 1);
+    *header_ = {{this}, tape.ending.data()};
+    auto* const slots = reinterpret_cast<SlotAddresses*>(header_ + 1);
+    for (std::size_t slot = 0; slot < tape.adjoints.size(); ++slot) slots[slot] = {address_of(tape.adjoints[slot])};
     for (std::size_t i = 0; i < tape.kept.size(); ++i) {
-      starts[tape.kept[i].source] = ops::address_of(saved[i]) + tape.kept[i].first * item_size(saved[i].dtype());
+      slots[tape.kept[i].source].kept = ops::address_of(saved[i]) + tape.kept[i].first * item_size(saved[i].dtype());
     }
     if (tape.checkpoint != nullptr) {
-      tape.backward_->kept.each([&](std::size_t source) { starts[source] = tape.checkpoint->start_of(source); });
+      tape.backward_->kept.each([&](std::size_t source) { slots[source].kept = tape.checkpoint->start_of(source); });
+      window_memory_ = tape.account_->windows.take();
     }
+  }
+
+  Tensors run() {
     add_sums_so_far(false);
-  }
-
-  void reverse(std::size_t position, const std::byte* first) {
-    const std::vector<Stretch>& all = tape_.stretches;
-    for (std::size_t i = position > 0 ? all[position - 1].output_count : 0; i < all[position].output_count; ++i) {
-      add(tape_.outputs[i], grads_[i]);
-    }
-    *header_ = {first, first + (all[position].end - tape_.start_of(position)), adjoints_.get()};
+    rewind_tape();
     code_.run(workspace_);
-  }
-
-  Tensors finish() {
+    if (window_memory_ != nullptr) tape_.account_->windows.keep(std::move(window_memory_));
     add_sums_so_far(true);
     Tensors gradients;
     for (const Mirror& input : tape_.inputs) {
-      const cpu::Array source = array_of(input, adjoints_.get());
-      cpu::run(Kernel::Copy, {&source, 1}, array_of(gradients.emplace_back(ops::empty(input.shape, input.dtype))));
+      const Tensor& block = blocks_[input.first.block];
+      const Tensor adjoint = ops::alias(block, {input.shape, input.strides, input.first.offset});
+      if (adjoint.is_contiguous() && adjoint.size() == block.size()) {
+        gradients.push_back(adjoint);
+        continue;
+      }
+      const cpu::Array source = array_of(adjoint);
+      cpu::run(Kernel::Copy, {&source, 1}, array_of(gradients.emplace_back(ops::empty(input.shape, block.dtype()))));
     }
     return gradients;
   }
 
  private:
+  bool has_time() noexcept override { return true; }
+
+  // Goes to the next stretch that has records, adding the gradients of the outputs that were last used on the way.
+  void rewind_tape() override {
+    const std::vector<Stretch>& all = tape_.stretches;
+    header_->records.tape_end = nullptr;
+    while (next_ > 0 && header_->records.tape_end == nullptr) {
+      const Stretch& stretch = all[--next_];
+      for (std::size_t i = next_ > 0 ? all[next_ - 1].output_count : 0; i < stretch.output_count; ++i)
+        add(tape_.outputs[i], grads_[i]);
+      const std::int64_t bytes = stretch.end - tape_.start_of(next_);
+      if (bytes == 0) continue;
+      header_->records.tape_end = tape_.checkpoint != nullptr ? recorded_again(next_) : stretch.first;
+      header_->records.tape_top = header_->records.tape_end + bytes;
+    }
+  }
+
+  std::byte* recorded_again(std::size_t position) {
+    const std::vector<Stretch>& all = tape_.stretches;
+    if (position < window_first_) {
+      const std::int64_t windows =
+          std::clamp<std::int64_t>(divide_up(all.back().end, tape_.least_window), 1, most_windows);
+      const std::int64_t size = divide_up(all.back().end, windows);
+      const auto found = std::ranges::upper_bound(all, (all[position].end - 1) / size * size, {}, &Stretch::end);
+      window_first_ = static_cast<std::size_t>(found - all.begin());
+      window_ = tape_.checkpoint->record({tape_.start_of(window_first_), all[position].end, tape_.largest_chunk},
+                                         *window_memory_);
+    }
+    const std::int64_t before = tape_.start_of(window_first_);
+    // A step that finds no memory sends a run down another path.
+    if (last_word_of(window_ + (all[position].end - before)) != all[position].last_word) throw std::bad_alloc();
+    return window_ + (tape_.start_of(position) - before);
+  }
+
+  std::byte* address_of(const Spot& spot) const {
+    return ops::address_of(blocks_[spot.block]) + spot.offset * item_size(blocks_[spot.block].dtype());
+  }
+
   void add(const Mirror& mirror, const Tensor& g) {
     if (!g.defined()) return;
-    const std::array terms{array_of(mirror, adjoints_.get()), array_of(g)};
-    cpu::run(Kernel::Add, terms, terms[0]);
+    const cpu::Array adjoint{address_of(mirror.first), blocks_[mirror.first.block].dtype(), mirror.shape.size(),
+                             mirror.shape.data(), mirror.strides.data()};
+    const std::array terms{adjoint, array_of(g)};
+    cpu::run(Kernel::Add, terms, adjoint);
   }
 
   void add_sums_so_far(bool of_written) {
@@ -147,44 +188,20 @@ class FlowTape::Pass {
   const FlowTape& tape_;
   const Tensors& grads_;
   const Code& code_;
-  const std::unique_ptr<std::byte[]> adjoints_;
+  Tensors blocks_;
   Workspace memory_;
   std::byte* const workspace_;
   BackwardHeader* const header_;
+  std::size_t next_;  // The stretches before this one are still to come.
+  // For records that are made again.
+  std::unique_ptr<Workspace> window_memory_;
+  std::byte* window_ = nullptr;
+  std::size_t window_first_;
 };
 
 Tensors FlowTape::sweep(const Tensors& saved, const Tensors& output_grads) const {
   if (pause_ != nullptr) pause_();
-  Pass pass(*this, saved, output_grads);
-  if (checkpoint != nullptr) {
-    sweep_from_checkpoint(pass);
-  } else {
-    for (std::size_t position = stretches.size(); position-- > 0;) pass.reverse(position, stretches[position].first);
-  }
-  return pass.finish();
-}
-
-void FlowTape::sweep_from_checkpoint(Pass& pass) const {
-  const std::int64_t total = stretches.back().end;
-  const std::int64_t windows = std::clamp<std::int64_t>(divide_up(total, least_window), 1, most_windows);
-  std::unique_ptr<Workspace> memory = account_->windows.take();
-  std::size_t position = stretches.size();
-  for (std::int64_t part = windows; part-- > 0;) {
-    const auto found = std::ranges::lower_bound(stretches, total / windows * part, {}, &Stretch::end);
-    const auto first = static_cast<std::size_t>(found - stretches.begin());
-    if (first == position) continue;
-    const EntryCheckpoint::Window window{start_of(first), start_of(position), largest_chunk};
-    const std::byte* records = checkpoint->record(window, adjoint_offsets, *memory);
-    for (; position > first; --position) {
-      const Stretch& stretch = stretches[position - 1];
-      const bool is_empty = stretch.end == start_of(position - 1);
-      // A step that finds no memory sends a run down another path.
-      if (!is_empty && last_word_of(records + (stretch.end - window.first)) != stretch.last_word)
-        throw std::bad_alloc();
-      pass.reverse(position - 1, records + (start_of(position - 1) - window.first));
-    }
-  }
-  account_->windows.keep(std::move(memory));
+  return Pass(*this, saved, output_grads).run();
 }
 
 }  // namespace rp::flow

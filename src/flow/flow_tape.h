@@ -7,7 +7,7 @@
 #include <vector>
 
 #include "core/pool.h"
-#include "flow/adjoint/taping.h"
+#include "flow/adjoint/backward.h"
 #include "flow/entry_checkpoint.h"
 #include "flow/tape_account.h"
 #include "reprise/function.h"
@@ -19,17 +19,25 @@ namespace rp::flow {
 // elements that it spans. The gradients of its outputs may be followed by those that its inputs have so far.
 class FlowTape final : public Function {
  public:
+  // Memory for adjoints.
+  struct Block {
+    DType dtype;
+    std::int64_t count;
+  };
+  struct Spot {
+    std::size_t block = 0;
+    std::int64_t offset = 0;  // Elements.
+  };
   // Where the adjoint of one of the node's inputs or outputs lies.
   struct Mirror {
-    std::int64_t first;  // The offset in bytes of its first element.
-    DType dtype;
+    Spot first;
     Shape shape;
     Strides strides;
     bool is_written = false;  // Of an input.
   };
   // Records that lie together. The memory of some outputs was last used at its end.
   struct Stretch {
-    const std::byte* first;    // Unless there is a checkpoint.
+    std::byte* first;          // Unless there is a checkpoint.
     std::int64_t end;          // In all the bytes of the run's records.
     std::int64_t last_word;    // By which to know them again.
     std::size_t output_count;  // With those of earlier stretches.
@@ -64,9 +72,9 @@ class FlowTape final : public Function {
   std::vector<Mirror> inputs;
   std::vector<Mirror> outputs;
   std::vector<Kept> kept;
-  std::vector<Mirror> blocks;  // All the adjoints' memory.
-  std::int64_t adjoint_bytes = 0;
-  std::vector<std::int64_t> adjoint_offsets;  // By slot, that of its start.
+  std::vector<std::byte> ending;  // See `Trail`.
+  std::vector<Block> blocks;
+  std::vector<Spot> adjoints;  // By slot, that of its start.
 
   std::shared_ptr<const EntryCheckpoint> checkpoint;
   std::int64_t largest_chunk = 0;
@@ -77,7 +85,6 @@ class FlowTape final : public Function {
 
   std::int64_t start_of(std::size_t stretch) const { return stretch > 0 ? stretches[stretch - 1].end : 0; }
   void add_to_account(std::int64_t sign) const;
-  void sweep_from_checkpoint(Pass& pass) const;
   Tensors sweep(const Tensors& saved, const Tensors& output_grads) const;
   Tensors sweep_examples(const Tensors& saved, const Tensors& output_grads, ops::Transform& level) const;
 

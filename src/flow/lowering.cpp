@@ -73,27 +73,34 @@ class Lowering {
   std::vector<Slot> run() {
     enter();
     for (const BlockId id : control_.order) {
-      variables_.begin(id);
+      const std::size_t first_register = emitter_.register_count();
+      if (variables_.begin(id) && taping_ != nullptr) taping_->begin(id, first_register);
       for (const Instruction& instruction : flow_[id].instructions) {
+        if (taping_ != nullptr) variables_.origin = taping_->point();
         fails_to_ = instruction.fails_to;
         if (!std::holds_alternative<Check>(instruction.operation)) failure_ = variables_.failure(fails_to_);
         std::visit([&](const auto& operation) { lower(operation); }, instruction.operation);
         emitter_.release_scratch();
       }
       if (const auto* jump = std::get_if<Jump>(&flow_[id].end)) {
+        if (taping_ != nullptr) variables_.origin = taping_->jump(*jump);
         variables_.jump(*jump);
       } else {
         fill_cells(std::get<Exit>(flow_[id].end).variables);
+        if (taping_ != nullptr) taping_->exit();
         emitter_.finish_with(emitter_.constant(static_cast<std::int64_t>(id)));
       }
     }
-    variables_.finish();
+    taping_ != nullptr ? taping_->finish(variables_) : variables_.finish();
     return std::move(slots_);
   }
 
  private:
   Value value_of(ScalarId scalar) { return scalar == ScalarId::None ? Value::None : variables_[scalar].element.value; }
   Value slot_value(std::size_t slot) { return emitter_.constant(static_cast<std::int64_t>(slot)); }
+  Place start_of(Value slot, const Address& address) {
+    return {address, {}, slot, taping_ != nullptr ? emitter_.constant(std::int64_t{0}) : Value::None};
+  }
 
   void enter() {
     emitter_.assign(emitter_.fuel, emitter_.is_self_contained ? emitter_.constant(time_between_clock_reads)
@@ -105,7 +112,7 @@ class Lowering {
     for (const Variable variable : flow_.entry) {
       const Address cell = in_frame(layout_.cell(variable));
       if (const auto* array = std::get_if<ArrayId>(&variable)) {
-        variables_[variable] = {{emitter_.load(cell)}, {}, slot_value(sources_.defined_by[number_of(*array)])};
+        variables_[variable] = start_of(slot_value(sources_.defined_by[number_of(*array)]), {emitter_.load(cell)});
         for (const ScalarId extent : flow_[*array].extents) {
           if (extent != ScalarId::None) variables_[extent].element = {emitter_.load(in_frame(layout_.cell(extent)))};
         }
@@ -161,10 +168,9 @@ class Lowering {
           subscripts.emplace_back(SubscriptValues{value_of(subscript.start), value_of(subscript.stop)});
       if (subscript.kind != Select::Subscript::Kind::NewAxis) values.extent = variables_.extent(select.source, axis++);
     }
-    Place held = variables_[select.source];
     std::vector<Value> extents;
-    held.address = emit_selection(emitter_, flow_, select, held.address, subscripts, extents, failure_);
-    variables_[select.output] = held;
+    variables_[select.output] =
+        emit_selection(emitter_, flow_, select, variables_[select.source], subscripts, extents, failure_);
     for (std::size_t axis = 0; const ScalarId extent : flow_[select.output].extents) {
       if (extent != ScalarId::None) require(extent, extents[axis]);
       ++axis;
@@ -172,12 +178,14 @@ class Lowering {
   }
 
   void lower(const Review& review) {
-    Place& held = variables_[review.output] = variables_[review.source];
-    held.address = held.address + review.offset * item_size(flow_[review.source].dtype);
+    variables_[review.output] = advanced(emitter_, variables_[review.source], emitter_.constant(review.offset),
+                                         item_size(flow_[review.source].dtype));
   }
 
   void lower(const Load& load) {
+    const std::size_t first_register = emitter_.register_count();
     variables_[load.output].element = load_element(emitter_, variables_[load.source].address, flow_[load.output].dtype);
+    if (taping_ != nullptr) taping_->note_read(load.source, variables_[load.source], first_register);
   }
 
   void lower(const Log& log) {
@@ -210,6 +218,7 @@ class Lowering {
   void lower(const Poll& /*poll*/) {
     emitter_.spend(emitter_.constant(time_between_polls));
     emitter_.rarely(emitter_.compare(Test::Less, emitter_.fuel, 0), [&] {
+      if (taping_ != nullptr) taping_->show_records();
       emitter_.assign(emitter_.fuel, emitter_.call(refuel, {Value::Frame}));
       emitter_.branch(emitter_.compare(Test::Equal, emitter_.fuel, 0), failure_);
     });
@@ -249,14 +258,14 @@ class Lowering {
     const std::int64_t bytes = (source.size * item_size(flow_[array].dtype) / max_item_size + 1) * max_item_size;
     if (!emitter_.is_self_contained && (bytes > most_copied_bytes || sources_.logged.contains(position))) {
       for (Slot& each : slots) each.is_lent = true;
-      return {{borrow(source, slot)}, {}, slot};
+      return start_of(slot, {borrow(source, slot)});
     }
     const std::int64_t vector = std::max<std::int64_t>(emitter_.lanes(DType::UInt8), max_item_size);
     const std::int64_t step = bytes < vector ? bytes : divide_up(bytes, vector) * vector;
     const Address first = emitter_.reserve(step * std::ssize(slots));
     for (std::int64_t i = 0; Slot & each : slots) each.offset = first.offset + step * i++;
     const Address address = emitter_.advance(first + -step * static_cast<std::int64_t>(source.first_slot), slot, step);
-    return {address, {}, slot};
+    return start_of(slot, address);
   }
 
   // A result whose extents vary takes twice what it needs now, and again once it has outgrown that. One that may
@@ -281,6 +290,7 @@ class Lowering {
                       [&] { emitter_.store(start, emitter_.constant(nullptr)); });
     }
     emitter_.rarely(emitter_.compare(Test::Equal, emitter_.load(start), 0), [&] {
+      if (taping_ != nullptr) taping_->show_records();
       const auto lend = call_host<&Host::lend, std::size_t, std::int64_t>;
       emitter_.require_memory(emitter_.call(lend, {Value::Frame, slot, count}), failure_);
       if (is_sized) emitter_.store(capacity, count);
@@ -326,8 +336,8 @@ class Lowering {
         scalar_results.emplace_back(std::get<ScalarId>(variable), id);
       }
     }
-    if (adjoint && !adjoint->graph.nodes.empty()) {
-      taping_->emit(emitter_, std::move(graph), std::move(*adjoint), places, symbols, failure_);
+    if (adjoint) {
+      taping_->emit(std::move(graph), std::move(*adjoint), variables, places, symbols, failure_);
     } else {
       emit_graph(emitter_, std::move(graph), places, symbols, failure_);
     }

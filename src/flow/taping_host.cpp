@@ -15,8 +15,6 @@ constexpr std::size_t most_doublings = 8;
 constexpr std::size_t doublings_in_cache = 6;  // For a chunk that is written over.
 constexpr std::int64_t most_spare_bytes = 4 << 20;
 
-std::intptr_t number_of_address(const std::byte* address) { return reinterpret_cast<std::intptr_t>(address); }
-
 template <class Item>
 void make_room_for_one(std::vector<Item>& items) {
   if (items.size() == items.capacity()) items.reserve(2 * items.size() + 1);
@@ -30,7 +28,7 @@ TapingHost::TapingHost(const CompiledFlow& compiled, std::byte* workspace, std::
       backward_(*compiled.backward()),
       terms_(terms),
       tape_(std::make_shared<FlowTape>(compiled.backward(), terms.pause)) {
-  tape_->adjoint_offsets.resize(compiled.slots().size());
+  tape_->adjoints.resize(compiled.slots().size());
   tape_->least_window = terms.budget;
   compiled.header(workspace) = {};
   mirror_entry();
@@ -60,12 +58,6 @@ bool TapingHost::is_active(std::size_t slot) const {
   return backward_.activity.active.contains(compiled_.slots()[slot].source);
 }
 
-std::int64_t TapingHost::reserve_adjoint(std::int64_t count, DType dtype) {
-  tape_->blocks.push_back({tape_->adjoint_bytes, dtype, {count}, {1}});
-  tape_->adjoint_bytes += divide_up(count * item_size(dtype), max_item_size) * max_item_size;
-  return tape_->blocks.back().first;
-}
-
 void TapingHost::mirror_entry() {
   const Sources& sources = compiled_.sources();
   BitSet done(sources.entry_count);
@@ -83,34 +75,37 @@ void TapingHost::mirror_entry() {
     const bool needs_all = is_output || sharers.size() > 1 || ops::may_overlap_itself(ops::layout_of(x));
     const Tensor part = needs_all ? ops::alias(x, ops::base_of(x)) : x;
     const ops::Span span = ops::span_of(ops::layout_of(part));
-    const std::int64_t item = item_size(x.dtype());
-    const std::int64_t start =
-        reserve_adjoint(span.high - span.low, x.dtype()) + (ops::layout_of(part).offset - span.low) * item;
-    parts_.push_back({part, start, is_output});
-    for (const std::size_t slot : sharers) {
-      const std::intptr_t to_adjoint = start - number_of_address(ops::address_of(part));
-      compiled_.state(workspace_, slot).to_adjoint = to_adjoint;
-      tape_->adjoint_offsets[slot] = to_adjoint + number_of_address(ops::address_of(owner(slot)));
-    }
+    const std::size_t block = tape_->blocks.size();
+    tape_->blocks.push_back({x.dtype(), span.high - span.low});
+    parts_.push_back({part, {block, ops::layout_of(part).offset - span.low}, is_output});
+    for (const std::size_t slot : sharers)
+      tape_->adjoints[slot] = {block, ops::layout_of(owner(slot)).offset - span.low};
   }
 }
 
+// Results of one dtype share a block.
 void TapingHost::mirror_results() {
   const Sources& sources = compiled_.sources();
-  for (std::size_t slot = sources.entry_count; slot < tape_->adjoint_offsets.size(); ++slot) {
+  std::vector<FlowTape::Block>& blocks = tape_->blocks;
+  const auto first = std::ssize(blocks);
+  for (std::size_t slot = sources.entry_count; slot < tape_->adjoints.size(); ++slot) {
     const Slot& described = compiled_.slots()[slot];
     if (!backward_.activity.mirrored.contains(described.source) || (!described.is_lent && described.offset == 0))
       continue;
     const Source& source = sources.all[described.source];
-    tape_->adjoint_offsets[slot] = reserve_adjoint(source.size, compiled_.flow()[source.array].dtype);
-    compiled_.state(workspace_, slot).to_adjoint =
-        tape_->adjoint_offsets[slot] - number_of_address(compiled_.frame(workspace_) + described.offset);
+    const DType dtype = compiled_.flow()[source.array].dtype;
+    auto block = std::ranges::find(blocks.begin() + first, blocks.end(), dtype, &FlowTape::Block::dtype);
+    if (block == blocks.end()) block = blocks.insert(block, {dtype, 0});
+    const std::int64_t line = cache_line / item_size(dtype);
+    const std::int64_t offset = source.size < line ? block->count : divide_up(block->count, line) * line;
+    tape_->adjoints[slot] = {static_cast<std::size_t>(block - blocks.begin()), offset};
+    block->count = offset + source.size;
   }
 }
 
-void TapingHost::add_output(const Tensor& tensor, std::int64_t first) {
+void TapingHost::add_output(const Tensor& tensor, FlowTape::Spot first) {
   const ops::Layout base = ops::base_of(tensor);
-  tape_->outputs.push_back({first, tensor.dtype(), base.shape, base.strides});
+  tape_->outputs.push_back({first, base.shape, base.strides});
   outputs_.push_back(tensor);
 }
 
@@ -120,7 +115,7 @@ std::int64_t TapingHost::recorded_bytes() const {
 }
 
 void TapingHost::end_stretch() {
-  const std::byte* top = compiled_.header(workspace_).tape_top;
+  std::byte* top = compiled_.header(workspace_).tape_top;
   const std::int64_t last_word = top != stretch_start_ ? last_word_of(top) : 0;
   tape_->stretches.push_back({stretch_start_, recorded_bytes(), last_word, outputs_.size()});
   stretch_start_ = top;
@@ -140,11 +135,9 @@ void TapingHost::lend(std::size_t slot, std::int64_t count) {
   make_room_for_one(tape_->stretches);
   TensorHost::lend(slot, count);
   if (output.defined()) {
-    add_output(output, tape_->adjoint_offsets[slot]);
+    add_output(output, tape_->adjoints[slot]);
     end_stretch();
   }
-  SlotState& state = compiled_.state(workspace_, slot);
-  state.to_adjoint = tape_->adjoint_offsets[slot] - number_of_address(state.start);
 }
 
 void TapingHost::extend_tape(std::int64_t bytes) {
@@ -170,16 +163,18 @@ void TapingHost::extend_tape(std::int64_t bytes) {
 
 void TapingHost::put_on_tape() {
   autograd::TapeLevel* const level = terms_.level;
-  if (level == nullptr || tape_->chunks.empty()) return;
-  for (std::size_t slot = compiled_.sources().entry_count; slot < tape_->adjoint_offsets.size(); ++slot) {
-    if (is_handed_out(slot) && is_active(slot)) add_output(owner(slot), tape_->adjoint_offsets[slot]);
+  if (level == nullptr) return;
+  const std::byte* const ending = compiled_.frame(workspace_) + backward_.ending_offset;
+  tape_->ending.assign(ending, ending + backward_.ending_bytes);
+  for (std::size_t slot = compiled_.sources().entry_count; slot < tape_->adjoints.size(); ++slot) {
+    if (is_handed_out(slot) && is_active(slot)) add_output(owner(slot), tape_->adjoints[slot]);
   }
   Tensors inputs;
   for (const auto& [tensor, first, is_output] : parts_) {
     if (is_output) add_output(tensor, first);
     if (is_output) ++ops::this_thread.traced_writes;
     if (ops::trace_at(tensor, *level) == nullptr) continue;
-    tape_->inputs.push_back({first, tensor.dtype(), tensor.shape(), tensor.strides(), is_output});
+    tape_->inputs.push_back({first, tensor.shape(), tensor.strides(), is_output});
     inputs.push_back(tensor);
   }
   end_stretch();

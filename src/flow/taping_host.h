@@ -38,7 +38,7 @@ class TapingHost final : public TensorHost {
   // The part of a storage that the entry uses.
   struct Part {
     Tensor tensor;
-    std::int64_t first;  // As in a Mirror.
+    FlowTape::Spot first;
     bool is_output;
   };
 
@@ -47,10 +47,9 @@ class TapingHost final : public TensorHost {
   void extend_tape(std::int64_t bytes) override;
 
   bool is_active(std::size_t slot) const;
-  std::int64_t reserve_adjoint(std::int64_t count, DType dtype);
   void mirror_entry();
   void mirror_results();
-  void add_output(const Tensor& tensor, std::int64_t first);
+  void add_output(const Tensor& tensor, FlowTape::Spot first);
   std::int64_t recorded_bytes() const;
   void end_stretch();
   void drop_records_for_checkpoint();
@@ -61,7 +60,7 @@ class TapingHost final : public TensorHost {
   std::shared_ptr<FlowTape> tape_;
   std::vector<Part> parts_;
   Tensors outputs_;
-  const std::byte* stretch_start_ = nullptr;
+  std::byte* stretch_start_ = nullptr;
   std::int64_t chunk_bytes_ = 0;  // Of the last one.
   // Of records.
   std::int64_t least_bytes_ = 0;

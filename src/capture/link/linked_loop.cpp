@@ -10,6 +10,7 @@
 #include "capture/numpy/generators.h"
 #include "flow/wrapped_replay.h"
 #include "graph/passes/choices.h"
+#include "graph/passes/numbers.h"
 
 namespace rp::capture {
 namespace {
@@ -87,6 +88,8 @@ std::unique_ptr<LinkedLoop> LinkedLoop::compile(const Frames& frames, Linked& li
   linked.imported.clear();
   if (linked.pool.defined()) entry.emplace_back(std::exchange(linked.pool, {}));
   flow::choose_without_branches(linked.flow);
+  for (const flow::ArrayId origin : flow::hold_numbers_in_scalars(linked.flow, linked.numbers))
+    linked.levels.push_back(linked.levels[static_cast<std::size_t>(origin)]);
   auto [replay, refusal] = flow::compile_wrapped(std::exchange(linked.flow, {}), linked.levels, entry, take_signals);
   if (!replay) {
     linked.refusals.push_back({std::move(refusal), locate(frames)});

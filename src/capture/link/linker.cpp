@@ -204,8 +204,18 @@ class Pass {
         if (earlier != arrays.end()) return;
         term.index = static_cast<std::int32_t>(writer_.new_array_like(old.array()));
         arrays.emplace_back(old, term);
+        note_if_number(term);
       }
     });
+  }
+
+  void note_if_number(const Term& array) {
+    const std::vector<flow::Variable> parts = writer_.parts_of(array.variable());
+    const auto has_axes = [&](flow::Variable part) {
+      return !writer_.flow[std::get<flow::ArrayId>(part)].shape.empty();
+    };
+    if (!dtype_of_number(array.type) || std::ranges::any_of(parts, has_axes)) return;
+    for (const flow::Variable part : parts) linked_.numbers.push_back(std::get<flow::ArrayId>(part));
   }
 
   void jump(BlockId block, State state, Version& version) {

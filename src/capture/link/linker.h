@@ -39,6 +39,7 @@ struct Linked {
   std::vector<Ref> imported;    // What they are now.
   flow::Flow flow;
   std::vector<autograd::LevelSet> levels;  // By array of the flow.
+  std::vector<flow::ArrayId> numbers;      // The arrays that carry a number into a block.
   std::map<flow::BlockId, Departure> departures;
   std::vector<Appending> logs;
   std::vector<Register> read_early;  // These two are as ObjectRun has them.

@@ -18,7 +18,7 @@ namespace {
 using Kind = Adjoint::Link::Kind;
 
 constexpr BufferId none = -1;
-// A smaller value is saved each time, even if it never changes.
+// A smaller value does not pay for keeping a large array.
 constexpr std::int64_t min_kept_elements = 16;
 constexpr std::int64_t max_windows = 256;  // Each is a step.
 
@@ -43,18 +43,18 @@ const Rule* function_rule_of(const Node& node) {
 
 class Differentiator {
  public:
-  Differentiator(Graph& forward, const BitSet& active, const BitSet& unchanging, Rules& rules)
+  Differentiator(Graph& forward, const BufferSets& sets, Rules& rules)
       : forward_(forward),
         back_(adjoint_.graph),
-        unchanging_(unchanging),
+        sets_(sets),
         rules_(rules),
-        recipes_(forward, unchanging),
+        recipes_(forward, sets.unchanging),
         mirrors_(forward.buffers.size(), none),
         counterparts_(mirrors_),
         first_writes_(forward.buffers.size(), forward.nodes.size()) {
     back_.symbol_count = forward.symbol_count;
-    active.each([&](std::size_t buffer) { mirrors_[buffer] = link(Kind::Mirror, static_cast<BufferId>(buffer)); });
-    find_active_inputs(active);
+    sets.active.each([&](std::size_t buffer) { mirrors_[buffer] = link(Kind::Mirror, static_cast<BufferId>(buffer)); });
+    find_active_inputs(sets.active);
   }
 
   Adjoint run() {
@@ -136,7 +136,9 @@ class Differentiator {
   View value(const View& view, std::size_t when) {
     const View source = without_repeats(view);
     const bool is_constant = forward_.buffers[view.buffer].role == Role::Constant;
-    if (is_constant || (unchanging_.contains(view.buffer) && element_count(source.shape) >= min_kept_elements)) {
+    const std::int64_t count = element_count(source.shape);
+    if (is_constant ||
+        (count > 1 && (count < min_kept_elements ? sets_.cheap_to_keep : sets_.unchanging).contains(view.buffer))) {
       BufferId& buffer = counterparts_[view.buffer];
       if (buffer == none) buffer = is_constant ? add_like(view.buffer, Role::Constant) : link(Kind::Kept, view.buffer);
       return in_buffer(view, buffer);
@@ -451,7 +453,7 @@ class Differentiator {
   Graph& forward_;
   Adjoint adjoint_;
   Graph& back_;
-  const BitSet& unchanging_;
+  const BufferSets& sets_;
   Rules& rules_;
   const Recipes recipes_;
   // By buffer of the forward graph.
@@ -467,8 +469,8 @@ class Differentiator {
 
 }  // namespace
 
-Adjoint differentiate(Graph& forward, const BitSet& active, const BitSet& unchanging, Rules& rules) {
-  return Differentiator(forward, active, unchanging, rules).run();
+Adjoint differentiate(Graph& forward, const BufferSets& sets, Rules& rules) {
+  return Differentiator(forward, sets, rules).run();
 }
 
 }  // namespace rp::flow

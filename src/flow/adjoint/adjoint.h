@@ -29,8 +29,13 @@ struct Adjoint {
   std::vector<Link> links;
 };
 
-// The sets hold buffers: the Inputs and Results that are active, and the Inputs that may be kept. Adds to `forward` the
-// nodes that save values. Throws Undifferentiable.
-Adjoint differentiate(Graph& forward, const BitSet& active, const BitSet& unchanging, Rules& rules);
+struct BufferSets {
+  BitSet active;         // Inputs and Results.
+  BitSet unchanging;     // The Inputs that may be kept, for a large view.
+  BitSet cheap_to_keep;  // Those that are kept for a small one too.
+};
+
+// Adds to `forward` the nodes that save values. Throws Undifferentiable.
+Adjoint differentiate(Graph& forward, const BufferSets& sets, Rules& rules);
 
 }  // namespace rp::flow

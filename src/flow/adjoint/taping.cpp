@@ -1,164 +1,223 @@
-// A record holds the saved values, and then words: the graph's extents, what finds each other link, and the Run's
-// number.
 #include "flow/adjoint/taping.h"
 
 #include <algorithm>
 #include <utility>
 
 #include "flow/lower/graph_emitter.h"
+#include "tensor/layout.h"
 
 namespace rp::flow {
 namespace {
 
-using Kind = Adjoint::Link::Kind;
-
-constexpr std::int64_t word = 8;
-constexpr float dispatch_frequency = 8;
-
-// Where the saved values lie. Each takes only as much as its extents need.
-struct SavedLayout {
-  SavedLayout(Emitter& emitter, const Adjoint& adjoint, std::span<const Value> extents)
-      : bytes(emitter.constant(std::int64_t{0})) {
-    const GraphMemory memory(emitter, adjoint.graph, {}, extents);
-    for (const Adjoint::Link& link : adjoint.links) {
-      offsets.push_back(bytes);
-      if (link.kind != Kind::Saved) continue;
-      const Value size = memory.bytes_in_use(link.backward);
-      bytes = emitter.whole(Op::Add, bytes, emitter.whole(Op::And, emitter.whole(Op::Add, size, word - 1), -word));
-    }
-  }
-
-  std::vector<Value> offsets;  // By link.
-  Value bytes;
-};
+// Each run may have to copy an array that it keeps, or compare it with an earlier copy.
+constexpr std::int64_t most_cheap_bytes = 512 << 10;
 
 }  // namespace
 
-Taping::Taping(const Sources& sources, const FrameLayout& layout, Activity activity, bool is_native)
-    : sources_(sources),
-      layout_(layout),
+Taping::Taping(const Flow& flow, const Sources& sources, Activity activity, Emitter& emitter)
+    : flow_(flow),
+      sources_(sources),
+      emitter_(emitter),
       backward_(new Backward{std::move(activity), BitSet(sources.all.size())}),
-      back_(is_native, false, static_cast<std::int64_t>(sizeof(BackwardHeader) + word * sources.entry_count)),
-      top_(back_.variable(DType::Int64)),
-      adjoints_(back_.load(in_frame(offsetof(BackwardHeader, adjoints)))),
-      next_record_(back_.label()) {
-  back_.assign(top_, back_.load(in_frame(offsetof(BackwardHeader, records_end))));
-  back_.jump(next_record_);
+      top_(emitter.variable(DType::Int64)),
+      end_(emitter.variable(DType::Int64)),
+      prologue_{Trail::none, emitter.present(), emitter.label()} {
+  trail_.points.push_back({0, 1});
+  for (const Value bound : {top_, end_}) emitter.assign(bound, emitter.constant(nullptr));
+  emitter.begin_next(prologue_.next);
+}
+
+void Taping::begin(BlockId block, std::size_t first_register) {
+  trail_.points.push_back({first_register, emitter_.frequency()});
+  points_[block] = point();
+}
+
+bool Taping::is_unchanging(ArrayId array) const {
+  bool changes = sources_.viewed_by(array).meets(sources_.written);
+  sources_.viewed_by(array).each([&](std::size_t source) { changes |= source >= sources_.entry_count; });
+  return !changes;
+}
+
+// One that has an adjoint costs each run a pass over it anyway.
+bool Taping::is_cheap_to_keep(ArrayId array) const {
+  bool is_cheap = is_unchanging(array);
+  sources_.viewed_by(array).each([&](std::size_t source) {
+    const Array& whole = flow_[sources_.all[source].array];
+    const ops::Span span = ops::span_of({whole.shape, whole.strides});
+    is_cheap &= backward_->activity.active.contains(source) ||
+                span.high - span.low <= most_cheap_bytes / item_size(whole.dtype);
+  });
+  return is_cheap;
 }
 
 Adjoint Taping::differentiate(Graph& graph, std::span<const std::optional<Variable>> variables) {
-  BitSet active(graph.buffers.size());
-  BitSet unchanging = active;
+  const BitSet none(graph.buffers.size());
+  BufferSets sets{none, none, none};
   for (std::size_t buffer = 0; buffer < variables.size(); ++buffer) {
     const std::optional<Variable>& variable = variables[buffer];
-    const auto* array = variable ? std::get_if<ArrayId>(&*variable) : nullptr;
-    if (array == nullptr) continue;
-    const BitSet& viewed = sources_.viewed_by(*array);
-    if (viewed.meets(backward_->activity.active)) active.insert(buffer);
-    bool changes = viewed.meets(sources_.written);
-    viewed.each([&](std::size_t source) { changes |= source >= sources_.entry_count; });
-    if (!changes) unchanging.insert(buffer);
+    if (!variable) continue;
+    if (backward_->activity.reaches(flow_, sources_, *variable)) sets.active.insert(buffer);
+    const auto* array = std::get_if<ArrayId>(&*variable);
+    if (array != nullptr && is_unchanging(*array)) sets.unchanging.insert(buffer);
+    if (array != nullptr && is_cheap_to_keep(*array)) sets.cheap_to_keep.insert(buffer);
   }
-  Adjoint adjoint = flow::differentiate(graph, active, unchanging, rules_);
-  for (const Adjoint::Link& link : adjoint.links) {
-    if (link.kind != Kind::Kept) continue;
-    if (const auto& variable = variables[link.forward])
-      backward_->kept.merge(sources_.viewed_by(std::get<ArrayId>(*variable)));
-  }
-  return adjoint;
+  return flow::differentiate(graph, sets, rules_);
 }
 
-std::vector<Value> Taping::describe(Emitter& emitter, const Adjoint& adjoint, std::span<const Place> places) {
-  std::vector<Value> words;
-  for (const Adjoint::Link& link : adjoint.links) {
-    if (link.kind == Kind::Saved) continue;
-    const Place& place = places[link.forward];
-    const Address state = emitter.advance(in_frame(layout_.slot(0)), place.slot, sizeof(SlotState));
-    const Value first = emitter.pointer(place.address);
-    if (link.kind == Kind::Mirror) {
-      words.push_back(emitter.whole(Op::Add, first, emitter.load(state + offsetof(SlotState, to_adjoint))));
-      continue;
+void Taping::leave_gap(std::size_t to) {
+  gaps_.push_back({trail_.ways.size(), emitter_.present(), emitter_.label()});
+  trail_.ways.push_back({point(), to});
+  emitter_.begin_next(gaps_.back().next);
+}
+
+void Taping::add_step(Step step) {
+  leave_gap(point() + 1);
+  trail_.points.push_back({emitter_.register_count(), emitter_.frequency(), true});
+  steps_[point()] = std::move(step);
+}
+
+void Taping::show_records() { emitter_.store(in_frame(offsetof(FrameHeader, tape_top)), top_); }
+
+// Gives the top after so many more bytes.
+Value Taping::make_room(Value bytes, Label failure) {
+  const Label again = emitter_.label();
+  const Label full = emitter_.label();
+  emitter_.jump(again);
+  emitter_.begin_next(again);
+  emitter_.begin(full, emitter_.frequency() * codegen::seldom, true);
+  show_records();
+  emitter_.require_memory(emitter_.call(call_host<&Host::extend_tape, std::int64_t>, {Value::Frame, bytes}), failure);
+  emitter_.assign(top_, emitter_.load(in_frame(offsetof(FrameHeader, tape_top))));
+  emitter_.assign(end_, emitter_.load(in_frame(offsetof(FrameHeader, tape_end))));
+  emitter_.jump(again);
+  emitter_.resume(again);
+  const Value after = emitter_.whole(Op::Add, top_, bytes);
+  emitter_.branch(emitter_.compare(Test::Less, end_, after), full);
+  return after;
+}
+
+void Taping::emit(Graph graph, Adjoint adjoint, std::span<const std::optional<Variable>> variables,
+                  std::vector<Place>& places, std::span<const Value> extents, Label failure) {
+  const RecordLayout record(emitter_, adjoint, extents);
+  Step step{std::move(adjoint), {}, {extents.begin(), extents.end()}};
+  for (std::size_t i = 0; const Adjoint::Link& link : step.adjoint.links) {
+    const bool is_saved = link.kind == Adjoint::Link::Kind::Saved;
+    const Step::Operand& operand = step.operands.emplace_back(Step::Operand{
+        is_saved ? std::nullopt : variables[link.forward], {}, graph.buffers[link.forward].role == Role::Result});
+    // The gradient of a logged result is added to its adjoint at a place in the records.
+    const auto* array = operand.variable ? std::get_if<ArrayId>(&*operand.variable) : nullptr;
+    const bool is_logged = array != nullptr && operand.is_result && sources_.viewed_by(*array).meets(sources_.logged);
+    step.has_record |= record.offsets[i++] != Value::None || is_logged;
+  }
+  const Value after = step.has_record ? make_room(record.bytes, failure) : Value::None;
+  for (std::size_t i = 0; i < step.operands.size(); ++i) {
+    if (record.offsets[i] != Value::None)
+      places[step.adjoint.links[i].forward].address = emitter_.advance({top_}, record.offsets[i], 1);
+  }
+  const std::size_t first_register = emitter_.register_count();
+  emit_graph(emitter_, std::move(graph), places, extents, failure);
+  for (std::size_t buffer = 0; buffer < variables.size(); ++buffer) {
+    const std::optional<Variable>& variable = variables[buffer];
+    if (const auto* array = variable ? std::get_if<ArrayId>(&*variable) : nullptr)
+      note_read(*array, places[buffer], first_register);
+  }
+  if (step.adjoint.graph.nodes.empty()) return;
+  for (std::size_t i = 0; i < step.operands.size(); ++i) step.operands[i].place = places[step.adjoint.links[i].forward];
+  if (step.has_record) {
+    emitter_.store(Address{after} + -tape_word, emitter_.constant(static_cast<std::int64_t>(point())));
+    emitter_.assign(top_, after);
+  }
+  add_step(std::move(step));
+}
+
+void Taping::note_read(ArrayId array, const Place& place, std::size_t first_register) {
+  if (is_cheap_to_keep(array)) readings_.push_back({array, place, first_register, emitter_.register_count()});
+}
+
+std::size_t Taping::jump(const Jump& jump) {
+  Step step;
+  for (const Jump::Assignment& assignment : jump.assignments) {
+    const bool is_followed = backward_->activity.followed.contains(number_of(flow_, assignment.target));
+    if (is_followed && assignment.target != assignment.source) step.assignments.push_back(assignment);
+  }
+  if (!step.assignments.empty()) add_step(std::move(step));
+  return point();
+}
+
+void Taping::exit() {
+  show_records();
+  leave_gap(Trail::none);
+}
+
+// Addresses come first, since an index that they need may also give values.
+void Taping::list_needs(Recovery& recovery) const {
+  for (const auto& [point, step] : steps_) {
+    std::vector<std::pair<Value, DType>> values;
+    for (const Value extent : step.extents) recovery.need(point, extent);
+    for (std::size_t i = 0; i < step.operands.size(); ++i) {
+      const auto& [variable, place, is_result] = step.operands[i];
+      const Adjoint::Link& link = step.adjoint.links[i];
+      const DType dtype = real_type(step.adjoint.graph.buffers[link.backward].dtype);
+      if (!variable) values.insert(values.end(), {{place.element.value, dtype}, {place.element.imaginary, dtype}});
+      recovery.need(point, place.slot);
+      recovery.need(point, place.offset);
     }
-    words.push_back(place.slot);
-    words.push_back(emitter.whole(Op::Subtract, first, emitter.load(state + offsetof(SlotState, start))));
+    std::ranges::sort(values);
+    for (const auto& [value, dtype] : values) recovery.need(point, value, dtype);
   }
-  return words;
 }
 
-void Taping::emit(Emitter& emitter, Graph graph, Adjoint adjoint, std::vector<Place>& places,
-                  std::span<const Value> extents, Label failure) {
-  std::int64_t word_count = std::ssize(extents) + 1;
-  for (const Adjoint::Link& link : adjoint.links)
-    word_count += link.kind == Kind::Mirror ? 1 : link.kind == Kind::Kept ? 2 : 0;
-  const SavedLayout saved(emitter, adjoint, extents);
-  const Value bytes = emitter.whole(Op::Add, saved.bytes, word * word_count);
-  const Address top = in_frame(offsetof(FrameHeader, tape_top));
-  const Value room =
-      emitter.whole(Op::Subtract, emitter.load(in_frame(offsetof(FrameHeader, tape_end))), emitter.load(top));
-  emitter.rarely(emitter.compare(Test::Less, room, bytes), [&] {
-    emitter.require_memory(emitter.call(call_host<&Host::extend_tape, std::int64_t>, {Value::Frame, bytes}), failure);
-  });
-
-  const Address record{emitter.load(top)};
-  std::vector<Value> words = describe(emitter, adjoint, places);
-  words.insert(words.begin(), extents.begin(), extents.end());
-  words.push_back(emitter.constant(std::ssize(runs_)));
-  const Address first_word = emitter.advance(record, saved.bytes, 1);
-  for (std::int64_t i = 0; const Value value : words) emitter.store(first_word + word * i++, value);
-  for (std::size_t i = 0; i < adjoint.links.size(); ++i) {
-    const Adjoint::Link& link = adjoint.links[i];
-    if (link.kind == Kind::Saved) places[link.forward].address = emitter.advance(record, saved.offsets[i], 1);
+void Taping::push(const Trail::Way& way) {
+  const Trail::Point& point = trail_.points[way.to];
+  const std::int64_t bytes = tape_word * way.word_count();
+  const bool is_on_tape = point.ending == Trail::none && bytes > 0;
+  const Value after = is_on_tape ? make_room(emitter_.constant(bytes), emitter_.nowhere()) : Value::None;
+  Address word = is_on_tape
+                     ? Address{top_}
+                     : in_frame(backward_->ending_offset + tape_word * static_cast<std::int64_t>(point.ending) - bytes);
+  for (const std::size_t position : way.pushed) {
+    const auto [value, dtype] = trail_.held[position];
+    emitter_.store(word, value, dtype);
+    // A run from a checkpoint is compared with the first by whole words.
+    if (dtype == DType::Float32) emitter_.store(word + item_size(dtype), emitter_.constant(nullptr), DType::Int32);
+    word = word + tape_word;
   }
-  emit_graph(emitter, std::move(graph), places, extents, failure);
-  emitter.store(top, emitter.pointer(first_word + word * word_count));
-  emit_backward(std::move(adjoint), word_count, emitter.frequency());
+  if (way.number != Trail::none) emitter_.store(word, emitter_.constant(static_cast<std::int64_t>(way.number)));
+  if (is_on_tape) emitter_.assign(top_, after);
+  if (point.counter == Trail::none) return;
+  const Value counter = trail_.held[point.counter].value;
+  const bool is_counted = &way == &trail_.ways[point.ways_in[0]];
+  emitter_.assign(counter, is_counted ? emitter_.whole(Op::Add, counter, 1) : emitter_.constant(std::int64_t{0}));
 }
 
-void Taping::emit_backward(Adjoint adjoint, std::int64_t word_count, float frequency) {
-  back_.begin(runs_.emplace_back(back_.label()), frequency);
-  const Address first_word = Address{top_} + -word * word_count;
-  auto read = [&, position = std::int64_t{0}]() mutable { return back_.load(first_word + word * position++); };
-  std::vector<Value> extents(adjoint.graph.symbol_count);
-  for (Value& extent : extents) extent = read();
-  const SavedLayout saved(back_, adjoint, extents);
-  const Address record = back_.advance(first_word, saved.bytes, -1);
-  std::vector<Place> places(adjoint.graph.buffers.size());
-  for (std::size_t i = 0; i < adjoint.links.size(); ++i) {
-    const Adjoint::Link& link = adjoint.links[i];
-    Address& address = places[link.backward].address;
-    if (link.kind == Kind::Saved) {
-      address = back_.advance(record, saved.offsets[i], 1);
-    } else if (link.kind == Kind::Mirror) {
-      address = back_.advance({adjoints_}, read(), 1);
-    } else {
-      const Value start = back_.load(back_.advance(in_frame(sizeof(BackwardHeader)), read(), word));
-      address = back_.advance({start}, read(), 1);
-    }
+void Taping::finish(Variables& variables) {
+  trail_.points.push_back({emitter_.register_count(), 1});
+  for (Trail::Way& way : trail_.ways) way.to = std::min(way.to, point());
+  const std::size_t first_edge = trail_.ways.size();
+  for (const Variables::Crossing& crossing : variables.crossings()) {
+    Trail::Way& way = trail_.ways.emplace_back(Trail::Way{crossing.origin, points_.at(crossing.target)});
+    for (const auto& [to, from] : crossing.moves) way.moves.push_back({to, from});
   }
-  emit_graph(back_, std::move(adjoint.graph), places, extents, back_.nowhere());
-  back_.assign(top_, back_.pointer(record));
-  back_.jump(next_record_);
-}
+  trail_.connect();
+  Recovery recovery(emitter_, trail_, std::move(readings_));
+  list_needs(recovery);
+  trail_.place_pushes(emitter_);
+  backward_->ending_bytes = tape_word * static_cast<std::int64_t>(trail_.ending_words);
+  backward_->ending_offset = emitter_.reserve(backward_->ending_bytes).offset;
 
-void Taping::dispatch(Value number, std::size_t first, std::size_t last) {
-  if (last - first == 1) return back_.jump(runs_[first]);
-  const std::size_t middle = (first + last) / 2;
-  const Label later = back_.label();
-  back_.branch(back_.compare(Test::NotLess, number, static_cast<std::int64_t>(middle)), later);
-  dispatch(number, first, middle);
-  back_.begin(later, dispatch_frequency);
-  dispatch(number, middle, last);
-}
-
-std::shared_ptr<const Backward> Taping::finish() {
-  const Label done = back_.label();
-  back_.begin(next_record_, dispatch_frequency);
-  back_.branch(back_.compare(Test::Equal, top_, back_.load(in_frame(offsetof(BackwardHeader, first_record)))), done);
-  runs_.empty() ? back_.jump(done) : dispatch(back_.load(Address{top_} + -word), 0, runs_.size());
-  back_.begin(done, 1);
-  back_.finish_with(back_.constant(std::int64_t{0}));
-  backward_->code = back_.finish();
-  return std::move(backward_);
+  emitter_.resume(prologue_.block);
+  for (const Trail::Point& point : trail_.points) {  // A loop may have another way in than its head.
+    if (point.counter != Trail::none)
+      emitter_.assign(trail_.held[point.counter].value, emitter_.constant(std::int64_t{0}));
+  }
+  emitter_.jump(prologue_.next);
+  for (const Gap& gap : gaps_) {
+    emitter_.resume(gap.block);
+    push(trail_.ways[gap.way]);
+    emitter_.jump(gap.next);
+  }
+  variables.finish([&](std::size_t crossing) { push(trail_.ways[first_edge + crossing]); });
+  write_backward(*backward_, flow_, sources_, trail_, recovery, std::move(steps_), emitter_.is_native);
 }
 
 }  // namespace rp::flow

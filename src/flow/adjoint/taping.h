@@ -1,60 +1,74 @@
-// Makes each Run that a gradient passes through push a record, and writes the code that pops the records in reverse.
+// Makes a run of a flow leave what its backward pass needs.
 #pragma once
 
 #include <cstddef>
-#include <cstdint>
+#include <map>
 #include <memory>
 #include <optional>
 #include <span>
 #include <vector>
 
-#include "flow/adjoint/activity.h"
-#include "flow/adjoint/adjoint.h"
-#include "flow/lower/frame.h"
-#include "flow/lower/memory.h"
+#include "flow/adjoint/backward.h"
+#include "flow/lower/variables.h"
 
 namespace rp::flow {
 
-// The start of the backward code's frame. For each array of the entry that is kept, the address of its first element
-// follows.
-struct BackwardHeader {
-  const std::byte* first_record;
-  const std::byte* records_end;
-  std::byte* adjoints;
-};
-
-struct Backward {
-  Activity activity;
-  BitSet kept;  // The arrays of the entry that it reads.
-  Code code;
-};
-
+// It is told of each part of the forward routine as that is written. What to push is known only at the end, so it
+// leaves a block open wherever it may want to.
 class Taping {
  public:
-  Taping(const Sources& sources, const FrameLayout& layout, Activity activity, bool is_native);
+  Taping(const Flow& flow, const Sources& sources, Activity activity, Emitter& emitter);
 
+  // The last one that the present code has passed.
+  std::size_t point() const { return trail_.points.size() - 1; }
+
+  // Once a block where paths may meet has begun. `first_register` is the first of those that it has made.
+  void begin(BlockId block, std::size_t first_register);
   // Adds to the graph the nodes that save values. `variables` are by buffer.
   Adjoint differentiate(Graph& graph, std::span<const std::optional<Variable>> variables);
   // In place of `emit_graph`.
-  void emit(Emitter& emitter, Graph graph, Adjoint adjoint, std::vector<Place>& places, std::span<const Value> extents,
-            Label failure);
+  void emit(Graph graph, Adjoint adjoint, std::span<const std::optional<Variable>> variables,
+            std::vector<Place>& places, std::span<const Value> extents, Label failure);
+  // Once the code that reads an array has been written, from that register on.
+  void note_read(ArrayId array, const Place& place, std::size_t first_register);
+  std::size_t jump(const Jump& jump);  // Gives the point after it.
+  void exit();
+  // Before a call of the host.
+  void show_records();
 
-  std::shared_ptr<const Backward> finish();
+  // In place of `Variables::finish`.
+  void finish(Variables& variables);
+  std::shared_ptr<const Backward> backward() const { return backward_; }
 
  private:
-  std::vector<Value> describe(Emitter& emitter, const Adjoint& adjoint, std::span<const Place> places);
-  void emit_backward(Adjoint adjoint, std::int64_t word_count, float frequency);
-  void dispatch(Value number, std::size_t first, std::size_t last);
+  // A way whose pushes go at the end of an open block.
+  struct Gap {
+    std::size_t way;
+    Label block;
+    Label next;
+  };
 
+  bool is_unchanging(ArrayId array) const;
+  bool is_cheap_to_keep(ArrayId array) const;
+  void leave_gap(std::size_t to);
+  void add_step(Step step);
+  Value make_room(Value bytes, Label failure);
+  void list_needs(Recovery& recovery) const;
+  void push(const Trail::Way& way);
+
+  const Flow& flow_;
   const Sources& sources_;
-  const FrameLayout& layout_;
+  Emitter& emitter_;
   std::shared_ptr<Backward> backward_;
   Rules rules_;
-  Emitter back_;
   const Value top_;
-  const Value adjoints_;
-  const Label next_record_;
-  std::vector<Label> runs_;  // By the number that ends a record.
+  const Value end_;
+  Trail trail_;
+  std::map<std::size_t, Step> steps_;  // By point.
+  std::map<BlockId, std::size_t> points_;
+  std::vector<Gap> gaps_;
+  Gap prologue_;
+  std::vector<Reading> readings_;
 };
 
 }  // namespace rp::flow

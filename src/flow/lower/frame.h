@@ -23,6 +23,8 @@ class Host {
   virtual void log(const Log& /*log*/) {}
   // Moves `tape_top` and `tape_end` to where there is room for a record.
   virtual void extend_tape(std::int64_t /*bytes*/) {}
+  // In a backward pass, moves them to the end and the start of the records before those that have been popped.
+  virtual void rewind_tape() {}
 
   std::exception_ptr failure;
   FlagStop* flag_stop = nullptr;
@@ -44,8 +46,7 @@ struct ArrayCell {
 };
 
 struct SlotState {
-  std::byte* start;          // Null for a lent slot that needs fresh memory.
-  std::intptr_t to_adjoint;  // From the address of an element to the offset of its adjoint.
+  std::byte* start;  // Null for a lent slot that needs fresh memory.
 };
 
 class FrameLayout {
@@ -53,13 +54,14 @@ class FrameLayout {
   FrameLayout(const Flow& flow, std::size_t slot_count) : flow_(flow), slot_count_(slot_count) {}
 
   std::int64_t cell(Variable variable) const { return cell_offset(number_of(flow_, variable)); }
-  std::int64_t slot(std::size_t slot) const { return cell_offset(variable_count(flow_) + slot); }
+  std::int64_t slot(std::size_t slot) const {
+    return cell_offset(variable_count(flow_)) + static_cast<std::int64_t>(slot * sizeof(SlotState));
+  }
   std::int64_t bytes() const { return slot(slot_count_); }
 
  private:
   static constexpr std::size_t cell_bytes = sizeof(Bits);
-  static_assert(sizeof(ArrayCell) == cell_bytes && sizeof(SlotState) == cell_bytes &&
-                sizeof(FrameHeader) <= 2 * cell_bytes);
+  static_assert(sizeof(ArrayCell) == cell_bytes && sizeof(FrameHeader) <= 2 * cell_bytes);
 
   static std::int64_t cell_offset(std::size_t position) {
     return static_cast<std::int64_t>((2 + position) * cell_bytes);

@@ -220,8 +220,9 @@ void emit_graph(Emitter& emitter, Graph graph, std::span<Place> places, std::spa
   NodeEmitter nodes(graph, memory, limit, failure);
   suits_schedule(graph, limit) ? call_schedule(memory, failure) : nodes.emit_all();
   for (BufferId buffer = 0; buffer < std::ssize(places); ++buffer) {
-    const bool is_scalar = places[buffer].address.base == Value::None;
-    if (graph.buffers[buffer].role == Role::Result && is_scalar) places[buffer].element = memory.read(buffer, 0);
+    Place& place = places[buffer];
+    const bool is_scalar_result = graph.buffers[buffer].role == Role::Result && place.address.base == Value::None;
+    if (is_scalar_result || place.element.value != Value::None) place.element = memory.read(buffer, 0);
   }
   nodes.emit_undoing();
   emitter.release_scratch();

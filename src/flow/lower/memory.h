@@ -25,7 +25,8 @@ inline constexpr std::int64_t most_reserved_bytes = std::int64_t{1} << 26;
 struct Place {
   Address address;
   Element element;
-  Value slot = Value::None;  // Of a variable's array.
+  Value slot = Value::None;    // Of a variable's array.
+  Value offset = Value::None;  // Under a gradient, its bytes from the start of the slot.
 
   friend bool operator==(const Place&, const Place&) = default;
 };

@@ -39,8 +39,15 @@ Slice resolve(Emitter& emitter, const SubscriptValues& bounds, std::int64_t step
 
 }  // namespace
 
-Address emit_selection(Emitter& emitter, const Flow& flow, const Select& select, Address source,
-                       std::span<const SubscriptValues> subscripts, std::vector<Value>& extents, Label failure) {
+Place advanced(Emitter& emitter, Place place, Value count, std::int64_t step) {
+  place.address = emitter.advance(place.address, count, step);
+  if (place.offset != Value::None)
+    place.offset = emitter.whole(Op::Add, place.offset, emitter.whole(Op::Multiply, count, step));
+  return place;
+}
+
+Place emit_selection(Emitter& emitter, const Flow& flow, const Select& select, Place source,
+                     std::span<const SubscriptValues> subscripts, std::vector<Value>& extents, Label failure) {
   using Kind = Select::Subscript::Kind;
   const Array& from = flow[select.source];
   const Array& to = flow[select.output];
@@ -54,7 +61,7 @@ Address emit_selection(Emitter& emitter, const Flow& flow, const Select& select,
     const std::int64_t most = from.shape[axis];
     const std::int64_t step = from.strides[axis++] * item_size(from.dtype);
     if (subscript.kind == Kind::Index) {
-      source = emitter.advance(source, emitter.index(subscripts[i].start, subscripts[i].extent, failure), step);
+      source = advanced(emitter, source, emitter.index(subscripts[i].start, subscripts[i].extent, failure), step);
       continue;
     }
     const auto [first, length] = resolve(emitter, subscripts[i], subscript.step);
@@ -64,7 +71,7 @@ Address emit_selection(Emitter& emitter, const Flow& flow, const Select& select,
     } else if (room < most) {
       emitter.require(emitter.compare(Test::LessEqual, length, room), failure);
     }
-    source = emitter.advance(source, first, step);
+    source = advanced(emitter, source, first, step);
     extents.push_back(length);
   }
   return source;

@@ -4,7 +4,7 @@
 #include <span>
 #include <vector>
 
-#include "flow/lower/emitter.h"
+#include "flow/lower/memory.h"
 #include "graph/flow.h"
 
 namespace rp::flow {
@@ -16,9 +16,11 @@ struct SubscriptValues {
   Value extent = Value::None;
 };
 
-// Gives the address of the output, and its extents. Goes to `failure` if an index is out of range or if the output's
+Place advanced(Emitter& emitter, Place place, Value count, std::int64_t step);
+
+// Gives the place of the output, and its extents. Goes to `failure` if an index is out of range or if the output's
 // variable cannot have those extents.
-Address emit_selection(Emitter& emitter, const Flow& flow, const Select& select, Address source,
-                       std::span<const SubscriptValues> subscripts, std::vector<Value>& extents, Label failure);
+Place emit_selection(Emitter& emitter, const Flow& flow, const Select& select, Place source,
+                     std::span<const SubscriptValues> subscripts, std::vector<Value>& extents, Label failure);
 
 }  // namespace rp::flow

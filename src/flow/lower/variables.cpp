@@ -38,7 +38,7 @@ Value Variables::extent(ArrayId array, int axis) {
 }
 
 Variables::Edge Variables::edge_to(const Target& target, Label label, bool has_begun) const {
-  Edge edge{label, emitter_.frequency() / 2, has_begun, checked_};
+  Edge edge{label, emitter_.frequency() / 2, has_begun, origin, checked_};
   edge.values.reserve(target.carried.size());
   for (const std::size_t variable : target.carried) edge.values.push_back(held_[variable]);
   return edge;
@@ -51,13 +51,16 @@ Place Variables::fresh_registers(std::size_t variable) {
           {emitter_.variable(real_type(dtype)), is_complex(dtype) ? emitter_.variable(real_type(dtype)) : Value::None}};
 }
 
-void Variables::begin(BlockId block) {
+bool Variables::begin(BlockId block) {
   const Control::Facts& facts = control_[block];
   Target& target = targets_[number_of(block)];
   const float frequency = std::pow(guessed_trips, static_cast<float>(std::min(facts.depth, most_counted_depth)));
   present_ = block;
   const bool follows = std::exchange(jumped_to_, BlockId::None) == block;
-  if (follows && target.edges.size() == 1 && !facts.heads_loop) return target.edges.clear();
+  if (follows && target.edges.size() == 1 && !facts.heads_loop) {
+    target.edges.clear();
+    return false;
+  }
   checked_ = facts.heads_loop ? Checked() : target.edges.front().checked;
   for (const Edge& edge : target.edges) {
     std::erase_if(checked_, [&](const auto& known) { return std::ranges::count(edge.checked, known) == 0; });
@@ -68,7 +71,9 @@ void Variables::begin(BlockId block) {
     const bool differs =
         std::ranges::any_of(target.edges, [&](const Edge& edge) { return edge.values[i] != target.values[i]; });
     if (differs || (facts.heads_loop && facts.assigned_in_loop.contains(variable))) {
+      const bool has_offset = target.values[i].offset != Value::None;
       target.values[i] = fresh_registers(variable);
+      if (has_offset) target.values[i].offset = emitter_.variable(DType::Int64);
     }
     held_[variable] = target.values[i];
   }
@@ -76,12 +81,13 @@ void Variables::begin(BlockId block) {
   const bool ends = std::holds_alternative<Exit>(flow_[block].end);
   target.label = emitter_.label();
   emitter_.begin(target.label, ends ? 1.0F / guessed_trips : is_usual ? frequency : frequency / 2, ends);
+  return true;
 }
 
 Label Variables::failure(BlockId block) {
   if (block == BlockId::None) return emitter_.nowhere();
   Target& target = targets_[number_of(block)];
-  if (std::exchange(target.failed_from, present_) != present_) {
+  if (const std::pair here(present_, origin); std::exchange(target.failed_from, here) != here) {
     target.failure = emitter_.label();
     target.edges.push_back(edge_to(target, target.failure, false));
   }
@@ -142,6 +148,7 @@ void Variables::move(const Edge& edge, const Target& target) {
     add(to.element.value, from.element.value, dtype);
     add(to.element.imaginary, from.element.imaginary, dtype);
     add(to.slot, from.slot, dtype);
+    add(to.offset, from.offset, dtype);
     if (from.address.base != Value::None) add(to.address.base, emitter_.pointer(from.address), dtype);
   }
   for (auto move = moves.begin(); move != moves.end(); ++move) {
@@ -152,10 +159,29 @@ void Variables::move(const Edge& edge, const Target& target) {
   for (const Move& move : moves) emitter_.assign(move.to, move.from);
 }
 
-void Variables::finish() {
-  for (const Target& target : targets_) {
+std::vector<Variables::Crossing> Variables::crossings() const {
+  std::vector<Crossing> all;
+  for (std::size_t block = 0; block < targets_.size(); ++block) {
+    for (const Edge& edge : targets_[block].edges) {
+      auto& moves = all.emplace_back(Crossing{edge.origin, static_cast<BlockId>(block)}).moves;
+      for (std::size_t i = 0; const Place& to : targets_[block].values) {
+        const Place& from = edge.values[i++];
+        moves.insert(moves.end(), {{to.element.value, from.element.value},
+                                   {to.element.imaginary, from.element.imaginary},
+                                   {to.slot, from.slot},
+                                   {to.offset, from.offset}});
+      }
+      std::erase_if(moves, [](const auto& move) { return move.first == move.second || move.second == Value::None; });
+    }
+  }
+  return all;
+}
+
+void Variables::finish(const std::function<void(std::size_t)>& cross) {
+  for (std::size_t position = 0; const Target& target : targets_) {
     for (const Edge& edge : target.edges) {
       edge.has_begun ? emitter_.resume(edge.label) : emitter_.begin(edge.label, edge.frequency, true);
+      if (cross) cross(position++);
       move(edge, target);
       emitter_.jump(target.label);
     }

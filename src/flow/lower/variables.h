@@ -1,6 +1,7 @@
 // What each variable of a flow holds while its code is written, and how that passes from block to block.
 #pragma once
 
+#include <functional>
 #include <utility>
 #include <vector>
 
@@ -18,7 +19,8 @@ class Variables {
   Place& operator[](Variable variable);
   Value extent(ArrayId array, int axis);
 
-  void begin(BlockId block);
+  // Returns false if the block only goes on from the one before.
+  bool begin(BlockId block);
   // For an instruction of the present block.
   Label failure(BlockId target);
   // Goes to `target` unless a Bool is as expected.
@@ -27,8 +29,18 @@ class Variables {
   Element settled(ScalarId scalar);
   // Ends the present block.
   void jump(const Jump& jump);
-  // Once all blocks are written.
-  void finish();
+
+  // An edge from one block to another, with what it does to the registers of scalars, slots and offsets.
+  struct Crossing {
+    std::size_t origin;
+    BlockId target;
+    std::vector<std::pair<Value, Value>> moves;  // To the first.
+  };
+  std::size_t origin = 0;  // Marks the edges that are made from now on.
+
+  // Once all blocks are written. `cross` may add code before the moves of each edge, which it gets the position of.
+  std::vector<Crossing> crossings() const;
+  void finish(const std::function<void(std::size_t)>& cross = {});
 
  private:
   using Checked = std::vector<std::pair<Value, bool>>;
@@ -37,6 +49,7 @@ class Variables {
     Label label;  // Of the code that takes it, which has not yet ended.
     float frequency;
     bool has_begun;
+    std::size_t origin;
     Checked checked;
     std::vector<Place> values;  // Of the target's carried variables.
   };
@@ -45,7 +58,7 @@ class Variables {
     std::vector<std::size_t> carried;  // The live variables that Jumps assign.
     std::vector<Place> values;         // Theirs, at its start.
     std::vector<Edge> edges;
-    BlockId failed_from = BlockId::None;  // The last to do so.
+    std::pair<BlockId, std::size_t> failed_from{BlockId::None, 0};  // The last block and origin to do so.
     Label failure = Label::None;
   };
 

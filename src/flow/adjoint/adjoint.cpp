@@ -7,6 +7,7 @@
 
 #include "flow/adjoint/activity.h"
 #include "flow/adjoint/recipes.h"
+#include "flow/adjoint/shortcuts.h"
 #include "graph/views.h"
 #include "ops/strong_zeros.h"
 #include "tensor/layout.h"
@@ -66,7 +67,7 @@ class Differentiator {
       if (mirrors_[buffer] != none && forward_.buffers[buffer].role == Role::Result)
         clear(mirror(used_part(forward_, buffer)));
     }
-    remove_dead_nodes(back_);
+    take_shortcuts(back_);
     save_what_is_read();
     return std::move(adjoint_);
   }

@@ -2,20 +2,11 @@
 
 #include <algorithm>
 
+#include "flow/adjoint/shortcuts.h"
 #include "flow/lower/graph_emitter.h"
 
 namespace rp::flow {
 namespace {
-
-// Where one of these buffers, which hold strong zeros, is first added to, it gets a copy instead.
-void skip_additions_to_zero(Graph& graph, BitSet zeros) {
-  for (Node& node : graph.nodes) {
-    if (is_check(node) || !zeros.contains(node.output.buffer)) continue;
-    zeros.erase(node.output.buffer);
-    if (node.kernel == Kernel::Add && node.inputs[0] == node.output)
-      node = {Kernel::Copy, {node.inputs[1]}, node.output};
-  }
-}
 
 class BackwardWriter {
  public:

@@ -80,20 +80,19 @@ void Taping::show_records() { emitter_.store(in_frame(offsetof(FrameHeader, tape
 
 // Gives the top after so many more bytes.
 Value Taping::make_room(Value bytes, Label failure) {
-  const Label again = emitter_.label();
   const Label full = emitter_.label();
-  emitter_.jump(again);
-  emitter_.begin_next(again);
+  const Label ready = emitter_.label();
+  emitter_.branch(emitter_.compare(Test::Less, end_, emitter_.whole(Op::Add, top_, bytes)), full);
+  emitter_.jump(ready);
+  emitter_.begin_next(ready);
   emitter_.begin(full, emitter_.frequency() * codegen::seldom, true);
   show_records();
   emitter_.require_memory(emitter_.call(call_host<&Host::extend_tape, std::int64_t>, {Value::Frame, bytes}), failure);
   emitter_.assign(top_, emitter_.load(in_frame(offsetof(FrameHeader, tape_top))));
   emitter_.assign(end_, emitter_.load(in_frame(offsetof(FrameHeader, tape_end))));
-  emitter_.jump(again);
-  emitter_.resume(again);
-  const Value after = emitter_.whole(Op::Add, top_, bytes);
-  emitter_.branch(emitter_.compare(Test::Less, end_, after), full);
-  return after;
+  emitter_.jump(ready);
+  emitter_.resume(ready);
+  return emitter_.whole(Op::Add, top_, bytes);
 }
 
 void Taping::emit(Graph graph, Adjoint adjoint, std::span<const std::optional<Variable>> variables,

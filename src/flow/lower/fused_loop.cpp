@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <array>
+#include <cstdlib>
 #include <utility>
 
 #include "flow/lower/calls.h"
@@ -10,7 +11,7 @@
 namespace rp::flow {
 namespace {
 
-constexpr std::int64_t max_unrolled_passes = 4;
+constexpr std::int64_t max_unrolled_passes = 6;
 constexpr float guessed_passes = 8;
 
 class FusedLoop {
@@ -32,7 +33,7 @@ class FusedLoop {
     const auto is_adjacent = [&](const Stream& stream) {
       if (!stream.is_loaded && !stream.is_stored) return true;
       const std::int64_t step = step_of(stream, axes_[0].number);
-      return stream.dtype == dtype() && (step == item_size(dtype()) || (step == 0 && !stream.is_written));
+      return stream.dtype == dtype() && (std::abs(step) == item_size(dtype()) || (step == 0 && !stream.is_written));
     };
     const int lanes = emitter_.lanes(dtype());
     const bool can = std::ranges::all_of(work_, suits) && std::ranges::all_of(streams_, is_adjacent);
@@ -177,19 +178,28 @@ class FusedLoop {
 
   void emit_vector_pass(const std::vector<Address>& places, std::vector<Copies> values, int copies) {
     const int width = emitter_.lanes(dtype());
-    const std::int64_t bytes = width * item_size(dtype());
+    // The lanes of a stream whose addresses fall are turned round.
+    const auto falls = [&](std::size_t stream) { return step_of(streams_[stream], axes_[0].number) < 0; };
+    const auto address = [&](std::size_t stream, std::int64_t copy) {
+      return places[stream] + (falls(stream) ? 1 - (copy + 1) * width : copy * width) * item_size(dtype());
+    };
+    const auto turned = [&](std::size_t stream, Value vector) {
+      for (int distance = width / 2; distance > 0 && falls(stream); distance /= 2)
+        vector = emitter_.swap(dtype(), vector, distance);
+      return vector;
+    };
     for (const Work& work : work_) {
       std::array<Copies, 3> inputs{};
       for (std::size_t i = 0; i < work.operation.count; ++i) {
         Copies& held = values[work.inputs[i]];
         for (int copy = 0; copy < copies && held[copy] == Value::None; ++copy) {
-          held[copy] = emitter_.load(places[work.inputs[i]] + copy * bytes, dtype(), width);
+          held[copy] = turned(work.inputs[i], emitter_.load(address(work.inputs[i], copy), dtype(), width));
         }
         inputs[i] = held;
       }
       values[work.output] = compute_in_turns(emitter_, work.operation, dtype(), inputs, copies);
       for (int copy = 0; copy < copies && streams_[work.output].is_stored; ++copy) {
-        emitter_.store(places[work.output] + copy * bytes, values[work.output][copy], dtype(), width);
+        emitter_.store(address(work.output, copy), turned(work.output, values[work.output][copy]), dtype(), width);
       }
     }
   }

@@ -10,6 +10,7 @@
 #include "flow/lower/calls.h"
 #include "flow/lower/draws.h"
 #include "flow/lower/fused_loop.h"
+#include "flow/lower/short_loops.h"
 #include "flow/lower/unrolled.h"
 #include "graph/text.h"
 #include "graph/verify.h"
@@ -189,6 +190,7 @@ class NodeEmitter {
       if (failure_ != emitter_.nowhere()) on_failure(std::move(emit_undo));
       return;
     }
+    if (try_emit_short_loop(memory_, step, failure_)) return;
     // Any kernel may run out of memory. That fails the graph only while nothing is left to undo.
     const bool may_fail =
         graph::can_fail(graph_, step) || (!has_written_ && undoing_.empty() && !graph::writes_input(graph_, step));

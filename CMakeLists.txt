@@ -36,7 +36,7 @@ function(layer_sources variable)
   set(${variable} ${sources} PARENT_SCOPE)
 endfunction()
 
-layer_sources(engine_sources core cpu codegen graph schedule tensor ops autograd replay flow nn io program)
+layer_sources(engine_sources core ode cpu codegen graph schedule tensor ops autograd replay flow nn io program)
 add_library(reprise STATIC ${engine_sources})
 add_library(reprise::reprise ALIAS reprise)
 target_compile_features(reprise PUBLIC cxx_std_20)

@@ -39,7 +39,7 @@ def _new_recordings(body: Callable[..., Any]) -> _native.Compiled:
     return recordings
 
 
-def _outline(f: Any) -> list[Any]:
+def outline_of(f: Any) -> list[Any]:
     """What tells the layers of a callable from those of others, and keeps none of them alive."""
     layers: list[Any] = []
     while f is not None and len(layers) < _MOST_LAYERS:
@@ -64,7 +64,7 @@ def _share(key: tuple[Any, ...], make: Callable[[], _native.Compiled]) -> _nativ
 def _shared_recordings(body: Callable[..., Any], f: Any) -> Callable[..., Any]:
     if not _native.has_decoder or is_disabled():
         return body
-    return _share((body, *_outline(f)), functools.partial(_new_recordings, body))
+    return _share((body, *outline_of(f)), functools.partial(_new_recordings, body))
 
 
 def recordings_for_copies(target: Callable[..., Any], strict: bool) -> _native.Compiled:
@@ -77,7 +77,7 @@ def recordings_for_copies(target: Callable[..., Any], strict: bool) -> _native.C
         return recordings
 
     reuse_code(target)
-    return _share((strict, *_outline(target)), make)
+    return _share((strict, *outline_of(target)), make)
 
 
 def _is_for_numpy(transformed: Any) -> bool:

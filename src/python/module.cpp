@@ -7,6 +7,7 @@
 #include "bridge/tensor_type.h"
 #include "bridge/tree.h"
 #include "bridge/ufuncs.h"
+#include "capture/callback/equations.h"
 #include "capture/jit/intrinsics.h"
 #include "core/fail.h"
 #include "python/arguments.h"
@@ -95,6 +96,7 @@ void bind_engine(PyObject* module) {
 
   const Ref intrinsics = checked(PyModule_New("reprise._core.capture"));
   capture::define_intrinsics(intrinsics);
+  capture::define_equations(intrinsics);
   check(PyModule_AddObjectRef(module, "capture", intrinsics));
 
   const Ref loops = checked(PyModule_New("reprise._core._loops"));

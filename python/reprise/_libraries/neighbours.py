@@ -17,7 +17,7 @@ import numpy as np
 from reprise._capture.sources import is_users_module
 from reprise._capture.support import call_outside
 from reprise._libraries.implicit import NoDerivative
-from reprise._libraries.substitution import Substitution
+from reprise._libraries.substitution import QUICK_DEPTH, Substitution, is_short
 from reprise._libraries.support import anywhere, constant, holds_differentiated, order_of
 
 __tracebackhide__ = True
@@ -28,7 +28,6 @@ NUDGE = 1e-5  # How far a neighbour's values are from the problem's own, at most
 
 _GOLDEN = 0.6180339887498949
 _TINY = 1e-3
-_QUICK_DEPTH, _QUICK_LENGTH = 6, 256
 _THOROUGH_DEPTH = 40
 
 
@@ -97,7 +96,7 @@ def _attributes_of(x: Any) -> dict[str, Any]:
     return found if isinstance(x, type) else {**found, **getattr(x, "__dict__", {})}
 
 
-def _leads_on(x: Any, depth: int = _QUICK_DEPTH) -> bool:
+def _leads_on(x: Any, depth: int = QUICK_DEPTH) -> bool:
     """Whether a differentiated value is reached from it, by whatever names."""
     if holds_differentiated(x):
         return True
@@ -153,12 +152,8 @@ class _Thorough(Substitution):
         return result
 
 
-def _is_short(x: Any) -> bool:
-    return not isinstance(x, (dict, list, tuple)) or len(x) <= _QUICK_LENGTH
-
-
 def _quickly(objects: Any, nudge: _Nudge) -> Any:
-    return Substitution(nudge, _is_short, False).of(objects, _QUICK_DEPTH) or objects
+    return Substitution(nudge, is_short, False).of(objects, QUICK_DEPTH) or objects
 
 
 def _thoroughly(objects: Any, nudge: _Nudge) -> Any:

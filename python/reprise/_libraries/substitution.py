@@ -16,6 +16,8 @@ from reprise._libraries.values import is_followed
 
 __tracebackhide__ = True
 
+QUICK_DEPTH, _QUICK_LENGTH = 6, 256  # How far a quick look goes.
+
 _new_function = alias(FunctionType)
 _new_cell = alias(CellType)
 
@@ -52,6 +54,10 @@ rules.rule(_new_cell, "direct", "passed")
 rules.rule(_contents_of, "read_fields")
 rules.rule(_parts_of, "read_fields")
 rules.rule(_globals_named, "direct", "passed")
+
+
+def is_short(x: Any) -> bool:
+    return not isinstance(x, (dict, list, tuple)) or len(x) <= _QUICK_LENGTH
 
 
 class Substitution:

@@ -95,6 +95,7 @@ void Places::compare_with_absorbed(Holder& holder) {
 }
 
 void Places::prepare_write(Holder& holder) {
+  ledger_.before_change(holder.known->object);
   if (was_resized(holder) || !holder.contents) return;
   compare_with_absorbed(holder);
   holder.contents = {};

@@ -294,6 +294,7 @@ void Ledger::append(const Action& action, PyObject* subject) {
 void Ledger::guard(const Action& action) { append(action, subject_of(action.a)); }
 
 bool Ledger::is_steady(const Action& read) const {
+  if (profile_.may_change && read.kind == Kind::Field) return PyCell_Check(value_in(read.a));
   if (steering() == nullptr) return read.kind != Kind::Field;
   return read.a < 0 || steering()->outlasts_call(values_[read.a]);
 }

@@ -59,6 +59,11 @@ class Ledger {
   // Leaves the instruction to CPython if going through this object's items would cost more than it can save.
   void spare_if_long(PyObject* object) const;
 
+  // Interrupts a call that must have no effects, unless that call has made this object from outside the region.
+  void before_change(PyObject* object) const {
+    if (profile_.may_change && !profile_.may_change(object)) throw Interruption{Reason::OutsideState, "a side effect"};
+  }
+
   // Guards a value, once, and returns the object that the program is to see. It may be null.
   PyObject* observe(Value& value);
   PyObject* admit(Register where);

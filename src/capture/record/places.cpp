@@ -103,6 +103,7 @@ void Places::set_field(PyObject* object, std::ptrdiff_t offset, PyObject* value)
     return;
   }
   if (has_constant_fields(*holder->known)) throw Interruption{Reason::OutsideState, "a library function"};
+  ledger_.before_change(object);
   holder->fields_written = true;
   Place& place = holder->fields[offset];
   place.value = Ref::borrow(value);
@@ -172,7 +173,10 @@ PyObject* Places::instance_dict(PyObject* object) {
 }
 
 void Places::note_use(PyObject* object, bool changes) {
-  if (Holder* holder = holder_of(object)) holder->fields_written = holder->fields_written || changes;
+  Holder* holder = holder_of(object);
+  if (holder == nullptr || !changes) return;
+  ledger_.before_change(object);
+  holder->fields_written = true;
 }
 
 PyObject* Places::handled_outside() {
@@ -188,6 +192,7 @@ void Places::adopt(Generator& generator) {
   Holder* holder = holder_of(object_of(&generator));
   if (holder == nullptr || std::exchange(holder->written, true)) return;
   const Known& known = *holder->known;
+  ledger_.before_change(known.object);
   adopted_.push_back(known.object);
   ledger_.constant(generator.owner);  // So that its address is not used again.
   for (const std::size_t offset : {offsetof(Generator, code), offsetof(Generator, state), offsetof(Generator, pc)}) {

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cstdint>
+#include <functional>
 #include <unordered_map>
 #include <unordered_set>
 
@@ -43,6 +44,8 @@ struct Profile {
   Lengths lengths;
 
   Steering* steering = nullptr;  // Only while a function is exported.
+  // Only while a call that must have no effects is recorded: whether a region may change this object from outside it.
+  std::function<bool(PyObject*)> may_change;
 
   // The recordings are a transform's own, which the user has not asked for. They leave a jitted function to its own,
   // unless a loop calls it.
@@ -53,6 +56,8 @@ struct Profile {
 
   // Compiling costs several dry runs. Unless the user has asked for it, that waits for a second call or a closed loop.
   bool keeps_no_region() const { return is_implicit && is_first_call && loops.empty(); }
+  // All the regions of a call are to become one flow.
+  bool links_whole_call() const { return steering != nullptr || may_change != nullptr; }
   bool is_closed(std::uint64_t head) const {
     const auto found = loops.find(head);
     return found != loops.end() && found->second != Loop::Unrolled;

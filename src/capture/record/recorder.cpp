@@ -24,10 +24,10 @@ RegionRecorder::RegionRecorder(const Frames& frames, std::vector<Value>& slots, 
       ledger(*region_, frames, slots, profile),
       places(ledger),
       tensors(ledger, *region_),
-      in_loop(profile.steering != nullptr || is_in_closed_loop(frames, profile)),
+      in_loop(profile.links_whole_call() || is_in_closed_loop(frames, profile)),
       frames_(frames),
       profile_(profile),
-      started_in_loop_(in_loop && profile.steering == nullptr),
+      started_in_loop_(in_loop && !profile.links_whole_call()),
       last_scope_order_(ops::this_thread.clock) {
   ledger.in_loop = in_loop;
   if (frames.back().instruction().heads_loop) profile.lengths.begin_trip();

@@ -22,6 +22,7 @@ void TensorTrack::use(PyObject* tensor) {
   begin();
   const Known* known = ledger_.find(tensor);
   if (known == nullptr || !recording_ || !inputs_.insert(known->where).second) return;
+  ledger_.before_change(tensor);  // Any operation may write to it.
   recording_->add_input(bridge::tensor_of(tensor));
   region_.inputs.push_back(known->where);
   input_ports_.emplace_back(Form::Tensor, bridge::tensor_of(tensor));

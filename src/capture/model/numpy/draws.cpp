@@ -84,6 +84,7 @@ bool carry_out_draw(Model& model, Call& call, const Entry& entry) {
   PyObject* bit_generator = type.is_bit_generator ? generator : model.places.field(generator, type.bit_generator);
   const GeneratorType* engine = find_generator_type(bit_generator);
   if (engine == nullptr || !engine->is_bit_generator || model.ledger.steering() != nullptr) return false;
+  model.ledger.before_change(bit_generator);
   Tensors states{state_in(model, bit_generator)};
   if (type.has_spare) states.push_back(state_in(model, generator));
 

@@ -53,6 +53,7 @@ void require_engine_can_write(Model& model, const Arguments& arguments, const Op
 
   // A replay is one node on a tape from outside, and such a node cannot change an array. A flow can.
   const bool is_from_outside = ops::memory_of(target.tensor).tag.recording != ops::recording_id();
+  if (is_from_outside) model.ledger.before_change(target.object);
   if (is_from_outside && !model.ledger.in_transform &&
       std::ranges::any_of(arguments.operands, is_wrapped, &Operand::tensor)) {
     if (!model.recorder.in_loop) throw Interruption{Reason::FollowedWrite, {}};

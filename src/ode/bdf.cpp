@@ -14,6 +14,7 @@ class Bdf final : public Solver {
       : Solver(problem, slope),
         slope_(slope),
         jacobian_(problem, slope),
+        factors_(problem),
         rates_(size),
         predicted_(size),
         history_(size),
@@ -138,8 +139,7 @@ class Bdf final : public Solver {
     const double weight = length_ * direction / alpha();
     if (!std::exchange(is_factorised_, true)) {
       ++counts.factorisations;
-      factors_.factorise(size,
-                         [&](std::size_t i, std::size_t j) { return (i == j ? 1 : 0) - weight * jacobian_(i, j); });
+      factors_.factorise([&](std::size_t i, std::size_t j) { return (i == j ? 1 : 0) - weight * jacobian_(i, j); });
     }
     y = predicted_;
     std::ranges::fill(change_, 0);

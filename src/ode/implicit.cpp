@@ -2,19 +2,15 @@
 
 #include <algorithm>
 
-#include "ode/factors.h"
-
 namespace rp::ode {
 
 Jacobian::Jacobian(const Problem& problem, Slope& slope)
     : problem_(problem),
       slope_(slope),
       size_(problem.block),
+      entries_(size_ * size_),
       shares_(size_, std::sqrt(epsilon)),
-      changes_(problem.initial.size()) {
-  require(size_ <= largest_jacobian);
-  entries_.resize(size_ * size_);
-}
+      changes_(problem.initial.size()) {}
 
 Jacobian::Difference Jacobian::differ(double t, const Vector& rates, std::size_t column, double width) {
   const double kept = point_[column];

@@ -21,6 +21,7 @@ double error_constant(const Formulas& formulas, int order) {
 Lsoda::Lsoda(const Problem& problem, Slope& slope, std::optional<double> first_output)
     : Solver(problem, slope),
       stops_(!first_output),
+      factors_(problem),
       history_((Formula::most_order + 1) * size),
       weights_(size),
       rates_(size),
@@ -93,7 +94,6 @@ void Lsoda::shift_history(double sign) {
 }
 
 void Lsoda::update_jacobian() {
-  require(size <= largest_jacobian);
   ++counts.jacobians;
   ++counts.factorisations;
   const double multiple = h_ * leading_weight_;
@@ -113,7 +113,7 @@ void Lsoda::update_jacobian() {
     }
   }
   jacobian_norm_ = largest(row_sums.data()) / std::abs(multiple);
-  factors_.factorise(size, [&](std::size_t i, std::size_t j) { return matrix[i + j * size] + (i == j ? 1 : 0); });
+  factors_.factorise([&](std::size_t i, std::size_t j) { return matrix[i + j * size] + (i == j ? 1 : 0); });
   needs_jacobian_ = false;
   has_new_jacobian_ = true;
   drift_ = 1;

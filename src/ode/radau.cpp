@@ -14,6 +14,8 @@ class Radau final : public Solver {
   Radau(const Problem& problem, Slope& slope)
       : Solver(problem, slope),
         jacobian_(problem, slope),
+        real_factors_(problem),
+        complex_factors_(problem),
         rates_(size),
         start_(size),
         point_(size),
@@ -122,8 +124,8 @@ class Radau final : public Solver {
       const auto shifted_by = [&](auto shift) {
         return [this, shift](std::size_t i, std::size_t j) { return (i == j ? shift : 0.0) - jacobian_(i, j); };
       };
-      real_factors_.factorise(problem.block, shifted_by(real_shift));
-      complex_factors_.factorise(problem.block, shifted_by(complex_shift));
+      real_factors_.factorise(shifted_by(real_shift));
+      complex_factors_.factorise(shifted_by(complex_shift));
     }
     guess_stages(h);
     for (Iterations iterations(problem, 6);;) {

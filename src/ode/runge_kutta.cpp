@@ -2,11 +2,18 @@
 
 #include <algorithm>
 #include <array>
+#include <cstring>
 
 namespace rp::ode {
 namespace {
 
 constexpr std::size_t hermite_terms = 3;  // They come before DOP853's own rows.
+
+// Every processor has vectors of two.
+using Pair [[gnu::vector_size(2 * sizeof(double))]] = double;
+
+Pair pair_at(const double* first) { return Pair{first[0], first[1]}; }
+void put(double* first, Pair pair) { std::memcpy(first, &pair, sizeof pair); }
 
 }  // namespace
 
@@ -19,7 +26,7 @@ RungeKutta::RungeKutta(const Problem& problem, Slope& slope, const Tableau& tabl
       start_(stride_),
       point_(stride_),
       end_(stride_),
-      errors_(tableau.errors.size() * stride_),
+      spare_(tableau.errors.size() * stride_),
       coefficients_((tableau.interpolant.size() + hermite_terms) * stride_) {
   std::ranges::copy(y, end_.begin());
   double* first = row(slopes_, tableau.stage_count);
@@ -28,18 +35,21 @@ RungeKutta::RungeKutta(const Problem& problem, Slope& slope, const Tableau& tabl
 }
 
 void RungeKutta::combine(const Tableau::Row& terms, const double* base, double scale, double* result) const {
-  const std::size_t stride = stride_;
-  for (std::size_t first = 0; first < stride; first += group) {
-    std::array<double, group> sums{};
+  const auto take = [&]<std::size_t count>(std::size_t first) {
+    std::array<Pair, count / 2> sums{};
     for (const auto [slope, weight] : terms) {
-      const double* values = &slopes_[slope * stride + first];
-#pragma GCC unroll 4
-      for (std::size_t i = 0; i < group; ++i) sums[i] += weight * values[i];
+      const double* values = &slopes_[slope * stride_ + first];
+#pragma GCC unroll 8
+      for (std::size_t i = 0; i < count; i += 2) sums[i / 2] += weight * pair_at(values + i);
     }
-#pragma GCC unroll 4
-    for (std::size_t i = 0; i < group; ++i) sums[i] = base[first + i] + sums[i] * scale;
-    std::ranges::copy(sums, result + first);
-  }
+#pragma GCC unroll 8
+    for (std::size_t i = 0; i < count; i += 2) put(result + first + i, pair_at(base + first + i) + sums[i / 2] * scale);
+  };
+  std::size_t first = 0;
+  for (; first + 16 <= stride_; first += 16) take.operator()<16>(first);
+  if (stride_ - first == 12) return take.operator()<12>(first);
+  if (stride_ - first == 8) return take.operator()<8>(first);
+  if (stride_ - first == 4) return take.operator()<4>(first);
 }
 
 void RungeKutta::take_stage(std::size_t stage, double* point) {
@@ -51,7 +61,7 @@ void RungeKutta::take_stage(std::size_t stage, double* point) {
 double RungeKutta::error() {
   std::array<double, 2> norms{};
   for (std::size_t k = 0; k < tableau_.errors.size(); ++k) {
-    double* errors = row(errors_, k);
+    double* errors = row(spare_, k);
     combine(tableau_.errors[k], zeros_.data(), h_, errors);
     norms[k] = norm_of(
         [&](std::size_t i) { return errors[i] / tolerance(i, std::max(std::abs(start_[i]), std::abs(end_[i]))); });
@@ -103,7 +113,7 @@ void RungeKutta::make_interpolant() {
   std::size_t next = 0;
   if (tableau_.errors.size() > 1) {
     for (std::size_t stage = tableau_.stage_count; stage < tableau_.shares.size(); ++stage)
-      take_stage(stage, errors_.data());
+      take_stage(stage, spare_.data());
     const double* last = row(slopes_, tableau_.stage_count);
     for (std::size_t i = 0; i < size; ++i) {
       const double rise = row(coefficients_, 0)[i] = end_[i] - start_[i];
@@ -122,14 +132,17 @@ void RungeKutta::interpolate(double time, double* solution) {
   const std::array factors{share, alternates ? 1 - share : share};
   const std::size_t count = tableau_.interpolant.size() + (alternates ? hermite_terms : 0);
   for (std::size_t first = 0; first < size; first += group) {
-    std::array<double, group> sums{};
+    Pair low{};
+    Pair high{};
     for (std::size_t k = count; k-- > 0;) {
       const double* values = row(coefficients_, k) + first;
-#pragma GCC unroll 4
-      for (std::size_t i = 0; i < group; ++i) sums[i] = (sums[i] + values[i]) * factors[k % 2];
+      low = (low + pair_at(values)) * factors[k % 2];
+      high = (high + pair_at(values + 2)) * factors[k % 2];
     }
-    for (std::size_t i = 0; i < std::min(group, size - first); ++i) solution[first + i] = sums[i] + start_[first + i];
+    put(&spare_[first], low + pair_at(&start_[first]));
+    put(&spare_[first + 2], high + pair_at(&start_[first + 2]));
   }
+  std::copy_n(spare_.begin(), size, solution);
 }
 
 }  // namespace rp::ode

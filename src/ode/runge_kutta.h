@@ -50,7 +50,7 @@ class RungeKutta final : public Solver {
   const std::size_t stride_;
   Vector slopes_;
   Vector zeros_, start_, point_, end_;  // `point_` is that of the last stage before the end.
-  Vector errors_;
+  Vector spare_;
   Vector coefficients_;
   double length_ = 0;  // Of the next step.
   double h_ = 0;

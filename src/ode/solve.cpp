@@ -36,9 +36,11 @@ class Switching {
  private:
   bool has_turned_stiff() {
     constexpr int steps_at_limit = 15;
+    constexpr double most_implicit_unknowns = 1000;  // Dense factors of more cost more than the steps that they save.
     const auto unknowns = static_cast<double>(explicit_.problem.block);
     const double worth_a_change = std::min(500 + unknowns * unknowns, 25'000.0);  // In steps that are still to come.
-    if (steps_ == 1 || worth_a_change * explicit_.last_length() > std::abs(explicit_.problem.end - explicit_.t))
+    if (steps_ == 1 || unknowns > most_implicit_unknowns ||
+        worth_a_change * explicit_.last_length() > std::abs(explicit_.problem.end - explicit_.t))
       return false;
     at_limit_ = explicit_.stiffness() > 3 ? at_limit_ + 1 : std::max(at_limit_ - 1, 0);
     return at_limit_ > steps_at_limit;

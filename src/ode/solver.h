@@ -14,7 +14,7 @@ using Vector = std::vector<double>;
 inline constexpr double epsilon = std::numeric_limits<double>::epsilon();
 inline constexpr double infinity = std::numeric_limits<double>::infinity();
 
-// Thrown wherever SciPy would fail, warn or be quicker. A slope has no effects, so the caller may start again there.
+// Thrown wherever SciPy would fail or warn. A slope has no effects, so the caller may start again there.
 struct GivenUp {};
 
 inline void require(bool holds) {
@@ -30,6 +30,8 @@ class Slope {
   ~Slope() = default;
 };
 
+struct Lapack;
+
 struct Problem {
   double start = 0;
   double end = 0;
@@ -41,6 +43,7 @@ struct Problem {
   // The unknowns come in blocks of this size: a solution, then its derivatives. Implicit methods take the Jacobian of
   // the first for that of each.
   std::size_t block = 0;
+  const Lapack* lapack = nullptr;
 
   double direction() const { return end > start ? 1 : -1; }
 };

@@ -10,6 +10,7 @@ from typing import Any
 from reprise._capture.findings import Finding, of_event, of_interruption
 
 _RESTS = "The regions hold too little to pay, so CPython now runs the whole function"
+_NATIVE_STEP = "_solve_natively"  # It runs between two regions, but is native code.
 _REPLACE = "compute it with NumPy's functions, or if it is only output, do it less often or outside the jitted function"
 
 
@@ -33,8 +34,8 @@ class TimeSpent:
         self._causes: dict[Finding, float] = defaultdict(float)
         totals = dict.fromkeys(("native", "recording", "resting"), 0.0)
         for seconds, kind, name, subject, location in rows:
-            if kind in totals:
-                totals[kind] += seconds
+            if kind in totals or subject == _NATIVE_STEP:
+                totals[kind if kind in totals else "native"] += seconds
             else:
                 self._causes[self._cause(kind, name, subject, location)] += seconds
         if totals["resting"]:

@@ -224,6 +224,10 @@ bool Callback::Series::try_call(double* result) {
     return true;
   }
   const double* tangent = first_of(outlet.tangents);
+  if (outlet.stride == 1 && outlet.tangent_stride == static_cast<std::int64_t>(size_)) {
+    std::copy_n(tangent, tangent_count_ * size_, result + size_);
+    return true;
+  }
   for (std::size_t k = 1; k <= tangent_count_; ++k, tangent += outlet.tangent_stride)
     gather(tangent, outlet.stride, size_, result + k * size_);
   return true;

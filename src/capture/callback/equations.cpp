@@ -66,6 +66,20 @@ Ref make_tableau(std::span<PyObject* const> parts) {
                    rows_in(parts[3]), rows_in(parts[4]), static_cast<int>(bridge::to_integer(parts[5]))});
 }
 
+// Takes the capsules of `dgetrf`, `dgetrs`, `zgetrf` and `zgetrs`.
+Ref make_lapack(std::span<PyObject* const> capsules) {
+  ode::Lapack lapack{};
+  const auto take = [&]<class Routine>(std::size_t index, Routine& routine) {
+    routine = reinterpret_cast<Routine>(PyCapsule_GetPointer(capsules[index], PyCapsule_GetName(capsules[index])));
+    if (routine == nullptr) throw PythonError{};
+  };
+  take(0, lapack.real.factorise);
+  take(1, lapack.real.solve);
+  take(2, lapack.complex.factorise);
+  take(3, lapack.complex.solve);
+  return bridge::Box<ode::Lapack>::make(lapack);
+}
+
 Ref make_right_hand_side(std::span<PyObject* const> /*parts*/) { return bridge::Box<RightHandSide>::make(); }
 
 // What the function is called with. It gets the time in an array, so that no guard holds that fixed.
@@ -188,6 +202,7 @@ struct Request {
     parameters = floats_at(4);
     varies_initial = a.flag(5);
     for_derivatives = &bridge::Box<ode::Tableau>::of(a[6]);
+    problem.lapack = &bridge::Box<ode::Lapack>::of(a[7]);
   }
 
   bool is(const char* name) const {
@@ -298,10 +313,11 @@ Ref solve_equation(const bridge::Arguments& a) {
 void define_equations(PyObject* module) {
   bridge::Box<ode::Tableau>::define<6, make_tableau>(module, "reprise._core.capture.Tableau",
                                                      "The coefficients of an explicit Runge-Kutta method.");
+  bridge::Box<ode::Lapack>::define<4, make_lapack>(module, "reprise._core.capture.Lapack", "Routines for LU factors.");
   bridge::Box<RightHandSide>::define<0, make_right_hand_side>(module, "reprise._core.capture.RightHandSide",
                                                               "The recordings of an equation's function.");
   static constexpr bridge::Definition definitions[] = {
-      {"solve_equation(side, function, context, method, vectors, varies_initial, for_derivatives)",
+      {"solve_equation(side, function, context, method, vectors, varies_initial, for_derivatives, lapack)",
        "The times, the rows, their derivatives and three counts, or None if the problem is for SciPy. The slope is "
        "`function(context, [t], y, parameters)`. The vectors are the settings, y0, atol, the times and the parameters.",
        solve_equation, bridge::Nature::Foreign}};

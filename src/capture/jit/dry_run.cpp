@@ -6,6 +6,7 @@
 #include "capture/escapes/caches.h"
 #include "capture/escapes/poison.h"
 #include "capture/escapes/readings.h"
+#include "capture/helpers.h"
 #include "capture/interpreter/interpreter.h"
 #include "capture/model/model.h"
 #include "capture/numpy/iterator_items.h"
@@ -80,10 +81,17 @@ std::string describe_call(Stack& stack, const Interruption& interruption, std::s
   return text + ", at " + text_of(as<PyCodeObject>(location.code)->co_filename) + ":" + std::to_string(location.line);
 }
 
+void run_in_quarantine(Stack& stack, const Interruption& interruption);
+
+void step_once(Stack& stack) {
+  if (const Progress progress = interpret(stack, 1); progress.interruption)
+    run_in_quarantine(stack, *progress.interruption);
+}
+
 void run_in_quarantine(Stack& stack, const Interruption& interruption) {
   if (interruption.subject == escapes::test_of_a_cache) {
     const escapes::Inspection inspection;
-    return step_following(stack);
+    return step_once(stack);
   }
   std::vector<PyObject*> operands = operands_of(stack);
   const Reason reason = interruption.reason;
@@ -132,10 +140,15 @@ std::int64_t dry_run(Stack& stack, const Profile* loops) {
   return progress.count + 1;
 }
 
-// The reason may have been a limit of recordings, which a dry run does not have.
-void step_following(Stack& stack) {
-  if (const Progress progress = interpret(stack, 1); progress.interruption)
-    run_in_quarantine(stack, *progress.interruption);
+// The reason may have been a limit of recordings, which a dry run does not have. That of `call_outside` never is.
+void step_following(Stack& stack, const Interruption& recorded) {
+  static PyObject* const call_outside = helper("call_outside");
+  const Instruction& instruction = stack.frame().instruction();
+  const auto is_it = [](const Value& value) { return value.object.get() == call_outside; };
+  const bool is_certain = instruction.op == Op::Call && recorded.reason == Reason::OutsideState &&
+                          recorded.subject != escapes::test_of_a_cache &&
+                          std::ranges::any_of(stack.top_values(instruction.a + 2).first(2), is_it);
+  is_certain ? run_in_quarantine(stack, recorded) : step_once(stack);
 }
 
 Ref call_following(PyObject* callable, std::span<PyObject* const> arguments, PyObject* keywords) {

@@ -14,7 +14,7 @@ namespace rp::capture {
 std::int64_t dry_run(Stack& stack, const Profile* loops = nullptr);
 
 // Runs the one instruction in front of which a region ended.
-void step_following(Stack& stack);
+void step_following(Stack& stack, const Interruption& recorded);
 
 // Makes a whole call. The named arguments are last.
 Ref call_following(PyObject* callable, std::span<PyObject* const> arguments, PyObject* keywords);

@@ -263,7 +263,7 @@ void Session::pass(const Interruption& interruption) {
   }
   const std::int64_t overhead = interpreter_overhead;
   if (numpy::is_following()) {
-    step_following(stack_);
+    step_following(stack_, interruption);
   } else {
     execute(stack_, nullptr);
   }

@@ -13,6 +13,7 @@ from typing import Any
 
 import numpy as np
 from scipy import integrate
+from scipy.linalg import cython_lapack
 
 from reprise._capture.support import call_outside
 from reprise._core import capture as _native
@@ -39,6 +40,7 @@ def _tableau_of(solver: Any) -> Any:
 
 
 _TABLEAUX = {name: _tableau_of(getattr(integrate, name)) for name in ("RK23", "RK45", "DOP853")}
+_LAPACK = _native.Lapack(*[cython_lapack.__pyx_capi__[name] for name in ("dgetrf", "dgetrs", "zgetrf", "zgetrs")])
 
 
 class _Slot:
@@ -102,12 +104,12 @@ def _recordings_for(*key: Any) -> Any:
     return _native.RightHandSide()
 
 
-def _run(context: tuple[Any, ...], vectors: tuple[Any, ...], varies_initial: bool) -> Any:
+def _solve_natively(context: tuple[Any, ...], vectors: tuple[Any, ...], varies_initial: bool) -> Any:
     """A closure is a new function in each call, so recordings go by its code."""
     method, _, _, (fun, _) = context
     side = _recordings_for(method, len(vectors[1]), len(vectors[4]), varies_initial, *outline_of(fun))
     solver = _TABLEAUX.get(method, method)
-    return _native.solve_equation(side, _slope, context, solver, vectors, varies_initial, _TABLEAUX["DOP853"])
+    return _native.solve_equation(side, _slope, context, solver, vectors, varies_initial, _TABLEAUX["DOP853"], _LAPACK)
 
 
 def _vector(x: Any) -> Any:
@@ -138,7 +140,7 @@ def _solve(
     times = np.zeros(0) if times is None else times.astype(float)
     vectors = np.array(settings, float), constant(y0), np.ravel(atol).astype(float), times, constant(parameters)
     context = method, is_time_first, template is not None, template or function
-    outcome = call_outside(_run, context, vectors, varies_initial)
+    outcome = call_outside(_solve_natively, context, vectors, varies_initial)
     if outcome is None:
         return None
     times, rows, derivatives, *counts = outcome

@@ -12,7 +12,6 @@ class Bdf final : public Solver {
  public:
   Bdf(const Problem& problem, Slope& slope)
       : Solver(problem, slope),
-        slope_(slope),
         jacobian_(problem, slope),
         factors_(problem),
         rates_(size),
@@ -96,8 +95,7 @@ class Bdf final : public Solver {
 
   void update_jacobian(double time, const Vector& point) {
     ++counts.jacobians;
-    slope_.at(time, point.data(), rates_.data());
-    jacobian_.update(time, point, rates_);
+    jacobian_.update(time, point);
     is_factorised_ = false;
   }
 
@@ -181,7 +179,6 @@ class Bdf final : public Solver {
     is_factorised_ = false;
   }
 
-  Slope& slope_;
   Jacobian jacobian_;
   Factors<double> factors_;
   std::array<Vector, most_order + 3> differences_;

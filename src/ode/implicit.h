@@ -8,14 +8,13 @@
 
 namespace rp::ode {
 
-// Each column adapts the width of its difference to the rounding that it has met.
+// Unless the problem has its own, each column adapts the width of its difference to the rounding that it has met.
 class Jacobian {
  public:
   Jacobian(const Problem& problem, Slope& slope);
 
-  // `rates` is the slope at the point.
-  void update(double t, const Vector& y, const Vector& rates);
-  double operator()(std::size_t row, std::size_t column) const { return entries_[row + column * size_]; }
+  void update(double t, const Vector& y);
+  double operator()(std::size_t row, std::size_t column) const { return entries_[row * size_ + column]; }
 
  private:
   struct Difference {
@@ -25,12 +24,12 @@ class Jacobian {
   };
 
   // Leaves the changes in `changes_`.
-  Difference differ(double t, const Vector& rates, std::size_t column, double width);
+  Difference differ(double t, std::size_t column, double width);
 
   const Problem& problem_;
   Slope& slope_;
   const std::size_t size_;
-  Vector entries_, shares_, point_, changes_;
+  Vector entries_, shares_, point_, rates_, changes_;
 };
 
 class Iterations {

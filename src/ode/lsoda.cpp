@@ -93,27 +93,38 @@ void Lsoda::shift_history(double sign) {
   }
 }
 
-void Lsoda::update_jacobian() {
-  ++counts.jacobians;
-  ++counts.factorisations;
-  const double multiple = h_ * leading_weight_;
+// The Jacobian times a factor, by rows.
+Vector Lsoda::multiple_of_jacobian(double factor) {
+  Vector matrix(size * size);
+  if (problem.jacobian != nullptr) {
+    problem.jacobian->at(t, y.data(), matrix.data());
+    for (double& entry : matrix) entry *= factor;
+    return matrix;
+  }
   double least = 1000 * std::abs(h_) * epsilon * static_cast<double>(size) * largest(rates_.data());
   if (least == 0) least = 1;
-  Vector matrix(size * size);
-  Vector row_sums(size);
   for (std::size_t j = 0; j < size; ++j) {
     const double kept = y[j];
     const double width = std::max(std::sqrt(epsilon) * std::abs(kept), least / weights_[j]);
     y[j] += width;
     evaluate(t, y.data(), spare_.data());
     y[j] = kept;
-    for (std::size_t i = 0; i < size; ++i) {
-      const double entry = matrix[i + j * size] = (spare_[i] - rates_[i]) * (-multiple / width);
-      row_sums[i] += std::abs(entry) / weights_[j];
-    }
+    for (std::size_t i = 0; i < size; ++i) matrix[i * size + j] = (spare_[i] - rates_[i]) * (factor / width);
   }
-  jacobian_norm_ = largest(row_sums.data()) / std::abs(multiple);
-  factors_.factorise([&](std::size_t i, std::size_t j) { return matrix[i + j * size] + (i == j ? 1 : 0); });
+  return matrix;
+}
+
+void Lsoda::update_jacobian() {
+  ++counts.jacobians;
+  ++counts.factorisations;
+  const double factor = -h_ * leading_weight_;
+  const Vector matrix = multiple_of_jacobian(factor);
+  for (std::size_t i = 0; i < size; ++i) {
+    spare_[i] = 0;
+    for (std::size_t j = 0; j < size; ++j) spare_[i] += std::abs(matrix[i * size + j]) / weights_[j];
+  }
+  jacobian_norm_ = largest(spare_.data()) / std::abs(factor);
+  factors_.factorise([&](std::size_t i, std::size_t j) { return matrix[i * size + j] + (i == j ? 1 : 0); });
   needs_jacobian_ = false;
   has_new_jacobian_ = true;
   drift_ = 1;

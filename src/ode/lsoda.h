@@ -31,6 +31,7 @@ class Lsoda final : public Solver {
   void advance();
   void start_again();
 
+  Vector multiple_of_jacobian(double factor);
   void update_jacobian();
   // Gives the size of the whole correction, or nothing if the iterations diverge.
   std::optional<double> correct(double scale);

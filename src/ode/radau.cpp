@@ -100,7 +100,7 @@ class Radau final : public Solver {
 
   void update_jacobian() {
     ++counts.jacobians;
-    jacobian_.update(t, y, rates_);
+    jacobian_.update(t, y);
     has_new_jacobian_ = true;
     is_factorised_ = false;
   }

@@ -21,7 +21,7 @@ inline void require(bool holds) {
   if (!holds) throw GivenUp{};
 }
 
-// The right-hand side of an equation.
+// The right-hand side of an equation, or another function of the time and the state.
 class Slope {
  public:
   virtual void at(double t, const double* y, double* slope) = 0;
@@ -43,6 +43,7 @@ struct Problem {
   // The unknowns come in blocks of this size: a solution, then its derivatives. Implicit methods take the Jacobian of
   // the first for that of each.
   std::size_t block = 0;
+  Slope* jacobian = nullptr;  // It gives the rows. Without it, implicit methods take differences.
   const Lapack* lapack = nullptr;
 
   double direction() const { return end > start ? 1 : -1; }

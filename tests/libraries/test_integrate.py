@@ -118,7 +118,19 @@ def test_a_stiff_equation():
     check_gradient(lambda p: robertson(p, atol=1e-9), P, 1e-4, lambda p: robertson(p, rtol=1e-12, atol=1e-14))
 
 
-def test_the_steps_of_a_fit_link():
+@pytest.fixture
+def declined(monkeypatch):
+    """The engine's solvers decline every problem, as they do one whose function has effects."""
+    monkeypatch.setattr(rp._core.capture, "solve_equation", lambda *args: None)
+
+
+@pytest.mark.parametrize("name", ["RK45", "DOP853", "backwards", "terminal"])
+def test_an_equation_that_the_engine_declines(name, declined):
+    f, exact = EQUATIONS[name]
+    check_gradient(f, P, 1e-5, exact)
+
+
+def test_the_steps_of_a_fit_link(declined):
     slope = rp.jit(rp.grad(lambda p: run(p, (0, 9), t_eval=TIMES, rtol=1e-10, atol=1e-12).y.sum()), strict=True)
     for _ in range(4):
         slope(P)
@@ -298,7 +310,7 @@ def test_a_loop_of_integrals_links():
     assert rp.explain(slope).loops[0].trips > 100
 
 
-def test_the_steps_of_a_fit_stay_linked_as_its_parameters_move():
+def test_the_steps_of_a_fit_stay_linked_as_its_parameters_move(declined):
     def rates(t, z, a, b, c, d):
         return [a * z[0] - b * z[0] * z[1], d * z[0] * z[1] - c * z[1]]
 

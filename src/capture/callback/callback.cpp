@@ -88,7 +88,6 @@ Callback::Series::Series(Callback& callback, PyObject* function, std::span<PyObj
   slots_.insert(slots_.end(), arguments.begin(), arguments.end());
   ++callback.series_count_;
   enter_any();
-  take_float_flags();
 }
 
 bool Callback::Series::enter(std::shared_ptr<const Linking> linking) {
@@ -178,14 +177,14 @@ std::shared_ptr<const Callback::Linking> Callback::Series::link_anew() {
 }
 
 bool Callback::Series::extend_and_call(double* result) {
-  flags_ = flags();
+  const FloatFlags flags = FloatState().flags();
   std::erase(callback_.linkings_, std::exchange(linking_, nullptr));
   if (!record_pure_call(callback_.cache_, entry_, slots_)) return false;
   const std::shared_ptr<const Linking> linking = link_anew();
   if (linking == nullptr || !enter(linking)) return false;
   if (callback_.linkings_.size() == most_linkings) callback_.linkings_.pop_back();
   callback_.linkings_.insert(callback_.linkings_.begin(), linking);
-  take_float_flags();
+  FloatState().set_flags(flags);
   last_clock_ = Clock::now();
   return try_call(result);
 }
@@ -202,10 +201,10 @@ void Callback::Series::take_turns() {
   calls_to_clock_ = calls_between_clocks_ =
       was_quick ? std::min(4 * calls_between_clocks_, most_calls_between_clocks) : (calls_between_clocks_ + 1) / 2;
   if (now - last_turn_ < 5ms) return;
-  flags_ = flags();
+  const FloatFlags flags = FloatState().flags();
   invoke(do_nothing);
   enter_any();
-  take_float_flags();
+  FloatState().set_flags(flags);
   last_turn_ = last_clock_ = Clock::now();
 }
 

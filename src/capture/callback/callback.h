@@ -30,6 +30,7 @@ class Callback {
 
 // Calls that differ only in the contents of some arrays. The function's guards are checked once for them all, and
 // again whenever other threads have had a turn. A call that takes a new path is recorded, and linked with the others.
+// Only the linked calls raise or lower floating-point flags.
 class Callback::Series final : private flow::Host {
  public:
   // The last `input_count` arguments are the arrays of float64 whose contents change. Under a `jvp` within a `vmap`
@@ -45,8 +46,6 @@ class Callback::Series final : private flow::Host {
 
   // False if, on some path that was linked, it may jump as one of the inputs after the first moves.
   bool is_continuous() const { return is_continuous_; }
-  // The floating-point flags that were raised since it began, but for those of recordings.
-  FloatFlags flags() const { return flags_ | FloatState().flags(); }
 
  private:
   using Clock = std::chrono::steady_clock;
@@ -69,7 +68,6 @@ class Callback::Series final : private flow::Host {
   Workspace memory_;
   std::byte* workspace_ = nullptr;
   bool is_continuous_ = true;
-  FloatFlags flags_ = 0;
   int calls_to_clock_ = 0;
   int calls_between_clocks_ = 1;
   Clock::time_point last_clock_ = Clock::now();

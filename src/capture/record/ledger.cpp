@@ -138,6 +138,7 @@ Ref Ledger::admit_atom(Register where, PyObject* atom) {
       may_be_followed && read({.kind = Kind::Apply, .a = where, .builtin = has_shadow}, {0, entry.subject}) != Py_False;
   const bool is_text = PyUnicode_Check(atom) || PyBytes_Check(atom);
   bool changes = entry.computed || is_nan(atom) || is_followed || (in_loop && !entry.is_steady && !is_text);
+  changes = changes || (profile_.may_change && PyFloat_Check(atom));  // An earlier region may have computed it.
   changes = changes || (!entry.is_steady && may_follow_lengths(atom, profile_.lengths));
   changes = changes || (region_.readings > bridge::out_of_a_regions_reach &&
                         PyFloat_CheckExact(atom));  // A reading is known by its identity.

@@ -4,7 +4,11 @@
 
 #include "capture/costs.h"
 #include "capture/numpy/generators.h"
+#include "capture/numpy/objects.h"
 #include "capture/record/escape.h"
+#include "reprise/elementwise.h"
+#include "reprise/indexing.h"
+#include "reprise/reduction.h"
 #include "tensor/level.h"
 
 namespace rp::capture {
@@ -16,6 +20,24 @@ constexpr std::size_t max_items_seen = 1'000'000;
 constexpr std::int64_t shortest_without_gil = 20'000;  // Estimated nanoseconds.
 
 thread_local RegionRecorder* active = nullptr;
+
+// The first write of a tangent to an array from an earlier region is a step, which a call that is linked whole cannot
+// hold. So each array that a region makes and leaves in the frames takes the parts of a followed argument, as zeros.
+void give_tangents(std::span<Value> slots, Ledger& ledger, TensorTrack& tensors) {
+  const auto is_seed = [](const Value& slot) {
+    return slot.object && numpy::is_array(slot.object) && numpy::is_followed(slot.object);
+  };
+  const auto seed = std::ranges::find_if(slots, is_seed);
+  for (std::size_t i = 0; seed != slots.end() && i < slots.size(); ++i) {
+    PyObject* object = ledger.peek(slots[i]);
+    if (object == nullptr || !numpy::is_array(object)) continue;
+    PyObject* root = numpy::root_of(object);
+    if (ledger.find(root) != nullptr || !tensors.is_output(root) || tensors.base_of(root) != nullptr) continue;
+    const Tensor array = tensors.shadow_of(root);
+    if (!array.defined() || !is_float(array.dtype()) || !array.writable() || numpy::is_wrapped(array)) continue;
+    assign(array, where(Tensor(false), sum(tensors.shadow_of(ledger.observe(*seed))), array));
+  }
+}
 
 }  // namespace
 
@@ -162,6 +184,7 @@ RegionRecorder::Outcome RegionRecorder::finish(Region::Exit exit, std::span<Valu
 RegionRecorder::Outcome RegionRecorder::make_region(Region::Exit exit, std::span<Value> state,
                                                     std::optional<Interruption> interruption) {
   Region& region = *region_;
+  if (profile_.may_change && exit == Region::Exit::Continue) give_tangents(state, ledger, tensors);
   tensors.attach_shadows();
   if (exit == Region::Exit::Continue) note_changing_locals(state);
   Escape escape(ledger, tensors, region);

@@ -111,15 +111,14 @@ def _by_columns(fun: Any, args: tuple[Any, ...]) -> Any:
     return lambda t, y: fun(t, y[:, None], *args)
 
 
-def _event_times(event: Any, args: tuple[Any, ...], trajectory: Trajectory, times: Any) -> Any:
-    def time_of(found: Any) -> Any:
-        def height(t: Any) -> Any:
-            return reshaped(event(t, trajectory(t), *args), ())
+def event_time(event: Any, args: Any, path: Callable[[Any], Any], found: Any) -> Any:
+    """Has the derivatives of the time at which an event was found on a path."""
 
-        level = constant(height(found))  # The two solutions differ by about the tolerance.
-        return solution(lambda t: height(t) - level, found, ELEMENTWISE, np.inf)
+    def height(t: Any) -> Any:
+        return reshaped(event(t, path(t), *args), ())
 
-    return graft(times, np.array([time_of(found) for found in times]))
+    level = constant(height(found))  # The path may differ from SciPy's by about the tolerance.
+    return solution(lambda t: height(t) - level, found, ELEMENTWISE, np.inf)
 
 
 def _add_events(result: Any, events: list[Any], args: tuple[Any, ...], trajectory: Trajectory, end: Any) -> Any:
@@ -127,7 +126,8 @@ def _add_events(result: Any, events: list[Any], args: tuple[Any, ...], trajector
     for index, event in enumerate(events):
         found = result["t_events"][index]
         if len(found) > 0:
-            times = result["t_events"][index] = _event_times(event, args, trajectory, found)
+            times = graft(found, np.array([event_time(event, args, trajectory, time) for time in found]))
+            result["t_events"][index] = times
             result["y_events"][index] = graft(result["y_events"][index], trajectory(times))
             if result["status"] == 1 and getattr(event, "terminal", None) and found[-1] == constant(end):
                 end = float(times[-1])

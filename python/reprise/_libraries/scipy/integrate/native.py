@@ -1,198 +1,138 @@
-"""Hands an initial value problem to the engine's solvers, which take SciPy's steps and call the function as native code.
-
-A derivative comes from the equations of variation, by each differentiated number that the function holds. The engine
-declines a function that has effects, and whatever SciPy would warn of or fail at. Nothing then shows that it has tried.
-"""
+"""`solve_ivp` and `odeint` by the engine's solvers. Each body gives None for a call that those do not cover."""
 
 from __future__ import annotations
 
-import functools
 import inspect
 from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 from scipy import integrate
-from scipy.linalg import cython_lapack
 
-from reprise._capture.support import call_outside
 from reprise._core import capture as _native
-from reprise._libraries.substitution import QUICK_DEPTH, Substitution, is_short
-from reprise._libraries.support import constant, graft, is_batched, is_followed, order_of
-from reprise._replaying import outline_of
+from reprise._libraries.implicit import NoDerivative
+from reprise._libraries.scipy.integrate import engine
+from reprise._libraries.scipy.integrate.equations import event_time
+from reprise._libraries.support import constant, graft, is_followed
 
 __tracebackhide__ = True
 
-_MOST_DIRECTIONS = 64  # Beyond these, a backward pass is quicker than a tangent for each.
 _REAL = (float, int, np.float64, np.int64)
+_SEQUENCES = (tuple, list, np.ndarray)
+_EXPLICIT, _IMPLICIT = ("RK23", "RK45", "DOP853"), ("BDF", "Radau", "LSODA")
 _ODEINT_TOLERANCE, _ODEINT_STEPS = 1.49012e-8, 500
 
 _Result = integrate._ivp.ivp.OdeResult
-_SUCCESS = integrate._ivp.ivp.MESSAGES[0]
+_MESSAGES = (integrate._ivp.ivp.MESSAGES[0], integrate._ivp.ivp.MESSAGES[1])
 
 
-def _tableau_of(solver: Any) -> Any:
-    shares, points = [*solver.C[1:], 1.0], [*solver.A[1:], solver.B]
-    if solver is integrate.DOP853:
-        shares, points = [*shares, *solver.C_EXTRA], [*points, *solver.A_EXTRA]
-    errors, interpolant = ([solver.E5, solver.E3], solver.D) if solver is integrate.DOP853 else ([solver.E], solver.P.T)
-    return _native.Tableau(np.array(shares), points, solver.n_stages, errors, interpolant, solver.error_estimator_order)
+def _vector(x: Any, ranks: tuple[int, ...]) -> Any:
+    """As an array. None unless it is of float64 or int64, has one of these ranks, and is not empty."""
+    x = np.asarray(x) if type(x) in (*_SEQUENCES, *_REAL, range) else None
+    return x if x is not None and x.ndim in ranks and x.dtype.char in "dl" and x.size > 0 else None
 
 
-_TABLEAUX = {name: _tableau_of(getattr(integrate, name)) for name in ("RK23", "RK45", "DOP853")}
-_LAPACK = _native.Lapack(*[cython_lapack.__pyx_capi__[name] for name in ("dgetrf", "dgetrs", "zgetrf", "zgetrs")])
+def _are_usual(settings: list[Any], y0: Any, atol: Any) -> bool:
+    if y0 is None or atol is None or atol.shape not in ((), y0.shape):
+        return False
+    return all([type(x) in _REAL for x in settings]) and not any([is_followed(x) for x in (*settings[2:], atol)])
 
 
-class _Slot:
-    """Stands in a copy of the function for a differentiated value, by its place among the parameters."""
-
-    def __init__(self, start: int, model: Any) -> None:
-        self.start, self.kind = start, type(model)
-        self.shape = model.shape if type(model) is np.ndarray else ()
-        self.end = start + (model.size if type(model) is np.ndarray else 1)
-
-    def value_in(self, parameters: Any) -> Any:
-        if self.kind is np.ndarray:
-            return parameters[self.start : self.end].reshape(self.shape)
-        return float(parameters[self.start]) if self.kind is float else parameters[self.start]
-
-
-class _Gathering:
-    """Takes the differentiated values out of a function."""
-
-    def __init__(self) -> None:
-        self.parts: list[Any] = []
-        self.count, self.is_suitable = 0, True
-
-    def __call__(self, x: Any) -> Any:
-        is_real = type(x) in (float, np.float64) or (type(x) is np.ndarray and x.dtype == np.float64)
-        self.is_suitable = self.is_suitable and is_real and _is_first_order(x)
-        slot = _Slot(self.count, x)
-        self.parts.append(np.ravel(x))
-        self.count = slot.end
-        return slot
-
-
-class _Filling(Substitution):
-    def __init__(self, parameters: Any) -> None:
-        super().__init__(lambda _: None, is_short, False)
-        self._parameters = parameters
-
-    def of(self, x: Any, depth: int) -> Any:
-        if type(x) is _Slot:
-            return x.value_in(self._parameters)
-        return None if isinstance(x, (float, int, np.ndarray, np.generic)) else super().of(x, depth)
-
-
-def _is_first_order(x: Any) -> bool:
-    return order_of(x) == 1 and not is_batched(x)
-
-
-def _slope(context: tuple[Any, ...], time: Any, y: Any, parameters: Any) -> Any:
-    """The right-hand side as the engine calls it. It gives None for a result that SciPy has to judge."""
-    method, is_time_first, has_slots, function = context
-    fun, args = _Filling(parameters).of(function, QUICK_DEPTH + 1) if has_slots else function
-    t = float(time[0]) if method in ("odeint", "LSODA") else time[0]
-    rates = np.asarray(fun(t, y, *args) if is_time_first else fun(y, t, *args))
-    if rates.shape == () and y.shape == (1,) and method not in ("BDF", "Radau"):
-        rates = rates.reshape(1)
-    return rates.astype(float) if rates.shape == y.shape and rates.dtype.char in "dl" else None
-
-
-@functools.lru_cache(64)
-def _recordings_for(*key: Any) -> Any:
-    return _native.RightHandSide()
-
-
-def _solve_natively(context: tuple[Any, ...], vectors: tuple[Any, ...], varies_initial: bool) -> Any:
-    """A closure is a new function in each call, so recordings go by its code."""
-    method, _, _, (fun, _) = context
-    side = _recordings_for(method, len(vectors[1]), len(vectors[4]), varies_initial, *outline_of(fun))
-    solver = _TABLEAUX.get(method, method)
-    return _native.solve_equation(side, _slope, context, solver, vectors, varies_initial, _TABLEAUX["DOP853"], _LAPACK)
-
-
-def _vector(x: Any) -> Any:
-    """A number or a vector as an array. None unless it is of float64 or int64, and not empty."""
-    if type(x) not in (np.ndarray, list, tuple, range, *_REAL):
+def _limits_of(events: tuple[Any, ...]) -> Any:
+    """The directions, and how often each may occur. None if SciPy has to judge them."""
+    directions, limits = [[getattr(event, name, 0) or 0 for event in events] for name in ("direction", "terminal")]
+    if not all([type(x) in (int, float) for x in directions] + [type(x) in (int, bool) and x >= 0 for x in limits]):
         return None
-    x = np.asarray(x)
-    return x if x.ndim <= 1 and x.dtype.char in "dl" and x.size > 0 else None
+    return directions, [float(limit or np.inf) for limit in limits]
 
 
-def _solve(
-    method: str, is_time_first: bool, function: tuple[Any, Any], y0: Any, times: Any, settings: list[Any], atol: Any
+def _moved(samples: engine.Samples, times: Any) -> Any:
+    """The rows, with their derivatives by these times."""
+    return samples.rows + samples.rates * (times - constant(times))[:, None] if is_followed(times) else samples.rows
+
+
+def _event_times(event: Any, args: Any, samples: engine.Samples) -> Any:
+    def time_of(index: int) -> Any:
+        found, row, rates = samples.times[index], samples.rows[index], samples.rates[index]
+        return event_time(event, args, lambda t: row + rates * (t - found), found)
+
+    if samples.rates is None or len(samples.times) == 0:
+        return samples.times
+    return graft(samples.times, np.array([time_of(index) for index in range(len(samples.times))]))
+
+
+def _events_in(parts: list[engine.Samples], equation: engine.Equation) -> tuple[Any, Any, Any]:
+    """Their times and states, and the time of the one that has stopped the solver, if any has."""
+    times, states, end = [], [], None
+    for event, part in zip(equation.events, parts, strict=True):
+        at = _event_times(event, equation.args, part)
+        times.append(at)
+        states.append(_moved(part, at) if len(at) > 0 else np.zeros(0))
+        end = at[-1] if 0 < len(at) == getattr(event, "terminal", 0) else end
+    return times, states, end
+
+
+def _solve_ivp(
+    fun: Any, t_span: Any, y0: Any, method: Any = "RK45", t_eval: Any = None, *rest: Any, **options: Any
 ) -> Any:
-    """The times, the rows and the counts, or None. The settings are those of `solve_equation` in the engine."""
-    atol = _vector(atol)
-    if atol is None or atol.shape not in ((), y0.shape) or not all([type(x) in _REAL for x in settings]):
+    if rest or type(method) is not str or method not in _EXPLICIT + _IMPLICIT:
         return None
-    y0, found, template = np.ravel(y0).astype(float), _Gathering(), None
-    if _native.is_following():
-        if any([is_followed(x) for x in (*settings, atol, times)]):
-            return None
-        template = Substitution(found, is_short, False).of(function, QUICK_DEPTH)
-    varies_initial = is_followed(y0)
-    count = found.count + (len(y0) if varies_initial else 0)
-    if not found.is_suitable or count > _MOST_DIRECTIONS or (varies_initial and not _is_first_order(y0)):
+    args, events, first_step = [options.pop(name, None) for name in ("args", "events", "first_step")]
+    jacobian = options.pop("jac", None) if method in _IMPLICIT else None
+    rtol, atol, max_step = options.pop("rtol", 1e-3), options.pop("atol", 1e-6), options.pop("max_step", np.inf)
+    if options.pop("dense_output", False) is not False or options.pop("vectorized", False) is not False or options:
         return None
-    parameters = np.concatenate(found.parts) if found.parts else np.zeros(0)
-    times = np.zeros(0) if times is None else times.astype(float)
-    vectors = np.array(settings, float), constant(y0), np.ravel(atol).astype(float), times, constant(parameters)
-    context = method, is_time_first, template is not None, template or function
-    outcome = call_outside(_solve_natively, context, vectors, varies_initial)
-    if outcome is None:
+    args, listed = () if args is None else args, () if events is None else (events,) if callable(events) else events
+    if not all([type(x) in _SEQUENCES for x in (args, t_span, listed)]) or len(t_span) != 2:
         return None
-    times, rows, derivatives, *counts = outcome
-    if derivatives is not None:
-        rows = graft(rows, derivatives @ (np.concatenate([parameters, y0]) if varies_initial else parameters))
-    return times, rows, counts
-
-
-def solve_ivp(
-    fun: Any, t_span: Any, y0: Any, method: Any = "RK45", t_eval: Any = None, *rest: Any, args: Any = None, **options: Any
-) -> Any:
-    is_plain = not rest and options.pop("events", None) is None
-    is_plain = is_plain and options.pop("dense_output", False) is False and options.pop("vectorized", False) is False
-    rtol, atol = options.pop("rtol", 1e-3), options.pop("atol", 1e-6)
-    max_step, first_step = options.pop("max_step", np.inf), options.pop("first_step", None)
-    if not is_plain or options or type(method) is not str or method not in (*_TABLEAUX, "BDF", "Radau", "LSODA"):
-        return None
-    args, y0, times = () if args is None else args, _vector(y0), None if t_eval is None else _vector(t_eval)
-    if y0 is None or y0.ndim != 1 or (t_eval is not None and (times is None or times.ndim != 1)):
-        return None
-    if type(args) not in (tuple, list, np.ndarray) or type(t_span) not in (tuple, list, np.ndarray):
-        return None
-    if len(t_span) != 2 or (type(first_step) in _REAL and first_step == 0):
-        return None
+    y0, atol, times = _vector(y0, (1,)), _vector(atol, (0, 1)), np.zeros(0) if t_eval is None else _vector(t_eval, (1,))
     settings = [t_span[0], t_span[1], rtol, max_step, 0.0 if first_step is None else first_step, 0]
-    solved = _solve(method, True, (fun, args), y0, times, settings, atol)
+    equation, limits = engine.Equation(method, True, fun, args, jacobian, tuple(listed)), _limits_of(tuple(listed))
+    if times is None or limits is None or not _are_usual(settings, y0, atol) or first_step == 0:
+        return None
+    if (events is not None and len(listed) == 0) or not (jacobian is None or callable(jacobian)):
+        return None
+    has_moving_ends = t_eval is None and (is_followed(settings[0]) or is_followed(settings[1]))
+    by_time = has_moving_ends or is_followed(times) or (events is not None and _native.is_following())
+    solved = engine.solve(equation, settings, y0, atol, times, by_time, limits)
     if solved is None:
         return None
-    t, rows, (nfev, njev, nlu) = solved
-    y = rows.T if times is None or method == "DOP853" else np.ascontiguousarray(rows.T)
-    if method == "LSODA":
-        njev = nlu = np.int32(njev)
-    found = {"t": t if times is None else times.copy(), "y": y, "sol": None, "t_events": None, "y_events": None}
-    return _Result(**found, nfev=nfev, njev=njev, nlu=nlu, status=0, message=_SUCCESS, success=True)
+    (samples, *at_events), is_stopped, (nfev, njev, nlu) = solved
+    try:
+        t_events, y_events, end = (None, None, None) if events is None else _events_in(at_events, equation)
+    except NoDerivative:
+        return None
+    if t_eval is not None:
+        t = times[: len(samples.times)].copy() if is_stopped else times.copy()
+    elif by_time:
+        t = graft(samples.times, np.concatenate([[settings[0]], samples.times[1:-1], [end if is_stopped else t_span[1]]]))
+    else:
+        t = samples.times
+    y = _moved(samples, t).T
+    y = y if t_eval is None or method == "DOP853" else np.ascontiguousarray(y)
+    njev, nlu = (np.int32(njev), np.int32(nlu)) if method == "LSODA" else (njev, nlu)
+    status = 1 if is_stopped else 0
+    found = {"t": t, "y": y, "sol": None, "t_events": t_events, "y_events": y_events}
+    return _Result(**found, nfev=nfev, njev=njev, nlu=nlu, status=status, message=_MESSAGES[status], success=True)
 
 
-def odeint(func: Any, y0: Any, t: Any, args: Any = (), *rest: Any, tfirst: Any = False, **options: Any) -> Any:
+def _odeint(func: Any, y0: Any, t: Any, args: Any = (), Dfun: Any = None, *rest: Any, **options: Any) -> Any:
     rtol, atol = [_ODEINT_TOLERANCE if x is None else x for x in (options.pop("rtol", None), options.pop("atol", None))]
-    hmax, mxstep = options.pop("hmax", 0.0), options.pop("mxstep", 0)
-    y0, times = _vector(y0), _vector(t)
-    if rest or options or type(args) is not tuple or y0 is None or times is None or times.ndim != 1:
+    hmax, mxstep, tfirst = options.pop("hmax", 0.0), options.pop("mxstep", 0), options.pop("tfirst", False)
+    y0, atol, times = _vector(y0, (0, 1)), _vector(atol, (0, 1)), _vector(t, (1,))
+    if rest or options or type(args) is not tuple or times is None or not (Dfun is None or callable(Dfun)):
         return None
     if type(mxstep) is not int or not 0 <= mxstep < 2**31 or type(hmax) not in _REAL:
         return None
     settings = [times[0], times[-1], rtol, hmax or np.inf, 0.0, mxstep or _ODEINT_STEPS]
-    solved = _solve("odeint", bool(tfirst), (func, args), y0, times, settings, atol)
-    return None if solved is None else solved[1]
+    if not _are_usual(settings, y0, atol):
+        return None
+    equation = engine.Equation("odeint", bool(tfirst), func, args, Dfun)
+    solved = engine.solve(equation, settings, y0, atol, times, is_followed(times))
+    return None if solved is None else _moved(solved[0][0], times)
 
 
-def before(general: Callable[..., Any], attempt: Callable[..., Any]) -> Callable[..., Any]:
-    """A body that goes on to the general one if the engine declines."""
-
+def tried_before(general: Callable[..., Any], attempt: Callable[..., Any]) -> Callable[..., Any]:
     def body(*args: Any, **kwargs: Any) -> Any:
         result = attempt(*args, **kwargs)
         return general(*args, **kwargs) if result is None else result
@@ -201,4 +141,4 @@ def before(general: Callable[..., Any], attempt: Callable[..., Any]) -> Callable
     return body
 
 
-BODIES: dict[str, Any] = {"odeint": odeint, "solve_ivp": solve_ivp}
+BODIES: dict[str, Any] = {"odeint": _odeint, "solve_ivp": _solve_ivp}

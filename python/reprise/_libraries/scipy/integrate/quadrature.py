@@ -83,21 +83,20 @@ def _first_step(func: Any, args: tuple[Any, ...], a: Any, b: Any, epsabs: Any, e
     return None, values
 
 
-def _captured(func: Any, args: tuple[Any, ...], a: Any, b: Any, options: dict[str, Any]) -> tuple[Any, bool]:
+def _captured(func: Any, args: tuple[Any, ...], a: Any, b: Any, accuracy: tuple[Any, ...]) -> tuple[Any, bool]:
     """SciPy's result, and whether that has its derivative already."""
-    epsabs, epsrel = options.get("epsabs", 1.49e-8), options.get("epsrel", 1.49e-8)
     flips = anywhere(np.less(constant(b), constant(a))) and b < a  # The examples of `vmap` may differ in that.
     low, high = (b, a) if flips else (a, b)
     result: Any = None
     values = None
     if not anywhere(np.isinf(constant(a)) | np.isinf(constant(b))):
-        result, values = _first_step(func, args, low, high, epsabs, epsrel)
+        result, values = _first_step(func, args, low, high, *accuracy[:2])
     is_whole = result is not None
     if not is_whole:
-        problem = (constant(low), constant(high), epsabs, epsrel, options.get("limit", 50))
+        problem = (constant(low), constant(high), *accuracy)
         result, samples = quadpack.integrate(lambda x: float(constant(func(x, *args))), problem, values)
         if result is None:
-            return outside(integrate.quad, call_outside(_resumed, func, samples), a, b, args, **options), False
+            return outside(integrate.quad, call_outside(_resumed, func, samples), a, b, args, 0, *accuracy), False
     return (-result[0], result[1]) if flips else result, is_whole
 
 
@@ -164,29 +163,28 @@ def _is_limit(x: Any) -> bool:
     return isinstance(x, (int, float, np.integer, np.floating)) or (type(x) is np.ndarray and x.ndim == 0)
 
 
-def _is_usual(a: Any, b: Any, options: dict[str, Any]) -> bool:
-    if not all([name in ("epsabs", "epsrel", "limit") for name in options]):
-        return False
-    limit, sizes = options.get("limit", 50), (np.abs(constant(a)), np.abs(constant(b)))
-    if type(limit) is not int or limit < 2 or not (options.get("epsabs", 1) > 0 or options.get("epsrel", 1) > 1e-13):
+def _is_usual(a: Any, b: Any, epsabs: Any, epsrel: Any, limit: Any) -> bool:
+    sizes = np.abs(constant(a)), np.abs(constant(b))
+    if type(limit) is not int or limit < 2 or not (epsabs > 0 or epsrel > 1e-13):
         return False
     has_finite_ends = ((sizes[0] < 1e100) | (sizes[0] == np.inf)) & ((sizes[1] < 1e100) | (sizes[1] == np.inf))
     return not anywhere(~has_finite_ends | ((sizes[0] == np.inf) & np.equal(constant(a), constant(b))))
 
 
-def _quad(func: Any, a: Any, b: Any, args: Any = (), full_output: Any = 0, **options: Any) -> Any:
+def _quad(func: Any, a: Any, b: Any, args: Any = (), full_output: Any = 0, epsabs: Any = 1.49e-8, epsrel: Any = 1.49e-8, limit: Any = 50, **options: Any) -> Any:
+    is_plain, accuracy = not full_output and not options, (epsabs, epsrel, limit)
     if not (_is_limit(a) and _is_limit(b)) or not callable(func) or isinstance(func, _C_FUNCTION):
         return NotImplemented
     args, a, b = as_tuple(args), float(a), float(b)
-    problem = (func, a, b, args, options)
+    problem = (func, a, b, args, accuracy, options)
     is_empty = not is_batched(a) and not is_batched(b) and a == b and order_of(a) == 0 and order_of(b) == 0
-    if not full_output and not is_empty and _is_usual(a, b, options):  # Versions differ on sampling an empty range.
-        result, is_whole = _captured(func, args, a, b, options)
+    if is_plain and not is_empty and _is_usual(a, b, *accuracy):  # Versions differ on sampling an empty range.
+        result, is_whole = _captured(func, args, a, b, accuracy)
         if is_whole or not _native.is_following():
             return result
     else:
         differentiated_in(problem, one_by_one=True)
-        result = outside(integrate.quad, func, a, b, args, full_output, **options)
+        result = outside(integrate.quad, func, a, b, args, full_output, *accuracy, **options)
     if is_empty or not (has_neighbour((func, args, a, b)) or differentiated_in(problem)):
         return result
     if full_output:

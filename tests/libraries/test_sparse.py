@@ -239,3 +239,19 @@ def test_a_solver_sorts_its_matrix_in_place(solve, rows):
         np.testing.assert_allclose([value, rp.jit(f)(point)], f(point))
         np.testing.assert_allclose(slope, [(f(point + h) - f(point - h)) / 2e-6 for h in 1e-6 * np.eye(4)], 1e-6, 1e-7)
     assert jitted.stats.replays == 2
+
+
+@pytest.mark.parametrize("form", ["csr", "csc", "coo"])
+def test_stencils_and_threads_add_the_terms_of_a_row_in_scipys_order(form):
+    rng = np.random.default_rng(0)
+    line = sp.diags([1.0, 1.0, 1.0], [-1, 0, 1], shape=(101, 101))
+    for pattern in (line, sp.kronsum(line, line), sp.kronsum(line, line) + sp.eye(101**2, k=7) + sp.eye(101**2, k=-900)):
+        matrix = pattern.tocsr().asformat(form)
+        matrix.data[:] = rng.normal(size=matrix.nnz)
+        x, weights = rng.normal(size=(2, matrix.shape[0]))
+        np.testing.assert_array_equal(rp.jit(lambda a, x: a @ x, strict=True)(matrix, x), matrix @ x)
+        slope = rp.jit(rp.grad(lambda x, a, w: (a @ x)[20:] @ w[20:]), strict=True)
+        weights[:20] = 0
+        right = matrix.T @ weights
+        matrix.data[:2] = np.inf  # Nothing flows through their rows.
+        np.testing.assert_allclose(slope(x, matrix, weights), right, rtol=0, atol=1e-13)

@@ -11,7 +11,6 @@
 #include "flow/compiled_flow.h"
 #include "flow/crossing.h"
 #include "flow/tensor_host.h"
-#include "graph/passes/choices.h"
 
 namespace rp::capture {
 namespace {
@@ -164,7 +163,6 @@ std::shared_ptr<const Callback::Linking> Callback::Series::link_anew() {
     }
     linking->is_continuous = is_continuous_in(linked.flow, moving);
   }
-  flow::choose_without_branches(linked.flow);
   linking->compiled = std::make_unique<flow::CompiledFlow>(std::move(linked.flow), flow::CompiledFlow::Options{});
   const flow::CompiledFlow& compiled = *linking->compiled;
   const auto is_written = [&](flow::Variable variable) {

@@ -4,6 +4,7 @@ import collections
 import dataclasses
 import functools
 import hashlib
+import heapq
 import itertools
 import math
 import types
@@ -488,3 +489,45 @@ def test_looking_for_a_cache_keeps_no_variable_alive():
     assert (alive() is not None, view.tolist()) == (True, [1, 2])
     del view
     assert alive() is None
+
+
+def shortest_paths(weights, edges):
+    distances, done, heap = {0: 0.0}, set(), [(0.0, 0)]
+    while heap:
+        distance, node = heapq.heappop(heap)
+        if node in done:
+            continue
+        done.add(node)
+        for other, edge in edges[node]:
+            further = distance + weights[edge]
+            if other not in distances or further < distances[other]:
+                distances[other] = further
+                heapq.heappush(heap, (further, other))
+    return sum(distances.values())
+
+
+def test_an_integer_that_is_only_kept_beside_a_value_finds_no_cache():
+    generator, count = np.random.default_rng(0), 400
+    edges = [[(b, 3 * a + k) for k, b in enumerate(generator.integers(count, size=3).tolist())] for a in range(count)]
+    weights, way = generator.uniform(1, 2, (2, 3 * count))
+    slope = rp.jit(rp.grad(shortest_paths))
+    wanted = (shortest_paths(weights + 1e-8 * way, edges) - shortest_paths(weights - 1e-8 * way, edges)) / 2e-8
+    assert slope(weights, edges) @ way == pytest.approx(wanted, rel=1e-5)
+    assert sum(loop.trips for loop in rp.explain(slope).loops) > count
+
+
+def test_an_integer_that_was_made_of_a_value_is_still_a_key_after_a_queue():
+    results = {}
+
+    def loss(x):
+        heap = []
+        for value in x:
+            heapq.heappush(heap, (value, int(value * 1e9)))
+        point, key = heapq.heappop(heap)
+        if key not in results:
+            results[key] = np.sin(point)
+        return results[key] + x[1]
+
+    loss(X)
+    with pytest.raises(TypeError, match="cached earlier"):
+        rp.grad(loss)(X)

@@ -36,7 +36,7 @@ from reprise._escapes.quantities import (
     recipes_in,
 )
 from reprise._escapes.ties import DISTANCE, Reuse, reuses_of
-from reprise._escapes.tracing import ANY, kept_by, origins
+from reprise._escapes.tracing import ANY, ancestors, kept_by, origins
 
 # The cached values, the followed ones that found them, and the line.
 Hit = tuple[list[Any], list[Any], str]
@@ -46,6 +46,15 @@ _TEST = re.compile("equal|equiv|close|same|match|dist")
 _SEARCHES = frozenset(("get", "index", "query", "query_ball_point"))  # Methods of what is searched.
 # Functions without a derivative, whose results still tell points apart.
 _KEY_MAKERS = frozenset(("ceil", "floor", "hash", "int", "round", "stop_gradient", "trunc"))
+# Those, and the other calls that may turn a value into an integer or a name.
+_CONVERSION = re.compile(
+    "|".join((*_KEY_MAKERS, r"astype|\w*digest|format|hex|u?int(\d+|[_cp])?|u?long|repr|str|tobytes"))
+)
+# Calls that only make containers, or take items out of them.
+_TAKERS = frozenset("""
+    copy Counter defaultdict deque dict enumerate get heappop heappushpop heapreplace items iter keys len list max min
+    next pop popitem popleft range reversed set sorted tuple values zip
+""".split())  # noqa: SIM905  # fmt: skip
 _COMPARISONS = opcode.opmap["COMPARE_OP"], opcode.opmap["CONTAINS_OP"]
 _NEAREST = 3  # Of the running calls that write to anything, the ones that may fill a cache.
 _NONE: Path = (("constant", None),)  # Storing it discards a result, which other code may fill in.
@@ -265,6 +274,39 @@ def _is_bin(key: Any) -> bool:
     return all(issubclass(type(part), (int, np.integer)) and abs(part) < _MOST_BINS for part in parts)
 
 
+def _is_whole(key: Any) -> bool:
+    """Whether it is an integer or a name, or a tuple of them."""
+    parts = key if type(key) is tuple else (key,)
+    return all(
+        issubclass(type(part), (int, np.integer)) or (type(part) is str and not numbers_in(part)) for part in parts
+    )
+
+
+def _steps_behind(frame: Frame, values: tuple[Value, ...]) -> Iterator[tuple[Frame, Step]]:
+    for owner, value in ancestors(frame, values):
+        sources = (source[0] if isinstance(source, tuple) else source for source in value.sources)
+        yield from ((owner, owner.flow.steps[source]) for source in sources if isinstance(source, int))
+
+
+def _may_convert(step: Step) -> bool:
+    """A comprehension or a lambda is judged by the names in it."""
+    codes = [each.path[0][1] for each in step.operands if each.path and type(each.path[0][1]) is CodeType]
+    names = [step.name, *(name for code in codes for name in code.co_names)]
+    return step.kind == "text" or step.parses or any(_CONVERSION.fullmatch(str(name)) for name in names)
+
+
+def _seeks_label(frame: Frame, offset: int, stores: list[_Store]) -> bool:
+    """Whether a test is for an integer or a name that comes out of containers, where none is made of a value."""
+    compared = _compared_by(frame.flow, offset)
+    if frame.offset != offset or not _is_whole(evaluate(frame, compared[0])):
+        return False
+    for owner, step in _steps_behind(frame, compared):
+        is_foreign = step.kind == "call" and step.name not in _TAKERS and owner.callee(step) is None
+        if is_foreign or any(map(_may_convert, [step] if owner is frame else owner.flow.steps.values())):
+            return False
+    return not any(_may_convert(step) for store in stores for _, step in _steps_behind(store.frame, store.operands))
+
+
 class _Test:
     """A comparison of a value with what its code has stored."""
 
@@ -414,6 +456,9 @@ def _hits(frame: Frame, offsets: list[int], has_values: bool) -> Iterator[Hit | 
     filled = {store.place for store in stores if store.frame.holder_of(store.path) is not MISSING}
     containers = [store.held for store in stores if type(store.held) in (deque, dict, list)]
     for offset in offsets:
+        if stores and _seeks_label(frame, offset, stores):
+            yield None
+            continue
         compared, is_stored = _compared_by(frame.flow, offset), False
         sides = [list(origins(frame, [side], _KEY_MAKERS)) if stores else [] for side in compared]
         for side, near, far in zip(compared, sides, sides[::-1], strict=True):

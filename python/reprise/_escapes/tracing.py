@@ -159,10 +159,16 @@ def _holders_of(frame: Frame, step: Step) -> list[Value]:
 
 def origins(frame: Frame, values: Iterable[Value], flat_names: Iterable[str] = ()) -> Iterator[tuple[Frame, Path]]:
     """The named values that some operands are worked out from, as far back as the transformed function's arguments."""
+    for owner, value in ancestors(frame, values, flat_names):
+        if value.path and value.path[0][0] != "constant":
+            yield owner, _used_by(owner, value.path)
+
+
+def ancestors(frame: Frame, values: Iterable[Value], flat_names: Iterable[str] = ()) -> Iterator[tuple[Frame, Value]]:
+    """The operands themselves, and all the values on the way back to those."""
     pending, seen = [(frame, value) for value in values], set[tuple[Frame, Source]]()
     for frame, value in pending:
-        if value.path and value.path[0][0] != "constant":
-            yield frame, _used_by(frame, value.path)
+        yield frame, value
         for source in value.sources:
             if (frame, source) in seen or (frame.is_transformed and isinstance(source, str)):
                 continue

@@ -6,12 +6,12 @@ import random
 from collections.abc import Callable
 from typing import Any
 
-from unsuited import graphs, objects, recursion, sorting, strings
+from unsuited import chores, graphs, objects, recursion, sorting, strings
 
 Program = tuple[Callable[..., Any], Callable[[random.Random], tuple[Any, ...]]]
 
 PROGRAMS: dict[str, Program] = {
     function.__name__: (function, make)
-    for module in (recursion, sorting, strings, graphs, objects)
+    for module in (recursion, sorting, strings, graphs, objects, chores)
     for function, make in module.PROGRAMS
 }

@@ -27,7 +27,10 @@ inline constexpr std::int64_t warning_region = 30'000;
 // A linked loop.
 inline constexpr std::int64_t passage = 1500;
 inline constexpr std::int64_t copied_item = 10;
-inline constexpr std::int64_t invoke = 40;  // Of a function on Python's objects.
+inline constexpr std::int64_t invoke = 8;    // Of a function on Python's objects.
+inline constexpr std::int64_t shortcut = 2;  // In the place of one.
+inline constexpr std::int64_t made_object = 30;
+inline constexpr std::int64_t boxed_call = 50;  // Of a function of CPython's.
 inline constexpr std::int64_t journalled_item = 4;
 inline constexpr std::int64_t walked_object = 60;
 inline constexpr std::int64_t gathered_number = 1500;
@@ -38,7 +41,7 @@ inline constexpr std::int64_t unlinked_trip = 2000;
 inline constexpr std::int64_t unlinked_followed_trip = 5000;  // Under a transform.
 
 // The interpreter.
-inline constexpr std::int64_t unrecorded_instruction = 15;
+inline constexpr std::int64_t unrecorded_instruction = 32;
 inline constexpr std::int64_t stand_in_frame = 150;
 inline constexpr std::int64_t generator_run = 150;
 inline constexpr std::int64_t dry_instruction = 300;
@@ -52,8 +55,8 @@ inline constexpr std::int64_t recorded_action = 600;
 inline constexpr std::int64_t recorded_item = 60;  // Of a container that is looked through.
 inline constexpr std::int64_t recorded_node = 10'000;
 inline constexpr std::int64_t link = 150'000;
-inline constexpr std::int64_t translated_action = 300;
-inline constexpr std::int64_t compiled_instruction = 3000;
+inline constexpr std::int64_t translated_action = 450;
+inline constexpr std::int64_t compiled_instruction = 2000;
 inline constexpr std::int64_t compiled_node = 30'000;
 
 // What recording may cost before it has saved anything, and again after each of a few hand-overs.
@@ -62,12 +65,15 @@ inline constexpr std::int64_t top_up = 2'000'000;
 inline constexpr int top_ups = 3;
 // An array operation is expected to be replayed often enough to pay for this much recording.
 inline constexpr std::int64_t promise_of_node = 100'000;
-// A loop that links whole may spend so many times what CPython would on the trips that it has left.
+// A loop that links whole may spend so many times what CPython would on its trips in one call.
 inline constexpr std::int64_t calls_to_repay = 8;
 // CPython goes through a longer container sooner than its items are guarded.
-inline constexpr std::int64_t longest_container = 2048;
-// Linking may cost so many times what recording has, and the grant.
+inline constexpr std::int64_t longest_container = 512;
+// Linking may cost this much, and so many times what went into recordings that promise to pay and into unlinked trips.
+inline constexpr std::int64_t link_grant = 6'000'000;
 inline constexpr std::int64_t links_per_recording = 4;
+inline constexpr std::int64_t links_per_loss = 2;
+inline constexpr std::int64_t links_per_lasting_loss = 64;
 
 // Losses against CPython.
 inline constexpr std::int64_t loss_of_any_replay = 1000;  // Not held against a whole call.

@@ -5,6 +5,7 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <optional>
 #include <span>
 #include <string>
 
@@ -62,6 +63,17 @@ Ref own_attributes(PyTypeObject* type);
 
 // An int in -2^30 .. 2^30 that is not one of CPython's shared small ints.
 Ref unshared_int(long value);
+
+// The value of an exact int that has at most one digit.
+inline std::optional<std::int64_t> short_int(PyObject* number) {
+  const auto* whole = reinterpret_cast<PyLongObject*>(number);
+#if PY_MINOR_VERSION >= 12
+  return PyUnstable_Long_IsCompact(whole) ? std::optional(PyUnstable_Long_CompactValue(whole)) : std::nullopt;
+#else
+  const Py_ssize_t size = Py_SIZE(number);
+  return size >= -1 && size <= 1 ? std::optional(size * std::int64_t{whole->ob_digit[0]}) : std::nullopt;
+#endif
+}
 
 // The referent of a weak reference, or null.
 PyObject* referent(PyObject* weak_reference);

@@ -126,6 +126,13 @@ bool is_registry(PyObject* object) {
   return object == tree_kinds;
 }
 
+bool is_module_namespace(PyObject* object) {
+  static PyObject* const builtins = intern("__builtins__");
+  static PyObject* const loader = intern("__loader__");
+  return PyDict_CheckExact(object) &&
+         (PyDict_GetItem(object, builtins) != nullptr || PyDict_GetItem(object, loader) != nullptr);
+}
+
 bool is_lazy_import(PyObject* object) {
   static PyObject* const lazy_import = helper("lazy_import");
   return type_of(object) == lazy_import;

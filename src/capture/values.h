@@ -42,6 +42,9 @@ bool is_definition(PyObject* object);
 // One of Reprise's dicts in which the entry for a built-in type never changes.
 bool is_registry(PyObject* object);
 
+// The globals of a module, or of code that `exec` has run.
+bool is_module_namespace(PyObject* object);
+
 // What a `lazy import` leaves in a module until the name is first used.
 bool is_lazy_import(PyObject* object);
 

@@ -232,12 +232,32 @@ class Lowering {
     return emitter_.pointer(place);
   }
 
-  void lower(const Invoke& call) {
+  Value invoke(const Invoke& call) {
     const auto& [a, b, c, d] = call.inputs;
     const Value result = emitter_.call(call.function, {word_for(a), word_for(b), word_for(c), word_for(d)});
-    variables_[call.output].element = {result};
     emitter_.spend(emitter_.constant(time_of_a_call));
     emitter_.require_memory(emitter_.whole(Op::Xor, result, Invoke::failed), failure_);
+    return result;
+  }
+
+  void lower(const Invoke& call) {
+    Value& result = variables_[call.output].element.value;
+    if (call.shortcut == nullptr || !emitter_.is_native) {
+      result = invoke(call);
+      return;
+    }
+    const auto& [a, b, c, d] = call.inputs;
+    const Label otherwise = emitter_.label();
+    const Label after = emitter_.label();
+    const float usual = emitter_.frequency();
+    result = emitter_.variable(DType::Int64);
+    emitter_.assign(result,
+                    call.shortcut(emitter_, std::array{value_of(a), value_of(b), value_of(c), value_of(d)}, otherwise));
+    emitter_.jump(after);
+    emitter_.begin(otherwise, usual * codegen::seldom, true);
+    emitter_.assign(result, invoke(call));
+    emitter_.jump(after);
+    emitter_.begin(after, usual);
   }
 
   void lower(const Poll& /*poll*/) {

@@ -4,11 +4,18 @@
 #include <array>
 #include <cstddef>
 #include <cstdint>
+#include <span>
 #include <variant>
 #include <vector>
 
 #include "graph/application.h"
 #include "graph/graph.h"
+
+namespace rp::codegen {
+class Builder;
+enum class Value : std::int32_t;
+enum class Label : std::int32_t;
+}  // namespace rp::codegen
 
 namespace rp::flow {
 
@@ -126,10 +133,15 @@ struct Peek {
 // after `FlagSearch::undo`.
 struct Invoke {
   static constexpr std::int64_t failed = INT64_MIN;
+  // Writes native code that does the same in the usual case, with all inputs by value. In any other case that goes to
+  // `otherwise`, having changed nothing.
+  using Shortcut = codegen::Value(codegen::Builder& code, std::span<const codegen::Value> inputs,
+                                  codegen::Label otherwise);
 
   void (*function)() = nullptr;
   ScalarId output = ScalarId::None;
   std::array<ScalarId, 4> inputs{ScalarId::None, ScalarId::None, ScalarId::None, ScalarId::None};
+  Shortcut* shortcut = nullptr;
 };
 
 // Fails once the run has had its time.

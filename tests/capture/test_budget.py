@@ -1,6 +1,7 @@
 """Recording has a budget: what does not gain is CPython's, and what does is kept."""
 
 import copy
+import heapq
 import io
 import marshal
 import math
@@ -118,6 +119,61 @@ def test_a_loop_with_many_paths_may_spend_what_its_trips_will_save():
     f = rp.jit(walk)
     assert f(draws) == walk(draws)
     assert sum(loop.trips for loop in rp.explain(f).loops) > 95_000 and not {"costly", "rested"} & notes(f)
+
+
+def test_a_loop_of_unknown_length_may_spend_what_its_trips_have_shown():
+    def spread(items, contacts):
+        events, count = [(0.0, "wake", 0)], 0
+        while events:
+            now, kind, who = heapq.heappop(events)
+            if kind == "sleep":
+                items[who].x = -1.0
+            elif items[who].x >= 0 and items[who].v < 2:
+                items[who].v = 2.0
+                heapq.heappush(events, (now + 3, "sleep", who))
+                for other, wait in contacts[who]:
+                    count += 1
+                    if wait * items[other].x < 0.6 and items[other].v < 2:
+                        heapq.heappush(events, (now + wait, "wake", other))
+        return count, now
+
+    generator = random.Random(0)
+    contacts = [[(generator.randrange(2000), generator.random()) for _ in range(3 + i % 9)] for i in range(2000)]
+    f = rp.jit(spread)
+    count, end = spread(particles(2000), contacts)
+    assert [f(particles(2000), contacts) for _ in range(2)] == [(count, end)] * 2
+    assert sum(loop.trips for loop in rp.explain(f).loops) > count > 10_000 and not {"costly", "rested"} & notes(f)
+
+
+@pytest.mark.parametrize("transform", [lambda f: f, rp.grad])
+def test_a_rare_path_joins_its_loop_within_a_few_calls(transform):
+    def wind(x):
+        for i in range(400):
+            for _ in range(20):
+                x = np.sin(x) + 0.5
+            if i % 40 == 39:
+                x = x * 0.5
+            elif i % 40 == 29:
+                x = x + 0.25
+            elif i % 40 == 19:
+                x = x - 0.125
+        return x.sum()
+
+    def entries(calls):
+        for _ in range(calls):
+            f(np.ones(3))
+        return sum(loop.entries for loop in rp.explain(f).loops)
+
+    f = rp.jit(transform(wind))
+    early = entries(10)
+    assert 0 < entries(4) - early < 4 * 10
+
+
+def test_a_long_list_whose_length_varies_is_not_recorded_for_each():
+    f = rp.jit(lambda words: [*words, "end"])
+    for count in range(300, 310):
+        assert f(["word"] * count) == ["word"] * count + ["end"]
+    assert f.stats.recordings <= 4
 
 
 def test_what_was_too_costly_is_tried_again_with_more():

@@ -97,6 +97,13 @@ def test_vmap_runs_it_for_each_example_or_refuses_the_write(f):
         assert "the examples go different ways" in str(error)
 
 
+def test_a_callback_that_is_copied_with_other_globals_can_be_made_again():
+    keep, callback = PLACES["global of a method"]
+    slope = rp.jit(rp.grad(lambda k: (keep(k), quad(callback, 0, np.float64(2))[0])[1]))
+    assert [slope(3.0), slope(4.0)] == pytest.approx([2, 2])
+    assert not [note for note in rp.explain(slope).notes if "made again" in note.reason]
+
+
 UNCOPIED = ("import", "globals()", "context variable", "thread-local", "function attribute", "weak reference")
 
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import functools
+import heapq
 import operator
 from collections import OrderedDict, defaultdict, deque
 from collections.abc import Callable
@@ -55,13 +56,22 @@ def from_items(function: Callable[..., Any], position: int) -> Callable[..., Any
     return body
 
 
-def one_by_one(add: Callable[[Any, Any], None], returns_self: bool = False) -> Callable[..., Any]:
+def one_by_one(add: Callable[[Any, Any], None]) -> Callable[[Any, Any], None]:
     """A body for `extend` and its like."""
 
-    def body(self: Any, iterable: Any, /) -> Any:
+    def body(self: Any, iterable: Any, /) -> None:
         for item in list(self) if iterable is self else iterable:
             add(self, item)
-        return self if returns_self else None
+
+    return body
+
+
+def extending(base: Any) -> Callable[[Any, Any], Any]:
+    """A body for `+=`."""
+
+    def body(self: Any, iterable: Any, /) -> Any:
+        base.extend(self, iterable)
+        return self
 
     return body
 
@@ -290,6 +300,12 @@ def deque_init(self: Any, iterable: Any = (), maxlen: Any = None) -> None:
         call_unknown(deque.__init__, self, iterable, maxlen)
     else:
         deque.__init__(self, list(iterable), maxlen)
+
+
+def heap_push_pop(heap: Any, item: Any, /) -> Any:
+    if type(heap) is not list:
+        return call_unknown(heapq.heappushpop, heap, item)
+    return heapq.heapreplace(heap, item) if heap and heap[0] < item else item
 
 
 class _Undecided(Exception):

@@ -198,6 +198,7 @@ def _install_functions() -> None:
         if isinstance(function, types.BuiltinFunctionType) and "heap" in name:
             has_treatment = name in ("heapify", "heappop", "heappush", "heapreplace")
             rule(function, name if has_treatment else "direct", "reordered data")
+    rule(heapq.heappushpop, body=containers.heap_push_pop)
 
 
 def _install_atoms() -> None:
@@ -275,7 +276,7 @@ def _install_sequences() -> None:
         _rules(cls, "__getitem__", treatment, roles, containers.with_index(cls.__getitem__))
     for cls in (list, deque):
         rule(cls.extend, "direct", "written iterated", containers.one_by_one(cls.append))
-        rule(cls.__iadd__, "direct", "updated iterated", containers.one_by_one(cls.append, returns_self=True))
+        rule(cls.__iadd__, body=containers.extending(cls))
         treatment = "change_anywhere" if cls is list else "direct"  # A deque may be full.
         rule(cls.insert, treatment, "updated atom passed", containers.with_index(cls.insert))
         rule(cls.__delitem__, "change_item", "updated data", containers.with_index(cls.__delitem__))

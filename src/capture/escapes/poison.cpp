@@ -48,11 +48,6 @@ bool may_hide_floats(PyObject* object) {
   return !is_definition(object) && !is_container(object) && !bridge::is_tensor(object);
 }
 
-bool is_module_namespace(PyObject* object) {
-  static PyObject* const loader = intern("__loader__");
-  return PyDict_CheckExact(object) && PyDict_GetItem(object, loader) != nullptr;
-}
-
 // `names` is a `Reach`, which opens the objects whose parts are found by name.
 void add_references(PyObject* object, PyObject* opened_types, Ref& names, std::vector<Ref>& pending) {
   static PyObject* const objects_in = helper("objects_in");

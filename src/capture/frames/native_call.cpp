@@ -19,7 +19,7 @@ bool is_quiet(PyObject* object) {
   return type == &PyLong_Type || type == &PyFloat_Type || type == &PyBool_Type || type == &PyUnicode_Type ||
          type == &PyList_Type || type == &PyTuple_Type || type == &PyDict_Type || type == &PyRange_Type ||
          type == &PySet_Type || type == &PySlice_Type || type == &PyComplex_Type || object == Py_None ||
-         type == types().deque || bridge::is_tensor(object);
+         type == types().deque || type == &PyODict_Type || bridge::is_tensor(object);
 }
 
 // Reading or writing it calls no property and no hook.

@@ -40,15 +40,26 @@ bool Budget::may_record() {
 
 void Budget::borrow(double trips) {
   const double credit = std::min(trips * static_cast<double>(trip_credit_), static_cast<double>(largest_allowance));
-  if (credit < costs::top_up) return;
-  borrowed_ = static_cast<std::int64_t>(credit);
-  allowance_ += borrowed_;
+  const std::int64_t more = std::max<std::int64_t>(static_cast<std::int64_t>(credit) - borrowed_, 0);
+  borrowed_ += more;
+  allowance_ += more;
 }
 
 void Budget::pay_for_recording(std::int64_t expense, std::int64_t charge) {
-  calls_judged_ = 0;
+  calls_judged_ = runs_without_recording_ = 0;
   allowance_ -= charge;
-  link_allowance_ += costs::links_per_recording * expense;
+  link_allowance_ += costs::links_per_recording * (expense - charge) + charge;
+}
+
+void Budget::earn_link(std::int64_t loss) {
+  const std::int64_t earned = loss * (is_settled() ? costs::links_per_lasting_loss : costs::links_per_loss);
+  link_allowance_ = std::min(link_allowance_ + earned, largest_link_allowance);
+}
+
+// While paths are being found, each link may cost twice the last, and the next paths need their recordings.
+bool Budget::leaves_room(std::int64_t charge) const {
+  if (is_settled()) return charge <= std::max(allowance_, costs::top_up);
+  return 2 * charge <= std::max(allowance_ - costs::top_up, costs::top_up);
 }
 
 void Budget::pay_for_link(std::int64_t expense, std::int64_t charge) {
@@ -63,7 +74,7 @@ void Budget::note_hand_over() {
   allowance_ = costs::top_up;
 }
 
-std::int64_t Budget::patience() const { return scaled(costs::grant, 1); }
+std::int64_t Budget::patience() const { return 2 * scaled(costs::grant, 1); }
 
 void Budget::renew() {
   ++tries_;

@@ -29,6 +29,8 @@ constexpr int length_misses_before_step = 8;
 // After this many misses at one instruction, it runs for real or starts a region of its own.
 constexpr int pin_misses_before_step = 8;
 constexpr int branch_misses_before_split = 12;
+// A pass over so many items runs for real after two lengths, since each takes a recording of them all.
+constexpr int costly_unpacking = 64;
 // A loop that has not run a region this often will not link, so its Functions had better end regions.
 constexpr int flow_misses_before_split = 4;
 // Misses at this many instructions show that paths multiply.
@@ -42,6 +44,14 @@ bool same_keywords(PyObject* a, PyObject* b) {
 bool is_last_resort(const Region& region) {
   return region.interruption &&
          is_one_of(region.interruption->reason, Reason::Raises, Reason::ChangingValue, Reason::Costly);
+}
+
+// Such a region of a loop would only lengthen its flow, and is soon recorded again if it computes no arrays.
+bool holds_changed_number(const Region& region, const Miss& miss) {
+  if (!region.in_loop || region.replay || region.fragment || miss.progress == region.prelude.size()) return false;
+  const Action& failed = region.prelude[miss.progress];
+  return failed.kind == Action::Kind::Equal && !region.origins[miss.progress].pins && failed.b < null_register &&
+         PyNumber_Check(region.constants[~failed.b]) != 0;
 }
 
 void retire_variants_through(Position& position, std::uint64_t site) {
@@ -79,6 +89,12 @@ Variant* Position::replay(std::span<PyObject* const> entry, Ref& result, std::ve
   return nullptr;
 }
 
+bool Position::has_region_for_flow() const {
+  return std::ranges::any_of(variants, [](const Variant& variant) {
+    return variant.region->needs_flow() || variant.region->lengths.stretches;
+  });
+}
+
 Position* Cache::entry_for(Py_ssize_t argument_count, PyObject* keywords) {
   for (const Entry& entry : entries_) {
     if (entry.argument_count == argument_count && same_keywords(entry.keywords, keywords)) return entry.position;
@@ -103,9 +119,14 @@ Position* Cache::position_of(const Frames& frames) {
   return positions_in_order_.emplace_back(&position);
 }
 
+const Position* Cache::find(std::uint64_t site) const {
+  const auto found = positions_.find(site);
+  return found != positions_.end() ? &found->second : nullptr;
+}
+
 const Position* Cache::find(const Frames& frames) const {
-  const auto found = positions_.find(frames.back().site());
-  return found != positions_.end() && found->second.frames == frames ? &found->second : nullptr;
+  const Position* position = find(frames.back().site());
+  return position != nullptr && position->frames == frames ? position : nullptr;
 }
 
 void Cache::retire_ways_into(const Position& head) {
@@ -176,6 +197,10 @@ void Cache::learn(Position& position, std::span<PyObject* const> entry) {
     if (position.variants[i].retired) continue;
     const Region& region = *position.variants[i].region;
     Miss found = region.diagnose(entry);
+    if (holds_changed_number(region, found)) {
+      position.variants[i].retired = true;
+      position.favourite = nullptr;
+    }
     if (closest != nullptr && found.progress < miss.progress) continue;
     nearest = &position.variants[i];
     closest = &region;
@@ -205,7 +230,11 @@ void Cache::learn(Position& position, std::span<PyObject* const> entry) {
   if (failed.kind == Action::Kind::Distinct) return;  // It stands at the region's end, where a cut is of no use.
   const int misses = ++position.misses[origin.site];
   if (origin.pins) {
-    if (misses >= pin_misses_before_step) profile.boundaries[origin.site] = Reason::ChangingValue;
+    for (const Action& action : std::span(closest->prelude).first(closest->in_loop ? miss.progress : 0))
+      position.late_misses += action.kind == Action::Kind::Unpack ? costs::prelude_call * action.number : 0;
+    const bool is_costly = failed.kind == Action::Kind::Unpack && failed.number >= costly_unpacking && misses > 1 &&
+                           !closest->replay && !closest->fragment;
+    if (is_costly || misses >= pin_misses_before_step) profile.boundaries[origin.site] = Reason::ChangingValue;
     return;
   }
   if (origin.site == position.frames.back().site() || origin.site == 0) return;

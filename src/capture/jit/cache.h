@@ -41,7 +41,7 @@ struct Position {
   int attempts = 0;
   int refusals = 0;
   int length_misses = 0;
-  std::int64_t late_misses = 0;  // Estimated nanoseconds for the variants that have failed only in their schedules.
+  std::int64_t late_misses = 0;  // Estimated nanoseconds for the variants that have failed only after much work.
   int rigid_misses = 0;          // Of a region in a loop that needs a length which varies.
   int flow_misses = 0;           // Of a region that applied, but that only a linked loop could have run.
   std::unordered_map<std::uint64_t, int> misses;  // By site.
@@ -52,6 +52,7 @@ struct Position {
 
   // Replays the first variant that applies, as `Region::run` does.
   Variant* replay(std::span<PyObject* const> entry, Ref& result, std::vector<Value>& slots);
+  bool has_region_for_flow() const;  // One that a replay cannot run, or not at every length.
   // Estimated nanoseconds for trying them all.
   std::int64_t loss_of_search() const { return costs::missed_variant * (1 + std::ssize(variants)) + late_misses; }
 };
@@ -91,6 +92,7 @@ class Cache {
   Position* entry_for(Py_ssize_t argument_count, PyObject* keywords);
   Position* position_of(const Frames& frames);
   const Position* find(const Frames& frames) const;
+  const Position* find(std::uint64_t site) const;
   const std::vector<Position*>& positions() const { return positions_in_order_; }
 
   // Called when no variant applies. Learns from that, and says whether to record another or look into a suspect.
@@ -116,6 +118,10 @@ class Cache {
   // CPython cannot run NumPy code under a transform, so nothing is lost against it there.
   void add_loss(std::int64_t nanoseconds) {
     if (nanoseconds < 0 || !(profile.is_implicit || numpy::is_following())) budget.add_loss(nanoseconds);
+  }
+  // Time in a closed loop that a better link might save. Under a transform, each piece also crosses its borders.
+  void note_unlinked(std::int64_t nanoseconds) {
+    budget.earn_link(nanoseconds + (numpy::is_following() ? costs::unlinked_followed_trip : 0));
   }
   // Call it once for each call that CPython could make. If true, it is to.
   bool is_resting() {

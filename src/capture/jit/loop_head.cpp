@@ -13,7 +13,6 @@ constexpr std::size_t loops_for_single_lengths = 3;
 constexpr int max_failures = 3;  // The first trips often differ in type from the rest.
 
 constexpr std::int64_t judged_passages = 32;
-constexpr int free_links = 12;  // For other entries than the first. They do not wait for the budget.
 
 // Those for a number that has changed since are the least likely to apply.
 std::vector<const Region*> linkable_regions(const Position* position, const Profile& profile) {
@@ -43,21 +42,17 @@ std::optional<LinkedLoop::Passage> LoopHead::run(std::span<PyObject* const> slot
   if ((balance_ < -std::max(costs::loss_of_loop, cache_.budget.tolerance()) && !is_following) ||
       (visits_to_skip_ > 0 && visits_to_skip_-- > 0))
     return std::nullopt;
-  const auto may_link = [&] {
-    cache_.budget.earn_link(costs::unlinked_trip);
-    awaits_link = !is_following && !cache_.budget.may_link();
-    return !awaits_link;
-  };
-  // A loop with many paths is not linked again for each one.
-  if (generation_ != cache_.loop_generation && (loops_.empty() || ++stale_runs_ > links_ / 4) && may_link()) {
+  if (is_stale() && may_link()) {
     generation_ = cache_.loop_generation;
     loops_.clear();
-    failures_ = stale_runs_ = 0;
+    sources_.clear();
+    failures_ = 0;
+    has_new_paths_ = false;
   }
   for (std::size_t i = 0; i < loops_.size(); ++i) {  // NOLINT(modernize-loop-convert): a finaliser may come back here.
     if (auto passage = try_loop(std::shared_ptr(loops_[i]), slots)) return passage;
   }
-  if (failures_ >= max_failures || (links_ >= free_links && !may_link())) return std::nullopt;
+  if (failures_ >= max_failures || !may_link()) return std::nullopt;
   // A loop that only takes rows or elements needs no new recording for another length, so only this shows it.
   if (loops_.size() >= loops_for_single_lengths) cache_.profile.lengths.vary_between_calls = true;
   Stopwatch linking(1);
@@ -65,6 +60,32 @@ std::optional<LinkedLoop::Passage> LoopHead::run(std::span<PyObject* const> slot
   linking.charge(position_.recording_time);
   stopwatch.skip();
   return loop ? try_loop(loop, slots) : std::nullopt;
+}
+
+bool LoopHead::is_stale() {
+  if (loops_.empty()) return generation_ != cache_.loop_generation;
+  const auto has_changed = [&](const Source& source) {
+    return linkable_regions(cache_.find(source.frames), cache_.profile) != source.regions;
+  };
+  if (std::exchange(generation_, cache_.loop_generation) != cache_.loop_generation && !has_new_paths_)
+    has_new_paths_ = std::ranges::any_of(sources_, has_changed);
+  return has_new_paths_;
+}
+
+// The flow of a loop holds those inside it, so it gets its turn first. One that no replay can stand in for is linked on
+// credit.
+bool LoopHead::may_link() {
+  const Budget& budget = cache_.budget;
+  const auto has_had_its_turn = [&](std::uint64_t site) {
+    const Position* around = cache_.find(site);
+    return around == nullptr || !around->head || around == &position_ ||
+           budget.may_link(2 * around->head->last_expense_);
+  };
+  const bool is_saved_up = budget.may_link(last_expense_) &&
+                           (!cache_.has_budget() || budget.leaves_room(last_charge_)) &&
+                           std::ranges::all_of(loops_around(position_.frames), has_had_its_turn);
+  awaits_link = !is_saved_up && !(budget.may_link(0) && position_.has_region_for_flow());
+  return !awaits_link;
 }
 
 std::optional<LinkedLoop::Passage> LoopHead::try_loop(const std::shared_ptr<const LinkedLoop>& loop,
@@ -78,6 +99,7 @@ std::optional<LinkedLoop::Passage> LoopHead::try_loop(const std::shared_ptr<cons
                                 : 0;
   if (!passage) return passage;
   ++passages;
+  if (!passage->is_out_of_time) cache_.note_unlinked(costs::passage + entry_cost);
   const std::int64_t saving =
       passage->saving + (numpy::is_following() ? costs::unlinked_followed_trip * passage->trips : 0);
   balance_ = std::min(balance_ + saving, costs::credit_of_loop);
@@ -92,7 +114,9 @@ std::optional<LinkedLoop::Passage> LoopHead::try_loop(const std::shared_ptr<cons
 
 std::shared_ptr<const LinkedLoop> LoopHead::link_loop(std::span<PyObject* const> slots) {
   const RegionsAt regions_at = [&](const Frames& frames) {
-    return linkable_regions(cache_.find(frames), cache_.profile);
+    std::vector<const Region*> regions = linkable_regions(cache_.find(frames), cache_.profile);
+    if (std::ranges::count(sources_, frames, &Source::frames) == 0) sources_.push_back({frames, regions});
+    return regions;
   };
   if (regions_at(position_.frames).empty()) {
     failures_ = max_failures;
@@ -103,10 +127,11 @@ std::shared_ptr<const LinkedLoop> LoopHead::link_loop(std::span<PyObject* const>
   std::shared_ptr<const LinkedLoop> loop;
   try {
     linked = link(position_.frames, slots, regions_at, LinkFor::Loop, &cache_.profile.lengths);
-    const bool uses_objects = linked.invokes > 0;
     const std::int64_t plain_trip = linked.gain;
-    if (pay_for(linked)) loop = LinkedLoop::compile(position_.frames, linked);
-    cache_.budget.note_linked_loop(loop ? plain_trip : 0, linked.refusals.empty() && !uses_objects);
+    pay_for(linked);
+    loop = LinkedLoop::compile(position_.frames, linked);
+    if (loop || !linked.refusals.empty())
+      cache_.budget.note_linked_loop(loop ? plain_trip : 0, linked.refusals.empty());
   } catch (const std::bad_alloc&) {
     linked.refusals.push_back({Refused::OutOfMemory, locate(position_.frames)});
   }
@@ -123,21 +148,16 @@ std::shared_ptr<const LinkedLoop> LoopHead::link_loop(std::span<PyObject* const>
   return loop;
 }
 
-// False if it is not worth compiling. A flow on Python's objects gains little, so it has to fit the allowance.
-bool LoopHead::pay_for(const Linked& linked) {
-  const bool is_doubtful = linked.invokes > 0 && linked.nodes == 0 && cache_.has_budget();
-  std::int64_t compiling = 0;
-  if (linked.is_of_use) {
-    compiling = costs::compiled_node * static_cast<std::int64_t>(linked.nodes);
-    for (const flow::Block& block : linked.flow.blocks)
-      compiling += is_doubtful ? costs::compiled_instruction * std::ssize(block.instructions) : 0;
-  }
-  const bool compiles = !is_doubtful || compiling <= std::max(cache_.budget.allowance(), costs::top_up);
-  const std::int64_t translating = costs::link + costs::translated_action * static_cast<std::int64_t>(linked.work);
-  const std::int64_t expense = translating + (compiles ? compiling : 0);
-  cache_.budget.pay_for_link(expense, !cache_.has_budget() ? 0 : is_doubtful ? expense : translating);
+// Array operations promise to pay for their compiling.
+void LoopHead::pay_for(const Linked& linked) {
+  std::int64_t instructions = 0;
+  for (const flow::Block& block : linked.flow.blocks) instructions += std::ssize(block.instructions);
+  const std::int64_t compiled = linked.is_of_use ? 1 : 0;
+  last_charge_ = linked.cost + compiled * costs::compiled_instruction * instructions;
+  last_expense_ = last_charge_ + compiled * costs::compiled_node * static_cast<std::int64_t>(linked.nodes);
+  if (!cache_.has_budget()) last_charge_ = 0;
+  cache_.budget.pay_for_link(last_expense_, last_charge_);
   balance_ -= costs::link;  // The budget bounds the rest.
-  return compiles;
 }
 
 // If it was closed only to be linked, later calls unroll it.

@@ -26,10 +26,18 @@ class LoopHead {
   std::optional<Linked::LocatedRefusal> refusal;  // Of the last link.
 
  private:
+  // A position that the links have come to, and what they found there.
+  struct Source {
+    Frames frames;
+    std::vector<const Region*> regions;
+  };
+
+  bool is_stale();
+  bool may_link();
   std::optional<LinkedLoop::Passage> try_loop(const std::shared_ptr<const LinkedLoop>& loop,
                                               std::span<PyObject* const> slots);
   std::shared_ptr<const LinkedLoop> link_loop(std::span<PyObject* const> slots);
-  bool pay_for(const Linked& linked);
+  void pay_for(const Linked& linked);
   void give_up(const Linked::LocatedRefusal& why);
 
   Cache& cache_;
@@ -37,10 +45,13 @@ class LoopHead {
   std::vector<std::shared_ptr<const LinkedLoop>> loops_;  // The newest first. A run in progress shares its own.
   std::int64_t generation_ = 0;                           // Of the cache, when they were linked.
   std::int64_t balance_ = 0;                              // Estimated nanoseconds saved.
+  std::vector<Source> sources_;
+  std::int64_t last_expense_ = 0;  // Of a link.
+  std::int64_t last_charge_ = 0;   // The part of it that came out of the allowance.
   std::int64_t visits_to_skip_ = 0;
   int links_ = 0;
   int failures_ = 0;  // In this generation.
-  int stale_runs_ = 0;
+  bool has_new_paths_ = false;
 };
 
 // True if the region may be part of a linked loop.

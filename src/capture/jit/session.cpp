@@ -22,12 +22,6 @@ namespace {
 // Past so many, the recordings at one position promise nothing: those before have not been enough.
 constexpr std::size_t promising_variants = 8;
 
-bool has_region_for_flow(const Position& position) {
-  return std::ranges::any_of(position.variants, [](const Variant& variant) {
-    return variant.region->needs_flow() || variant.region->lengths.stretches;
-  });
-}
-
 }  // namespace
 
 // What a step throws is raised where the stack stands, so that `finally` and `with` see it.
@@ -104,16 +98,16 @@ void Session::visit(Position* position) {
       return follow(std::move(*passage));
     }
   }
-  const bool is_for_warnings = nears_flag && has_region_for_flow(*position);
-  const bool awaits_flow = position->head && position->head->awaits_link && has_region_for_flow(*position);
-  if (cache_.budget.allowance() < costs::top_up) borrow();
+  const bool is_for_warnings = nears_flag && position->has_region_for_flow();
+  const bool awaits_flow = position->head && position->head->awaits_link && position->has_region_for_flow();
+  if (cache_.budget.allowance() < costs::top_up) borrow(cache_.budget.allowance() <= 0);
   const bool is_affordable = is_for_warnings || cache_.can_afford_recording(*position);
   const bool may_record = is_for_warnings || (is_affordable && !awaits_flow && cache_.should_record(*position, entry_));
   stack_.show_handled();
   if (is_for_warnings) return give_warnings(*position);
   if (may_record) return record(*position);
   cache_.add_loss(position->loss_of_search());
-  if (is_affordable || !hand_over()) run_plainly(position->unrecorded_time);
+  if (is_affordable || !hand_over()) run_plainly(position->unrecorded_time, awaits_flow);
 }
 
 bool Session::run_loop(Position& position) {
@@ -121,6 +115,8 @@ bool Session::run_loop(Position& position) {
     position.head = std::make_shared<LoopHead>(cache_, position);
   }
   std::optional<LinkedLoop::Passage> passage = position.head ? position.head->run(entry_, stopwatch_) : std::nullopt;
+  trips_ += passage ? 1 + passage->trips : position.head ? 1 : 0;
+  if (position.head && position.head->awaits_link) borrow(false);
   if (!passage) return false;
   stopwatch_.charge(position.loop_time);
   if (passage->saving > costs::telling_saving) meter_.forget_arrivals();
@@ -153,6 +149,8 @@ void Session::follow(Variant& variant, Ref result, std::vector<Value> slots) {
   previous_ = &variant;
   ++variant.runs;
   cache_.add_loss(region.loss);
+  if (region.in_loop)
+    cache_.note_unlinked(costs::head_visit + region.overhead + region.plain_cost / costs::schedule_speed_up);
   stack_.frames = region.frames;
   stack_.slots.swap(slots);
   stack_.outcome = {std::move(result)};
@@ -276,15 +274,18 @@ bool Session::is_losing() {
   return cache_.budget.loss() - least_loss_ > cache_.budget.tolerance() && cache_.has_budget();
 }
 
-void Session::borrow() {
-  if (cache_.budget.may_borrow() && cache_.has_budget() && !meter_.has_recursed())
-    cache_.budget.borrow(trips_ahead(stack_));
+// A forecast takes time, so the next waits until the loops have gone a good way further.
+void Session::borrow(bool is_urgent) {
+  if (!cache_.budget.may_borrow() || (trips_ < next_forecast_ && !is_urgent)) return;
+  next_forecast_ = trips_ + trips_ / 4 + 1;
+  if (cache_.has_budget() && !meter_.has_recursed())
+    cache_.budget.borrow(static_cast<double>(trips_) + trips_ahead(stack_));
 }
 
 // Returns true if it has gone on without regions.
 bool Session::heed_budget() {
   if (stack_.frame().instruction().heads_loop) meter_.note_arrival(stack_.frame().site());
-  if (is_losing()) borrow();
+  if (is_losing()) borrow(true);
   if (is_losing()) {
     least_loss_ = cache_.budget.loss();
     if (hand_over()) return true;
@@ -348,11 +349,11 @@ void Session::run_unrecorded_through(const Stretch& stretch) {
 
 // No region applies here, and none may be recorded. Under a transform nothing is slower than the interpreter, so it
 // stops wherever there may be one. Otherwise only the way to a linked loop is worth interpreting.
-void Session::run_plainly(Duration& account) {
+void Session::run_plainly(Duration& account, bool awaits_flow) {
   interpreted_ = true;
   previous_ = nullptr;
   const Profile& profile = cache_.profile;
-  bool seeks_loop = cache_.has_linked_loop && !is_in_closed_loop(stack_.frames, profile);
+  bool seeks_loop = awaits_flow || (cache_.has_linked_loop && !is_in_closed_loop(stack_.frames, profile));
   while (!stack_.frames.empty()) {
     if (!numpy::is_following() && !seeks_loop) {
       interpret(false);

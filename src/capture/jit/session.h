@@ -31,6 +31,7 @@ class Session {
         first_loss_(cache.budget.loss()),
         least_loss_(first_loss_) {
     cache.profile.lengths.begin_call(stats.calls);
+    cache.budget.begin_run();
   }
 
   // Starts at the entry, where no variant applies.
@@ -53,9 +54,9 @@ class Session {
   Recorded interpret_region(Position& position, const Keeping& keeps);
 
   void pass(const Interruption& interruption);
-  void run_plainly(Duration& account);
+  void run_plainly(Duration& account, bool awaits_flow = false);
   bool is_losing();
-  void borrow();
+  void borrow(bool is_urgent);
   bool heed_budget();
   bool hand_over();
   void run_unrecorded_through(const Stretch& stretch);
@@ -69,9 +70,11 @@ class Session {
   Stopwatch& stopwatch_;
   const bool strict_;
   Meter meter_;
-  const std::int64_t first_loss_;  // The budget's, when the call began.
-  std::int64_t least_loss_;        // Since the last hand-over.
-  std::int64_t plain_cost_ = 0;    // Of what has been interpreted.
+  const std::int64_t first_loss_;   // The budget's, when the call began.
+  std::int64_t least_loss_;         // Since the last hand-over.
+  std::int64_t plain_cost_ = 0;     // Of what has been interpreted.
+  std::int64_t trips_ = 0;          // Of closed loops.
+  std::int64_t next_forecast_ = 0;  // In those.
   Stack stack_;
   Variant* previous_ = nullptr;
   std::vector<PyObject*> entry_;

@@ -13,6 +13,7 @@ class AddressMap {
   static constexpr std::int64_t absent = -1;
 
   std::int64_t find(const void* address) const { return count_ == 0 ? absent : rows_[position_of(address)].value; }
+  std::size_t size() const { return count_; }
   bool contains(const void* address) const { return find(address) != absent; }
 
   // Returns false, and changes nothing, if it is there already.

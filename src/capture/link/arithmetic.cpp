@@ -334,6 +334,12 @@ std::optional<Term> compute_attribute(Writer& writer, PyObject* descriptor, cons
 
 bool is_arithmetic(PyObject* callable) { return meaning_of(callable) != nullptr; }
 
+std::optional<Kernel> comparison_in(PyObject* callable) {
+  const Meaning* meaning = meaning_of(callable);
+  const bool compares = meaning != nullptr && is_one_of(meaning->lowering, &compare, &compare_reversed);
+  return compares ? std::optional(meaning->kernel) : std::nullopt;
+}
+
 bool belongs_in_flow(PyObject* callable) {
   const std::array lowerings{compare, compare_reversed, truth, classify, extreme, make_range};
   return std::ranges::count(lowerings, meaning_of(callable)->lowering) > 0;

@@ -19,6 +19,8 @@ bool is_arithmetic(PyObject* callable);
 // True if the flow, and not its entry, is to make this call of arithmetic, since a branch or a loop is likely to
 // follow.
 bool belongs_in_flow(PyObject* callable);
+// The kernel of one that compares two operands, in either order.
+std::optional<Kernel> comparison_in(PyObject* callable);
 
 // A Bool that says whether a number is this very value.
 flow::ScalarId is_exactly(Writer& writer, const Term& number, const Term& constant);

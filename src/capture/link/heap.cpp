@@ -29,7 +29,7 @@ struct Recipe {
 };
 
 const Recipe* recipe_of(Builtin maker) {
-  static const std::array<Recipe, 9> recipes{{
+  static const std::array<Recipe, 10> recipes{{
       {PySlice_New,
        &PySlice_Type,
        {offsetof(PySliceObject, start), offsetof(PySliceObject, stop), offsetof(PySliceObject, step)}},
@@ -41,6 +41,7 @@ const Recipe* recipe_of(Builtin maker) {
       {copy_dict, &PyDict_Type},
       {blank_generator, generator_type},
       {bind_like, nullptr, {0, offsetof(PyCFunctionObject, m_self)}},
+      {fetch, types().method_wrapper, {offsets::wrapper_descriptor, offsets::wrapper_self}},
       {new_instance},
       {new_derived},
   }};
@@ -237,7 +238,9 @@ bool Heap::suits_table(const Term& sequence) {
   const auto is_alike = [&](PyObject* item) {
     return Py_IS_TYPE(item, Py_TYPE(items_of(object)[0])) && unbox_untracked(item);
   };
-  return std::ranges::all_of(items_of(object), is_alike);
+  const auto [verdict, is_new] = hoister_.tables.try_emplace(object);
+  if (is_new) verdict->second = std::ranges::all_of(items_of(object), is_alike);
+  return verdict->second;
 }
 
 Heap::Table Heap::table_for(const Term& sequence) {
@@ -345,6 +348,10 @@ void Heap::set_field(const Term& term, std::int32_t offset, const Term& value) {
   }
   if (pointers.is_in_place(term)) return direct.set_field(term, offset, value);
   Object& object = changed(term, ObjectKind::Other);
+  const bool is_new_cursor = object.maker == new_instance && object.find_field(offset) == nullptr &&
+                             is_immutable(as<PyTypeObject>(hoister_.value(object.arguments[0])));
+  if (is_new_cursor && value.kind == Term::Kind::Pointer && value.type == &PyList_Type)
+    pointers.perform(at_run_time::fetch_first_items, {value.scalar()});
   if (object.find_field(offset) == nullptr) object.fields.emplace_back(offset, value);
   *object.find_field(offset) = value;
 }

@@ -14,7 +14,7 @@ class Heap {
  public:
   Heap(Writer& writer, State& state)
       : pointers(writer, state),
-        direct(writer, pointers),
+        direct(writer, state, pointers),
         writer_(writer),
         hoister_(writer.hoister),
         state_(state),

@@ -55,8 +55,9 @@ class Hoister {
   // The mutable objects that it has looked into, but for those that are used in place.
   std::vector<Register> objects_read() const;
 
-  InPlace* const in_place;  // Null if no object may be used so.
-  std::int64_t cost = 0;    // Estimated nanoseconds for any action that takes long.
+  InPlace* const in_place;                     // Null if no object may be used so.
+  std::int64_t cost = 0;                       // Estimated nanoseconds for any action that takes long.
+  std::unordered_map<PyObject*, bool> tables;  // Whether each sequence that was looked through can be one.
 
  private:
   using Key = std::vector<std::intptr_t>;

@@ -2,10 +2,10 @@
 // writes. With an object comes all the data that it holds, since the loop may reach that by a path that varies.
 #pragma once
 
-#include <unordered_set>
 #include <vector>
 
 #include "capture/cpython.h"
+#include "capture/link/address_map.h"
 
 namespace rp::capture {
 
@@ -17,7 +17,7 @@ struct InPlace {
   bool add(PyObject* object);
   bool has(PyObject* object) const { return objects.contains(object); }
 
-  std::unordered_set<PyObject*> objects;
+  AddressMap objects;
   std::vector<PyObject*> followed;  // The numbers in them that a derivative follows.
   bool has_pool = false;            // The loop reads or stores such numbers.
   bool grows_lists = false;         // A list that it makes has too many lengths for a version each.

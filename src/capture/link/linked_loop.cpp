@@ -128,7 +128,7 @@ std::optional<LinkedLoop::Passage> LinkedLoop::run(std::span<PyObject* const> sl
   flow::FlagSearch search = watch_.search();
   if (!numpy::generators_are_idle()) return std::nullopt;
   if (search.heeded != 0 && linked_.invokes > 0) {
-    objects.journal.emplace();
+    objects.begin_journal();
     search.undo = ObjectRun::undo;
   }
   const auto time = time_for(entry, std::chrono::nanoseconds(entry_cost() + *gathering));
@@ -137,7 +137,7 @@ std::optional<LinkedLoop::Passage> LinkedLoop::run(std::span<PyObject* const> sl
   passage.tracked_elements = tracked_elements(entry);
   objects.finish();
   if (objects.intrusion) raise_later(std::move(objects.intrusion));
-  passage.saving -= *gathering + (objects.journal ? costs::journalled_item * objects.journal->copied_items : 0);
+  passage.saving -= *gathering + (objects.journal() ? costs::journalled_item * objects.journal()->copied_items : 0);
   watch_.account(search, passage.saving);
   if (search.ends_before_flag) {
     passage.nears_flag = true;
@@ -149,21 +149,19 @@ std::optional<LinkedLoop::Passage> LinkedLoop::run(std::span<PyObject* const> sl
 
 std::optional<std::int64_t> LinkedLoop::prepare(ObjectRun& objects, const Registers& registers) const {
   if (linked_.invokes == 0 && linked_.read_early.empty()) return 0;
-  for (const Register where : linked_.read_early) objects.read_early.insert(registers[where]);
-  for (const Register where : linked_.written_late) {
-    objects.read_early.insert(registers[where]);
-    objects.written_late.insert(registers[where]);
-  }
+  for (const Register where : linked_.read_early) objects.reserve(registers[where], false);
+  for (const Register where : linked_.written_late) objects.reserve(registers[where], true);
   InPlace reached;
   for (const Import& import : linked_.imports) {
     if (!import.is_in_place) continue;
-    if (objects.read_early.contains(registers[import.source.index])) return std::nullopt;
+    if (!objects.may_write(registers[import.source.index])) return std::nullopt;
     if (linked_.pool_capacity > 0) reached.add(registers[import.source.index]);
   }
   if (linked_.pool_capacity == 0) return 0;
   objects.pool = NumberPool::gather(reached.followed, linked_.pool_capacity);
   if (!objects.pool) return std::nullopt;
-  return costs::walked_object * std::ssize(reached.objects) + costs::gathered_number * std::ssize(reached.followed);
+  return costs::walked_object * static_cast<std::int64_t>(reached.objects.size()) +
+         costs::gathered_number * std::ssize(reached.followed);
 }
 
 LinkedLoop::Passage LinkedLoop::stay(std::span<PyObject* const> slots) const {

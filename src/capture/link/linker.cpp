@@ -13,7 +13,9 @@
 #include "capture/link/heap.h"
 #include "capture/link/numbers.h"
 #include "capture/link/object_run.h"
+#include "capture/link/shortcuts.h"
 #include "capture/link/signature.h"
+#include "capture/link/variants.h"
 #include "capture/numpy/shadows.h"
 #include "capture/numpy/watch.h"
 
@@ -39,7 +41,7 @@ int allowance_for(LinkFor purpose) { return purpose == LinkFor::Export ? export_
 struct Lessons {
   std::vector<Object> changed;  // The outside objects that the loop writes to.
   std::set<std::tuple<std::uint64_t, std::uint64_t, std::size_t>> varying;  // By site, sort of state and leaf.
-  std::size_t work = 0;
+  std::size_t& work;  // Of all the passes, in this start and earlier ones.
 };
 
 std::vector<Register> origins_of(const std::vector<Object>& objects) {
@@ -74,7 +76,6 @@ class Pass {
     drop_dead_locals(writer_.hoister, frames, state);
     const BlockId first = new_block();
     finish_block(first, frames, std::move(state));
-    linked_.work = lessons_.work += work_;
     if (learnt_) return std::nullopt;
     return collect();
   }
@@ -163,6 +164,20 @@ class Pass {
     if (!learnt_ && std::ranges::any_of(state.objects, is_made_list) &&
         !std::exchange(writer_.hoister.in_place->grows_lists, true)) {
       throw Relink{};
+    }
+    if (!learnt_) vary_counters(frames);
+  }
+
+  // Each version may also differ in sort, by what it has written to the object that it has picked.
+  void vary_counters(const Frames& frames) {
+    for (const Version* version : path_) {
+      if (*version->frames != frames) continue;
+      std::size_t leaf = 0;
+      version->state.for_each_term([&](const Term& term) {
+        const bool is_int = term.is_fixed() && !term.is_constant() && PyLong_CheckExact(writer_.hoister.value(term));
+        if (is_int && lessons_.varying.insert(leaf_key(*version, leaf)).second) learnt_ = true;
+        ++leaf;
+      });
     }
   }
 
@@ -266,7 +281,9 @@ class Pass {
       const Region& region = *regions[i];
       if (allowance_ == 1 && linked_.nodes > nodes_of_large_flow && copies_[&region] >= max_copies) continue;
       const std::size_t nodes = region.fragment ? region.fragment->graph.nodes.size() : 0;
-      work_ += region.prelude.size() + region.epilogue.size() + nodes;
+      const std::size_t work = region.prelude.size() + region.epilogue.size() + nodes;
+      work_ += work;
+      lessons_.work += work;
       if (work_ > allowance_ * max_work) break;
       const Writer::Mark mark = writer_.mark();
       const std::size_t log_count = linked_.logs.size();
@@ -285,8 +302,8 @@ class Pass {
       linked_.entry.depth = std::max(linked_.entry.depth, region.depth);
       linked_.is_of_use = linked_.is_of_use || region.needs_flow() || purpose_ == LinkFor::Lengths;
       if (region.watch) linked_.possible_flags |= region.watch->possible_flags;
-      const std::int64_t gain = region.plain_cost - costs::invoke * invokes_in_draft();
-      linked_.gain = copies_.size() == 1 ? gain : std::max(linked_.gain, gain);
+      most_plain_cost_ = std::max(most_plain_cost_, region.plain_cost);
+      most_invoking_cost_ = std::max(most_invoking_cost_, cost_of_invokes());
       const std::vector<Writer::Fork> forks = writer_.draft.forks;
       const BlockId block = new_block();
       follow(block, region, std::move(next));
@@ -294,7 +311,7 @@ class Pass {
         writer_.keep_knowledge(fork->knowledge);
         if (fork->check.condition != flow::ScalarId::None)
           writer_.assume({fork->check.condition, !fork->check.expected});
-        const BlockId other = dispatch(state, regions.subspan(i + 1), bail);
+        const BlockId other = dispatch(state, variants_beyond(region, *fork, regions.subspan(i + 1)), bail);
         writer_.flow[block].instructions[fork->instruction].fails_to = other;
       }
       return block;
@@ -302,10 +319,13 @@ class Pass {
     return bail;
   }
 
-  std::int64_t invokes_in_draft() const {
-    return std::ranges::count_if(writer_.draft.instructions, [](const flow::Instruction& instruction) {
-      return std::holds_alternative<flow::Invoke>(instruction.operation);
-    });
+  std::int64_t cost_of_invokes() const {
+    std::int64_t cost = 0;
+    for (const flow::Instruction& instruction : writer_.draft.instructions) {
+      const auto* invoke = std::get_if<flow::Invoke>(&instruction.operation);
+      cost += invoke == nullptr ? 0 : at_run_time::cost_of(*invoke);
+    }
+    return cost;
   }
 
   void follow(BlockId block, const Region& region, State state) {
@@ -323,12 +343,29 @@ class Pass {
                    std::move(state)});
   }
 
+  // Each fails as its Poll does.
+  void add_sweeps() {
+    for (Version& version : versions_) {
+      if (!version.polls) continue;
+      std::vector<flow::Instruction>& code = writer_.flow[version.block].instructions;
+      Pointers pointers(writer_, version.state);
+      writer_.fails_to = code.back().fails_to;
+      version.state.for_each_term([&](const Term& term) {
+        if (may_be_swept(term)) pointers.perform(at_run_time::spare, {term.scalar()}, shortcuts::sweep);
+      });
+      pointers.perform(at_run_time::sweep, {}, shortcuts::sweep);
+      std::ranges::move(std::exchange(writer_.draft, {}).instructions, std::back_inserter(code));
+    }
+  }
+
   Linked collect() {
     const std::int32_t depth = linked_.entry.depth;
     linked_.entry = writer_.hoister.finish(origins_of(lessons_.changed));
     linked_.entry.depth = depth;
     linked_.entry.follows = numpy::is_following();
     linked_.entry.readings = bridge::pending_readings;
+    linked_.gain = most_plain_cost_ - most_invoking_cost_;
+    if (most_invoking_cost_ > 0) add_sweeps();
     linked_.has_effects = !lessons_.changed.empty();
     for (const flow::Block& block : writer_.flow.blocks) {
       for (const flow::Instruction& instruction : block.instructions) {
@@ -338,7 +375,7 @@ class Pass {
         linked_.additions_to_pool += invoke->function == reinterpret_cast<void (*)()>(at_run_time::add_to_pool) ? 1 : 0;
       }
     }
-    if (writer_.hoister.in_place != nullptr && (linked_.invokes > 0 || !writer_.hoister.in_place->objects.empty()))
+    if (writer_.hoister.in_place != nullptr && (linked_.invokes > 0 || writer_.hoister.in_place->objects.size() > 0))
       linked_.read_early = writer_.hoister.objects_read();
     linked_.written_late = origins_of(lessons_.changed);
     linked_.imports = std::move(writer_.imports);
@@ -364,16 +401,18 @@ class Pass {
   std::vector<const Version*> path_;  // Those being built. A jump to one closes a cycle.
   std::map<const Region*, std::size_t> copies_;
   std::size_t work_ = 0;
+  std::int64_t most_plain_cost_ = 0;  // These two are of one region.
+  std::int64_t most_invoking_cost_ = 0;
   bool learnt_ = false;
 };
 
 Linked link_in_passes(const Frames& frames, std::span<PyObject* const> slots, const RegionsAt& regions_at,
-                      LinkFor purpose, const Lengths* lengths, InPlace* in_place) {
+                      LinkFor purpose, const Lengths* lengths, InPlace* in_place, std::size_t& work) {
   Hoister hoister(slots, purpose == LinkFor::Export, in_place);
   std::optional<NumberPool> pool;
   if (in_place != nullptr && in_place->has_pool)
     pool = NumberPool::gather(in_place->followed, NumberPool::capacity_for(in_place->followed.size()));
-  Lessons lessons;
+  Lessons lessons{.work = work};
   Refused reason = Refused::TooIntricate;
   try {
     for (int pass = 0; pass < allowance_for(purpose) * max_passes; ++pass) {
@@ -384,7 +423,7 @@ Linked link_in_passes(const Frames& frames, std::span<PyObject* const> slots, co
   } catch (const Unlinkable&) {
     reason = Refused::WritesAliasedObject;
   }
-  return {.refusals = {{reason, locate(frames)}}, .work = lessons.work};
+  return {.refusals = {{reason, locate(frames)}}};
 }
 
 }  // namespace
@@ -393,18 +432,23 @@ Linked link(const Frames& frames, std::span<PyObject* const> slots, const Region
             const Lengths* lengths) {
   InPlace in_place;
   std::optional<Linked> linked;
+  std::size_t work = 0;
   for (int attempt = 0; purpose == LinkFor::Loop && !linked && attempt < max_passes; ++attempt) {
     try {
       in_place.met_array = false;
-      linked = link_in_passes(frames, slots, regions_at, purpose, lengths, &in_place);
+      linked = link_in_passes(frames, slots, regions_at, purpose, lengths, &in_place, work);
     } catch (const Relink&) {
       continue;
     }
   }
-  if (linked && !in_place.met_array) return std::move(*linked);
-  // It may be only a rare path that needs a container in place, while the usual one keeps arrays in it.
-  Linked plain = link_in_passes(frames, slots, regions_at, purpose, lengths, nullptr);
-  return linked && linked->is_of_use && !plain.is_of_use ? std::move(*linked) : std::move(plain);
+  if (!linked || in_place.met_array) {
+    // It may be only a rare path that needs a container in place, while the usual one keeps arrays in it.
+    Linked plain = link_in_passes(frames, slots, regions_at, purpose, lengths, nullptr, work);
+    if (!linked || !linked->is_of_use || plain.is_of_use) linked = std::move(plain);
+  }
+  linked->cost = costs::link + costs::translated_action * static_cast<std::int64_t>(work) +
+                 costs::walked_object * static_cast<std::int64_t>(in_place.objects.size());
+  return std::move(*linked);
 }
 
 }  // namespace rp::capture

@@ -53,7 +53,7 @@ struct Linked {
   bool has_effects = false;        // It changes a Python object from outside.
   std::int64_t gain = 0;           // Estimated nanoseconds that CPython takes for a trip, less the flow's invokes.
   std::vector<LocatedRefusal> refusals;
-  std::size_t work = 0;   // The actions and nodes that all the passes translated.
+  std::int64_t cost = 0;  // Estimated nanoseconds that linking took.
   std::size_t nodes = 0;  // Those in the flow.
 };
 

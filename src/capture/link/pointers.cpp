@@ -8,6 +8,7 @@
 #include "capture/link/arrays.h"
 #include "capture/link/numbers.h"
 #include "capture/link/object_run.h"
+#include "capture/link/shortcuts.h"
 #include "capture/numpy/objects.h"
 #include "capture/region/prelude_calls.h"
 #include "capture/values.h"
@@ -55,8 +56,9 @@ autograd::Wrapping with_dense_parts(autograd::Wrapping wrapping) {
 
 }  // namespace
 
-ScalarId Pointers::invoke(void (*function)(), std::initializer_list<ScalarId> inputs, bool is_shared) {
-  flow::Invoke instruction{function};
+ScalarId Pointers::invoke(void (*function)(), std::initializer_list<ScalarId> inputs, Shortcut* shortcut,
+                          bool is_shared) {
+  flow::Invoke instruction{.function = function, .shortcut = shortcut};
   std::ranges::copy(inputs, instruction.inputs.begin());
   Writer::Key key{invoke_key, reinterpret_cast<std::int64_t>(function)};
   std::ranges::transform(inputs, std::back_inserter(key), number_in_key);
@@ -75,6 +77,16 @@ ScalarId Pointers::peek(ScalarId address, std::size_t offset, DType dtype) {
   writer_.learn(std::move(key), static_cast<std::int32_t>(output));
   writer_.add(flow::Peek{output, address, bytes});
   return output;
+}
+
+ScalarId Pointers::peek_object(ScalarId address, std::size_t offset) {
+  const ScalarId object = peek(address, offset);
+  writer_.assume({writer_.compute(Kernel::Equal, object, word(0)), false});
+  return object;
+}
+
+ScalarId Pointers::equals(ScalarId address, ScalarId atom) {
+  return writer_.compute(Kernel::NotEqual, ask(at_run_time::equals, {address, atom}, shortcuts::equals), word(0));
 }
 
 void Pointers::begin_effects() {
@@ -133,7 +145,9 @@ ScalarId Pointers::address_of(const Term& term) {
 
 ScalarId Pointers::boxed(const Term& number) {
   const DType dtype = writer_.flow[number.scalar()].dtype;
-  if (number.type == &PyLong_Type) return ask(at_run_time::boxed_int, {number.scalar()});
+  if (const auto box = boxes_.find(number.scalar()); box != boxes_.end() && number.type == &PyLong_Type)
+    return box->second;
+  if (number.type == &PyLong_Type) return ask(at_run_time::boxed_int, {number.scalar()}, shortcuts::boxed_int);
   if (dtype == DType::Float64) return ask(at_run_time::boxed_float, {number.scalar(), word(number.type)});
   // An Int64 would be passed by value.
   if (dtype == DType::Int64) {
@@ -162,8 +176,12 @@ ScalarId Pointers::make_shell(const Object& object) {
   if (object.kind == Object::Kind::List) return perform(at_run_time::apply, {word(new_list), null, null, null});
   if (object.kind == Object::Kind::Dict) return perform(at_run_time::apply, {word(new_empty_dict), null, null, null});
   if (object.kind == Object::Kind::Range)
-    return perform(at_run_time::call, {word(&PyRange_Type), address_of_tuple(object.items), null});
+    return perform(at_run_time::call_with_tuple, {word(&PyRange_Type), address_of_tuple(object.items), null});
   if (object.maker == nullptr) return address_of_tuple(object.items);
+  if (object.maker == new_instance) {  // Only `object.__new__` gives its attributes the keys that its like share.
+    return perform(at_run_time::apply, {word(new_derived), word(&PyBaseObject_Type), address_of(object.arguments[0]),
+                                        identity_of(hoister_.constant(checked(PyTuple_New(0))))});
+  }
   const bool is_tuple = object.kind == Object::Kind::Tuple;
   const ScalarId last = is_tuple ? address_of_tuple(std::array{Term::pointer(address_of_tuple(object.items), nullptr)})
                                  : address_of(object.arguments[2]);
@@ -182,20 +200,19 @@ ScalarId Pointers::build(std::int32_t index, ScalarId shell) {
                                                            : nullptr;
   if (object.maker == new_instance) type = as<PyTypeObject>(hoister_.value(object.arguments[0]));
   built_[index] = Term::pointer(address, type);
-  const ScalarId is_new = word(1);
   for (const auto& [offset, value] : object.fields) {
     if (offset == Object::dict_offset && object.maker == new_instance && resolve(value).kind == Term::Kind::Object) {
-      build(value.index, perform(at_run_time::attributes, {address}));  // That dict shares its keys with its like.
+      build(value.index, perform(at_run_time::attributes, {address}));
     } else if (offset == Object::dict_offset) {
       perform(at_run_time::apply, {word(set_dict), address, address_of(value), word(0)});
     } else {
-      perform(at_run_time::set_field, {address, word(offset), address_of(value), is_new});
+      perform(at_run_time::fill_field, {address, word(offset), address_of(value)});
     }
   }
   for (std::size_t i = 0; i < object.items.size(); ++i) {
-    if (type == &PyList_Type) perform(at_run_time::append, {address, address_of(object.items[i]), is_new});
+    if (type == &PyList_Type) perform(at_run_time::append, {address, address_of(object.items[i]), word(true)});
     if (type == &PyDict_Type && i % 2 == 0)
-      perform(at_run_time::set_item, {address, address_of(object.items[i]), address_of(object.items[i + 1]), is_new});
+      perform(at_run_time::fill_item, {address, address_of(object.items[i]), address_of(object.items[i + 1])});
   }
   return address;
 }
@@ -256,9 +273,18 @@ bool Pointers::is_settled(std::int64_t question, ScalarId address, const void* a
 }
 
 Term Pointers::unboxed(ScalarId address, PyTypeObject* type) {
-  if (type == &PyLong_Type) return Term::number(ask(at_run_time::int_value, {address}), type);
+  if (type == &PyLong_Type) return Term::number(ask(at_run_time::int_value, {address}, shortcuts::int_value), type);
   if (const auto place = followed_.find(address); place != followed_.end()) return load_from_pool(place->second, type);
   return Term::number(peek(address, sizeof(PyObject), dtype_of_number(type).value_or(DType::Bool)), type);
+}
+
+// Most such objects are cursors and cells, whose classes the entry has guarded.
+bool Pointers::may_be_written_late(PyTypeObject* type) const {
+  const auto may_have_type = [&](const Object& object) {
+    PyTypeObject* its = object.origin != null_register ? Py_TYPE(hoister_.value(Term::fixed(object.origin))) : nullptr;
+    return its != nullptr && (its == type || !is_immutable(its));
+  };
+  return PyType_IS_GC(type) && type != &PyTuple_Type && std::ranges::any_of(state_.objects, may_have_type);
 }
 
 Term Pointers::with_type(const Term& term, const Term& type) {
@@ -274,11 +300,13 @@ Term Pointers::with_type(const Term& term, const Term& type) {
     writer_.fork(writer_.compute(Kernel::Equal, peek(address, offsetof(PyObject, ob_type)), identity_of(type)), true);
     writer_.learn({class_question, number_in_key(address)}, static_cast<std::int32_t>(word(wanted)));
   }
-  if (dtype_of_number(wanted)) return unboxed(address, wanted);
+  if (dtype_of_number(wanted)) {
+    const Term number = unboxed(address, wanted);
+    if (wanted == &PyLong_Type && lasting_.contains(address)) boxes_[number.scalar()] = address;
+    return number;
+  }
   if (followed_.contains(address)) refuse_array();
-  const bool may_change = PyType_IS_GC(wanted) && wanted != &PyTuple_Type;
-  if (term.type == nullptr && may_change && !state_.objects.empty() && state_.objects[0].origin != null_register)
-    ask(at_run_time::may_read, {address});
+  if (term.type == nullptr && may_be_written_late(wanted)) ask(at_run_time::may_read, {address}, shortcuts::may_use);
   return Term::pointer(address, wanted);
 }
 
@@ -312,7 +340,7 @@ Term Pointers::with_value(const Term& term, const Term& atom) {
   }
   // Equal strings are one constant.
   if (PyUnicode_CheckExact(wanted) && is_settled(value_question, term.scalar(), wanted)) return typed;
-  writer_.fork(writer_.compute(Kernel::Equal, ask(at_run_time::equals, {term.scalar(), word(wanted)}), word(0)), false);
+  writer_.fork(equals(term.scalar(), word(wanted)), true);
   writer_.learn({value_question, number_in_key(term.scalar())}, static_cast<std::int32_t>(word(wanted)));
   return typed;
 }

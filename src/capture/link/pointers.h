@@ -42,10 +42,11 @@ class Pointers {
   flow::ScalarId word(Thing thing) {
     return writer_.integer((std::int64_t)thing);  // NOLINT(google-readability-casting): functions too.
   }
+  using Shortcut = flow::Invoke::Shortcut;
   // `ask` gives an earlier answer if there is one, since no write comes before a read in a block.
   template <class Function>
-  flow::ScalarId ask(Function* function, std::initializer_list<flow::ScalarId> inputs) {
-    return invoke(reinterpret_cast<void (*)()>(function), inputs, true);
+  flow::ScalarId ask(Function* function, std::initializer_list<flow::ScalarId> inputs, Shortcut* shortcut = nullptr) {
+    return invoke(reinterpret_cast<void (*)()>(function), inputs, shortcut, true);
   }
   // The same for what may be a new object, which a region gets only once.
   template <class Function>
@@ -54,16 +55,26 @@ class Pointers {
     return made_.insert(result).second ? result : perform(function, inputs);
   }
   template <class Function>
-  flow::ScalarId perform(Function* function, std::initializer_list<flow::ScalarId> inputs) {
-    return invoke(reinterpret_cast<void (*)()>(function), inputs, false);
+  flow::ScalarId perform(Function* function, std::initializer_list<flow::ScalarId> inputs,
+                         Shortcut* shortcut = nullptr) {
+    return invoke(reinterpret_cast<void (*)()>(function), inputs, shortcut, false);
   }
   flow::ScalarId peek(flow::ScalarId address, std::size_t offset, DType dtype = DType::Int64);
+
+  // The same for an address that is never null.
+  flow::ScalarId peek_object(flow::ScalarId address, std::size_t offset);
+  // The object at this address outlives the region, as an item of a tuple does. So an int can be stored as it is.
+  void note_lasting(flow::ScalarId address) { lasting_.insert(address); }
+  // A Bool that says if the first is the same atom as the second.
+  flow::ScalarId equals(flow::ScalarId address, flow::ScalarId atom);
 
   // It comes before the region's Run. Nothing that is written here after it can fail.
   void begin_effects();
 
  private:
-  flow::ScalarId invoke(void (*function)(), std::initializer_list<flow::ScalarId> inputs, bool is_shared);
+  flow::ScalarId invoke(void (*function)(), std::initializer_list<flow::ScalarId> inputs, Shortcut* shortcut,
+                        bool is_shared);
+  bool may_be_written_late(PyTypeObject* type) const;
   bool is_settled(std::int64_t question, flow::ScalarId address, const void* answer);
   Term unboxed(flow::ScalarId address, PyTypeObject* type);
   flow::ScalarId boxed(const Term& number);
@@ -81,6 +92,8 @@ class Pointers {
   std::map<std::int32_t, Term> built_;                 // By object.
   std::map<flow::ScalarId, flow::ScalarId> followed_;  // By address, the element of the pool.
   std::set<flow::ScalarId> made_;
+  std::set<flow::ScalarId> lasting_;
+  std::map<flow::ScalarId, flow::ScalarId> boxes_;  // By int, the lasting object that it came out of.
   bool may_fail_ = true;
 };
 

@@ -11,6 +11,7 @@
 #include "capture/link/graph_run.h"
 #include "capture/link/heap.h"
 #include "capture/link/numbers.h"
+#include "capture/link/texts.h"
 #include "capture/model/model.h"
 #include "capture/numpy/objects.h"
 #include "capture/numpy/prelude_calls.h"
@@ -45,9 +46,13 @@ class Translation {
     require(region_.suits_transforms() && region_.float_mode == FloatState().mode());
     list_distinct_pairs();
     for (position_ = 0; position_ < region_.prelude.size(); ++position_) {
-      translate_read(region_.prelude[position_]);
-      tell_objects_apart(region_.prelude[position_]);
+      const Action& action = region_.prelude[position_];
+      writer_.draft.cause = {position_, action.is_guard() || action.kind == Kind::Unpack};
+      translate_read(action);
+      writer_.draft.cause.is_its_guard = false;
+      tell_objects_apart(action);
     }
+    writer_.draft.cause = {position_};
     if (region_.watch && region_.watch->always_warns) require_settled(*region_.watch);
     prepare_writes();
     if (region_.replay || region_.fragment) {
@@ -162,7 +167,7 @@ class Translation {
 
   // An instance stands for its dict.
   void list_distinct_pairs() {
-    if (hoister_.in_place == nullptr || hoister_.in_place->objects.empty()) return;
+    if (hoister_.in_place == nullptr || hoister_.in_place->objects.size() == 0) return;
     std::map<Register, Register> owners;
     const auto owner = [&](Register where) { return owners.contains(where) ? owners[where] : where; };
     for (const Action& action : region_.prelude) {
@@ -275,6 +280,8 @@ class Translation {
     if (!is_known || !belongs_in_flow(function)) result = try_hoist(action, arguments);
     if (!result && is_known) result = compute_call(writer_, state_, function, arguments, recorded_type());
     if (!result) result = try_hoist(action, arguments);
+    if (!result && action.b == null_register && hoister_.in_place != nullptr)
+      result = compute_on_texts(writer_, state_, heap_.pointers, function, arguments);
     if (result) return *result;
     if (action.number != 0 || !can_call_boxed(function, arguments))
       throw Unlinkable{Refused::CallsOnVarying, name_of_callable(function)};
@@ -382,23 +389,24 @@ class Translation {
     return {};
   }
 
-  // The order of one with members would depend on its history.
-  Term empty_set(const Action& action) {
-    const auto is_unused = [](PyObject* hash) { return PyLong_AsSsize_t(hash) == 0; };
-    const bool is_empty = std::ranges::count(operands(action), Term()) == PySet_MINSIZE &&
-                          std::ranges::all_of(items_of(hoister_.value(term(action.a))), is_unused);
-    if (!is_empty || hoister_.in_place == nullptr) throw Unlinkable{Refused::KeepsObject};
+  // The order of one with more members would depend on its history.
+  Term small_set(const Action& action) {
+    std::vector<Term> members = operands(action);
+    const bool is_smallest = members.size() == PySet_MINSIZE && action.word == 0 && action.number == 0;
+    std::erase(members, Term());
+    if (!is_smallest || members.size() > 1 || hoister_.in_place == nullptr) throw Unlinkable{Refused::KeepsObject};
     PyObject* type = hoister_.value(term(action.b));
-    return Term::pointer(heap_.direct.call(type, {}, {}).scalar(), as<PyTypeObject>(type));
+    const Term given = Term::pointer(heap_.pointers.address_of_tuple(members), &PyTuple_Type);
+    return Term::pointer(heap_.direct.call(type, {&given, 1}, {}).scalar(), as<PyTypeObject>(type));
   }
 
   Term make(const Action& action) {
     if (action.kind == Kind::Tuple || action.kind == Kind::List) return sequence(action);
     if (action.kind == Kind::Call) return call_for_effect(action);
-    if (action.kind == Kind::Set) return empty_set(action);
-    if (is_container_change(action.builtin)) {
+    if (action.kind == Kind::Set) return small_set(action);
+    if (const Mover mover = mover_of(action.builtin)) {
       const Term list = heap_.pointers.put_in_place(term(action.a), Refused::LooksIntoVarying);
-      heap_.direct.change(action.builtin, list, term(action.b), term(action.c));
+      heap_.direct.move(mover, list, term(action.b), term(action.c));
       return {};
     }
     if (action.builtin == finish_draft) {
@@ -448,6 +456,9 @@ class Translation {
       }
     }
     Appending appending{list, alone(item)};
+    appending.item.for_each_term([&](const Term& part) {
+      if (may_be_swept(part)) heap_.pointers.perform(at_run_time::hold_to_the_end, {part.scalar()});
+    });
     writer_.add(flow::Log{static_cast<std::int32_t>(logs.size()), list_variables(writer_, appending.item)});
     logs.push_back(std::move(appending));
   }

@@ -15,6 +15,12 @@ using flow::ScalarId;
 // The first word of a key is a kernel, or else negative.
 constexpr std::int64_t truth_key = -1;
 
+std::uint64_t hash_of_key(const Writer::Key& key) {
+  std::uint64_t hash = 0;
+  for (const std::int64_t word : key) hash = mix(hash, static_cast<std::uint64_t>(word));
+  return hash;
+}
+
 }  // namespace
 
 ScalarId Writer::new_scalar(DType dtype) {
@@ -154,9 +160,12 @@ Term Writer::pointer_to(const Term& fixed) {
 std::optional<std::int32_t> Writer::recall(const Key& key) const {
   constexpr std::size_t horizon = 1024;  // So that a long region takes linear time.
   const auto first = knowledge_.end() - static_cast<std::ptrdiff_t>(std::min(horizon, knowledge_.size()));
-  const auto found = std::ranges::find(first, knowledge_.end(), key, &Knowledge::value_type::first);
-  return found != knowledge_.end() ? std::optional(found->second) : std::nullopt;
+  const auto found = std::find_if(
+      first, knowledge_.end(), [&, hash = hash_of_key(key)](const Fact& x) { return x.hash == hash && x.key == key; });
+  return found != knowledge_.end() ? std::optional(found->result) : std::nullopt;
 }
+
+void Writer::learn(Key key, std::int32_t result) { knowledge_.push_back({hash_of_key(key), std::move(key), result}); }
 
 ScalarId Writer::compute(flow::Compute compute, DType dtype) {
   Key key{static_cast<std::int64_t>(compute.kernel), compute.checked ? 1 : 0, static_cast<std::int64_t>(dtype)};
@@ -169,6 +178,8 @@ ScalarId Writer::compute(flow::Compute compute, DType dtype) {
 }
 
 ScalarId Writer::compute(Kernel kernel, ScalarId a, ScalarId b, ScalarId c) {
+  if (const auto holds = kernel == Kernel::Where ? recall({truth_key, static_cast<std::int64_t>(a)}) : std::nullopt)
+    return *holds != 0 ? b : c;
   const DType last = flow[kernel == Kernel::Where ? c : a].dtype;
   return compute({.kernel = kernel, .inputs = {a, b, c}}, output_type(kernel, last));
 }

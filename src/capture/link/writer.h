@@ -22,15 +22,21 @@ struct Import {
 
 class Writer {
  public:
+  struct Cause {
+    std::size_t action = 0;     // The position in the region's prelude that is being translated.
+    bool is_its_guard = false;  // That action fails if the instruction does.
+  };
   // An instruction at which other variants of the region may take the other side.
   struct Fork {
     std::size_t instruction;
     std::size_t knowledge;  // How much was known in front of it.
     flow::Check check;      // With no condition if it is no Check.
+    Cause cause;
   };
   struct Draft {
     std::vector<flow::Instruction> instructions;
     std::vector<Fork> forks;
+    Cause cause;
   };
   struct Mark {
     std::size_t hoisted;
@@ -91,16 +97,21 @@ class Writer {
   void check(flow::ScalarId condition, bool expected = true);
   void fork(flow::ScalarId condition, bool expected);
   void fork_at_next(const flow::Check& check = {}) {
-    draft.forks.push_back({draft.instructions.size(), knowledge_.size(), check});
+    draft.forks.push_back({draft.instructions.size(), knowledge_.size(), check, draft.cause});
   }
 
   // What this path has worked out, by a key that says how.
   using Key = std::vector<std::int64_t>;
   std::optional<std::int32_t> recall(const Key& key) const;
-  void learn(Key key, std::int32_t result) { knowledge_.emplace_back(std::move(key), result); }
+  void learn(Key key, std::int32_t result);
   void assume(const flow::Check& check);
   void keep_knowledge(std::size_t count) { knowledge_.resize(count); }
-  using Knowledge = std::vector<std::pair<Key, std::int32_t>>;
+  struct Fact {
+    std::uint64_t hash;
+    Key key;
+    std::int32_t result;
+  };
+  using Knowledge = std::vector<Fact>;
   Knowledge swap_knowledge(Knowledge other) { return std::exchange(knowledge_, std::move(other)); }
 
   Mark mark() const { return {hoister.mark(), imports.size(), knowledge_.size()}; }

@@ -38,7 +38,7 @@ PyObject* unguarded_item(Model& model, Call& call, Py_ssize_t usual) {
   const Ref index = call.has(1) ? integer(usual) : Ref::borrow(model.argument(call, 1));
   PyObject* sequence = model.argument(call, 0);
   if (!PyLong_CheckExact(index.get()) || !can_go_unguarded(model, sequence)) return nullptr;
-  return model.places.try_element(sequence, index);
+  return model.places.try_element(sequence, index, true);
 }
 
 bool deque_item(Model& model, Call& call, const Rule& rule) {
@@ -151,7 +151,7 @@ bool reorder(Model& model, Call& call, const Rule& rule) {
   if (place == nullptr) return call_directly(model, call, rule);
   PyObject* list = model.argument(call, 0);
   const bool takes_root = is_one_of(Query, &place_for_pop, &place_for_replace);
-  PyObject* result = takes_root ? model.places.try_element(list, integer(0)) : Py_None;
+  PyObject* result = takes_root ? model.places.try_element(list, integer(0), true) : Py_None;
   model.places.change(Change, list, place, Count == 2 ? model.argument(call, 1) : nullptr);
   return model.finish(call, result);
 }

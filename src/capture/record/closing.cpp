@@ -20,6 +20,7 @@ constexpr int judged_trip = 2;
 constexpr std::int64_t fewest_trips_left = 8;
 constexpr std::int64_t fewest_trips_with_function = 32;
 constexpr std::int64_t trips_of_unknown_loop = 32;  // After so many, it is expected to go on for as long again.
+constexpr int trips_of_unknown_walk = 4;            // One that computes no arrays is judged sooner.
 constexpr std::int64_t most_unrolled_inner_trips = 16;
 
 // A loop is unrolled if it adds no more nodes than this. Under a tape, unrolling also fuses the backward pass.
@@ -64,7 +65,7 @@ std::optional<Forecast> forecast(Stack& stack, std::size_t iterator_slot) {
 
 // In nodes, or in what takes as long to record.
 double size_between(const Bulk& before, const Bulk& after, bool under_tape) {
-  constexpr double actions_per_node = 2;
+  const double actions_per_node = after.nodes > before.nodes || under_tape ? 2 : 0.5;
   const double instructions_per_node = after.nodes > before.nodes ? 100 : 25;  // Only arrays earn a larger budget.
   constexpr double nanoseconds_per_node = 1000;
   const auto grown = [&](std::int64_t Bulk::*part) { return static_cast<double>(after.*part - before.*part); };
@@ -168,7 +169,8 @@ bool LoopWatch::closes(Stack& stack, bool comes_round, const Bulk& bulk) {
   const Bulk before = std::exchange(progress.at_last_trip, bulk);
   const Counts counted = std::exchange(progress.counts, counts_);
   const int trips = ++progress.trips;
-  if (trips > judged_trip && trips % trips_of_unknown_loop != 0) return false;
+  const bool is_walk = trips == trips_of_unknown_walk && bulk.nodes == before.nodes;
+  if (trips > judged_trip && trips % trips_of_unknown_loop != 0 && !is_walk) return false;
   if (stack.frame().code->is_own()) return false;
   const std::optional<Forecast> ahead = forecast(stack, start.iterator_slot);
   if (!ahead) return false;
@@ -176,7 +178,8 @@ bool LoopWatch::closes(Stack& stack, bool comes_round, const Bulk& bulk) {
   if (is_cut && ahead->trips_left.value_or(0) >= fewest_trips_with_function) return close(Loop::Long);
   if (trips < judged_trip) return false;
   if (is_while && bulk.branches > before.branches) return close(Loop::Closed);
-  const std::int64_t left = ahead->trips_left.value_or(trips >= trips_of_unknown_loop ? trips : 0);
+  const std::int64_t guess = is_walk ? trips_of_unknown_loop : trips >= trips_of_unknown_loop ? trips : 0;
+  const std::int64_t left = ahead->trips_left.value_or(guess);
   const bool under_tape = recorder_of(stack)->ledger.in_transform;
   const double size = size_between(before, bulk, under_tape) * static_cast<double>(left);
   // In a linked loop, a counted loop over elements is quicker than its unrolled trips, and far quicker to compile.

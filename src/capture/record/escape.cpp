@@ -50,15 +50,6 @@ bool is_plain_exception(PyTypeObject* base) {
          PyType_HasFeature(base, Py_TPFLAGS_HEAPTYPE) == 0;
 }
 
-// No region has made it, and much of the process can be reached from it.
-bool belongs_to_module(PyObject* dict) {
-  static PyObject* const key = intern("__name__");
-  PyObject* name = PyDict_GetItem(dict, key);
-  if (name == nullptr || !PyUnicode_CheckExact(name)) return false;
-  PyObject* module = PyDict_GetItem(PyImport_GetModuleDict(), name);
-  return module != nullptr && PyModule_Check(module) && PyModule_GetDict(module) == dict;
-}
-
 }  // namespace
 
 bool can_rebuild(PyTypeObject* base) {
@@ -149,9 +140,9 @@ Register Escape::make_set(PyObject* set) {
   return emit(action, keys);
 }
 
-// Copying a dict that has the keys already is quicker than growing one.
+// Copying a dict that has the keys already is quicker than growing one. An instance's goes on sharing its keys.
 Register Escape::make_dict(PyObject* dict) {
-  const Ref blank = checked(PyDict_New());
+  const Ref blank = checked(as<PyDictObject>(dict)->ma_values != nullptr ? PyDict_Copy(dict) : PyDict_New());
   PyObject* key = nullptr;
   for (Py_ssize_t position = 0; PyDict_Next(dict, &position, &key, nullptr) != 0 && is_atom(key);) {
     check(PyDict_SetItem(blank, key, Py_None));
@@ -226,7 +217,6 @@ Register Escape::make(PyObject* object) {
   if (PyList_CheckExact(object)) {
     where = emit({.kind = Kind::List});
   } else if (PyDict_CheckExact(object)) {
-    if (belongs_to_module(object)) return refuse(object);
     where = make_dict(object);
   } else if (PyCell_Check(object)) {
     where = apply(new_cell, null_register);
@@ -303,7 +293,11 @@ void Escape::fill(PyObject* object, Register where) {
   if (is_generator(object)) return region_.epilogue.push_back(generator_state(*as<Generator>(object), where));
   if (is_container(object) && !PyTuple_Check(object)) fill_items(object, where);
   if (PyFunction_Check(object)) {
-    for (const std::ptrdiff_t offset : offsets::function_fields()) fill_field(object, where, offset);
+    // `FunctionType` finds its builtins by its globals, unseen by the ledger, and so does `new_function`.
+    const bool has_own_builtins = ledger_.find(as<PyFunctionObject>(object)->func_builtins) != nullptr;
+    for (const std::ptrdiff_t offset : offsets::function_fields()) {
+      if (has_own_builtins || offset != offsetof(PyFunctionObject, func_builtins)) fill_field(object, where, offset);
+    }
   } else {
     fill_members(object, where);
   }

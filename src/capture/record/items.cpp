@@ -158,7 +158,7 @@ PyObject* Places::admit_key(PyObject* key) {
 void Places::prepare_for_varying_key(PyObject* container, bool is_read) {
   if (!generalises()) return;
   const Holder* holder = holder_of(container);
-  if (holder == nullptr ? size_of(container) == 0
+  if (holder == nullptr ? size_of(container) <= (PySet_Check(container) ? 1 : 0)
                         : (is_read && holder->written) || (holder->absorbed && is_record(container)))
     split();
 }
@@ -224,7 +224,7 @@ void Places::set_item(PyObject* dict, PyObject* key, PyObject* value) {
   note_write(*holder);
 }
 
-PyObject* Places::try_element(PyObject* sequence, PyObject* index) {
+PyObject* Places::try_element(PyObject* sequence, PyObject* index, bool is_queue) {
   Holder* holder = readable(sequence);
   if (holder == nullptr) return nullptr;
   const Ref present = Ref::steal(element_at(sequence, index, nullptr));
@@ -244,7 +244,9 @@ PyObject* Places::try_element(PyObject* sequence, PyObject* index) {
   if (const Place* place = changing ? nullptr : find_place(*holder, index)) return place->value;
   const Action action{
       .kind = Kind::Apply, .a = holder->known->where, .b = ledger_.try_register(index), .builtin = element_at};
-  PyObject* value = ledger_.read(action, route_to(*holder, index));
+  Route route = route_to(*holder, index);
+  route.computed = route.computed || (is_queue && generalises());
+  PyObject* value = ledger_.read(action, route);
   if (!changing) add_place(*holder, index).value = Ref::borrow(value);
   return value;
 }

@@ -61,8 +61,9 @@ class Places {
   PyObject* item(PyObject* dict, PyObject* key);
   void set_item(PyObject* dict, PyObject* key, PyObject* value);
 
-  // An item of a list or tuple at an int, or null if the whole sequence must be absorbed.
-  PyObject* try_element(PyObject* sequence, PyObject* index);
+  // An item of a list or tuple at an int, or null if the whole sequence must be absorbed. In a loop, that of a queue
+  // is taken to vary.
+  PyObject* try_element(PyObject* sequence, PyObject* index, bool is_queue = false);
   // A new object that the prelude reads from a container, or null if the container must be absorbed.
   PyObject* try_query(PyObject* container, Builtin query, PyObject* argument, bool result_varies = false);
   Ref try_length(PyObject* container);

@@ -39,8 +39,8 @@ bool distinct(const Action& action, const Registers& registers) {
 }
 
 bool unpack(PyObject* container, Py_ssize_t count, PyObject** out) {
+  if ((PyDict_Check(container) ? 2 : 1) * size_of(container) != count) return false;
   if (PyDict_Check(container) && !PyODict_Check(container)) {
-    if (2 * PyDict_GET_SIZE(container) != count) return false;
     Py_ssize_t position = 0;
     for (Py_ssize_t i = 0; i < count; i += 2) {
       PyDict_Next(container, &position, &out[i], &out[i + 1]);

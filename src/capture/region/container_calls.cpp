@@ -1,32 +1,41 @@
 #include "capture/region/container_calls.h"
 
 #include <algorithm>
+#include <array>
 #include <cmath>
 #include <utility>
 
 #include "autograd/wrapping.h"
 #include "capture/contents.h"
+#include "capture/numpy/objects.h"
 #include "capture/numpy/shadows.h"
 #include "capture/values.h"
 
 namespace rp::capture {
 namespace {
 
+using Spot = std::optional<Py_ssize_t>;
+
 // `a < b` for real numbers, strings and tuples. For anything else it is false, and `met_other` is set.
 class PlainOrder {
  public:
+  // The float that an item is or begins with, as most do. If there is none, a NaN.
+  double leading_float(PyObject* item) const {
+    PyObject* first = PyTuple_CheckExact(item) && Py_SIZE(item) > 0 ? PyTuple_GET_ITEM(item, 0) : item;
+    return is_plain_float(first) ? PyFloat_AS_DOUBLE(first) : NAN;
+  }
+  // Whether those floats settle the order of two items.
+  static bool decide(PyObject* a, double x, PyObject* b, double y) {
+    return std::islessgreater(x, y) && Py_IS_TYPE(a, Py_TYPE(b));
+  }
+
   bool less(PyObject* a, PyObject* b) {
-    if (PyTuple_CheckExact(a) && PyTuple_CheckExact(b) && Py_SIZE(a) > 0 && Py_SIZE(b) > 0 && !may_be_batched_) {
-      PyObject* x = PyTuple_GET_ITEM(a, 0);
-      PyObject* y = PyTuple_GET_ITEM(b, 0);
-      if (PyFloat_CheckExact(x) && PyFloat_CheckExact(y) &&
-          std::islessgreater(PyFloat_AS_DOUBLE(x), PyFloat_AS_DOUBLE(y)))
-        return PyFloat_AS_DOUBLE(x) < PyFloat_AS_DOUBLE(y);  // As for most events.
-    }
-    return compare(a, b, 0) == Outcome::Less;
+    const double x = leading_float(a);
+    const double y = leading_float(b);
+    return decide(a, x, b, y) ? std::isless(x, y) : compare(a, b, 0) == Outcome::Less;
   }
   bool equal(PyObject* a, PyObject* b) { return a == b || compare(a, b, 0) == Outcome::Equal; }
-  PyObject* place(Py_ssize_t position) const { return met_other_ ? nullptr : PyLong_FromSsize_t(position); }
+  Spot place(Py_ssize_t position) const { return met_other_ ? Spot() : position; }
 
  private:
   enum class Outcome : std::uint8_t { Less, Equal, Neither };
@@ -36,6 +45,10 @@ class PlainOrder {
     return PyTuple_Check(object) && Py_TYPE(object)->tp_richcompare == PyTuple_Type.tp_richcompare;
   }
 
+  bool is_plain_float(PyObject* object) const {
+    return (PyFloat_CheckExact(object) || Py_IS_TYPE(object, numpy_float_)) && !may_be_batched_;
+  }
+
   bool is_real(PyObject* object) const {
     if (PyLong_CheckExact(object) || PyBool_Check(object)) return true;
     const bool is_number =
@@ -43,11 +56,16 @@ class PlainOrder {
     return is_number && !(may_be_batched_ && numpy::is_followed(object) && numpy::followed_tensor(object).is_batched());
   }
 
-  Outcome compare(PyObject* a, PyObject* b, int depth) {
-    if (PyFloat_CheckExact(a) && PyFloat_CheckExact(b) && !may_be_batched_) {
+  [[gnu::noinline]] Outcome compare(PyObject* a, PyObject* b, int depth) {
+    if (is_plain_float(a) && is_plain_float(b)) {
       const double x = PyFloat_AS_DOUBLE(a);
       const double y = PyFloat_AS_DOUBLE(b);
       return std::isless(x, y) ? Outcome::Less : x == y ? Outcome::Equal : Outcome::Neither;
+    }
+    if (PyLong_CheckExact(a) && PyLong_CheckExact(b)) {
+      const std::optional<std::int64_t> x = short_int(a);
+      const std::optional<std::int64_t> y = short_int(b);
+      if (x && y) return *x < *y ? Outcome::Less : *x == *y ? Outcome::Equal : Outcome::Neither;
     }
     if (is_plain_tuple(a) && is_plain_tuple(b) && depth < deepest) return compare_tuples(a, b, depth);
     if ((PyUnicode_CheckExact(a) && PyUnicode_CheckExact(b)) || (is_real(a) && is_real(b))) {
@@ -70,33 +88,48 @@ class PlainOrder {
   }
 
   const bool may_be_batched_ = numpy::is_following() && !autograd::upper_transforms().empty();
+  PyTypeObject* const numpy_float_ = numpy::scalar_type(DType::Float64);
   bool met_other_ = false;
 };
 
 Py_ssize_t parent_in_heap(Py_ssize_t position) { return (position - 1) / 2; }
 
 // CPython moves the smaller child up all the way to a leaf, and then the item back towards the root.
-PyObject* place_below_root(std::span<PyObject*> heap, PyObject* item) {
+// The choice of a child cannot be predicted, so it is computed, and where possible for two levels at once.
+[[gnu::flatten]] Spot place_below_root(std::span<PyObject*> heap, PyObject* item) {
   PlainOrder order;
+  const Py_ssize_t size = std::ssize(heap);
   Py_ssize_t position = 0;
-  for (Py_ssize_t child = 1; child < std::ssize(heap); child = 2 * position + 1) {
-    position = child + 1 < std::ssize(heap) && !order.less(heap[child], heap[child + 1]) ? child + 1 : child;
+  for (bool is_decided = true; is_decided && 4 * position + 6 < size;) {
+    const auto lesser_child = [&](Py_ssize_t parent) {
+      const Py_ssize_t left = 2 * parent + 1;
+      const double x = order.leading_float(heap[left]);
+      const double y = order.leading_float(heap[left + 1]);
+      is_decided = is_decided && PlainOrder::decide(heap[left], x, heap[left + 1], y);
+      return left + Py_ssize_t{std::isless(y, x)};
+    };
+    const std::array grandchildren{lesser_child(2 * position + 1), lesser_child(2 * position + 2)};
+    const Py_ssize_t side = lesser_child(position) - (2 * position + 1);
+    if (is_decided) position = grandchildren[side];
+  }
+  for (Py_ssize_t child = 2 * position + 1; child < size; child = 2 * position + 1) {
+    position = child + 1 < size && !order.less(heap[child], heap[child + 1]) ? child + 1 : child;
   }
   while (position > 0 && order.less(item, heap[position])) position = parent_in_heap(position);
   return order.place(position);
 }
 
 // Takes over a reference to `item`, and gives up that to the root.
-PyObject* shift_to_root(PyObject* heap, PyObject* place, PyObject* item) {
+PyObject* shift_to_root(PyObject* heap, Py_ssize_t place, PyObject* item) {
   const std::span<PyObject*> items = items_of(heap);
-  for (Py_ssize_t position = PyLong_AsSsize_t(place); position > 0; position = parent_in_heap(position)) {
+  for (Py_ssize_t position = place; position > 0; position = parent_in_heap(position)) {
     std::swap(item, items[position]);
   }
   return std::exchange(items[0], item);
 }
 
 template <class IsAfter>
-PyObject* bisect_plainly(PyObject* sequence, const IsAfter& is_after) {
+Spot bisect_plainly(PyObject* sequence, const IsAfter& is_after) {
   PlainOrder order;
   Py_ssize_t low = 0;
   for (Py_ssize_t high = Py_SIZE(sequence); low < high;) {
@@ -118,6 +151,67 @@ Ref tuple_of_keys(PyObject* container) {
   return keys;
 }
 
+[[gnu::flatten]] Spot find_for_push(PyObject* heap, PyObject* item) {
+  PlainOrder order;
+  Py_ssize_t position = Py_SIZE(heap);
+  while (position > 0 && order.less(item, PyList_GET_ITEM(heap, parent_in_heap(position)))) {
+    position = parent_in_heap(position);
+  }
+  return order.place(position);
+}
+
+Spot find_for_pop(PyObject* heap, PyObject* /*unused*/) {
+  const std::span<PyObject*> items = items_of(heap);
+  return items.empty() ? Spot() : place_below_root(items.first(items.size() - 1), items.back());
+}
+
+Spot find_for_replace(PyObject* heap, PyObject* item) {
+  return Py_SIZE(heap) == 0 ? Spot() : place_below_root(items_of(heap), item);
+}
+
+Spot find_on_left(PyObject* sequence, PyObject* item) {
+  return bisect_plainly(sequence, [&](PlainOrder& order, PyObject* other) { return order.less(other, item); });
+}
+
+Spot find_on_right(PyObject* sequence, PyObject* item) {
+  return bisect_plainly(sequence, [&](PlainOrder& order, PyObject* other) { return !order.less(item, other); });
+}
+
+Spot find_equal(PyObject* sequence, PyObject* item) {
+  PlainOrder order;
+  const Ref contents =
+      PyList_Check(sequence) || PyTuple_Check(sequence) ? Ref::borrow(sequence) : contents_of(sequence);
+  const std::span<PyObject*> items = items_of(contents);
+  const auto found = std::ranges::find_if(items, [&](PyObject* other) { return order.equal(other, item); });
+  return order.place(found != items.end() ? found - items.begin() : -1);
+}
+
+PyObject* move_for_push(PyObject* heap, Py_ssize_t place, PyObject* item) {
+  check(PyList_Append(heap, item));
+  const std::span<PyObject*> items = items_of(heap);
+  for (Py_ssize_t position = std::ssize(items) - 1; position > place; position = parent_in_heap(position)) {
+    std::swap(items[position], items[parent_in_heap(position)]);
+  }
+  return nullptr;
+}
+
+PyObject* move_for_pop(PyObject* heap, Py_ssize_t place, PyObject* /*unused*/) {
+  PyObject* last = items_of(heap).back();
+  Py_SET_SIZE(as<PyVarObject>(heap), Py_SIZE(heap) - 1);
+  return Py_SIZE(heap) == 0 ? last : shift_to_root(heap, place, last);
+}
+
+PyObject* move_for_replace(PyObject* heap, Py_ssize_t place, PyObject* item) {
+  return shift_to_root(heap, place, Py_NewRef(item));
+}
+
+PyObject* move_for_insert(PyObject* list, Py_ssize_t place, PyObject* item) {
+  check(PyList_Insert(list, place, item));
+  return nullptr;
+}
+
+PyObject* boxed(Spot place) { return place ? PyLong_FromSsize_t(*place) : nullptr; }
+
 }  // namespace
 
 PyObject* slice_of(PyObject* sequence, PyObject* slice, PyObject* /*unused*/) {
@@ -137,71 +231,56 @@ PyObject* has_these_keys(PyObject* container, PyObject* keys, PyObject* /*unused
   return boolean(std::ranges::equal(items_of(tuple_of_keys(container)), items_of(keys))).release();
 }
 
-PyObject* place_for_push(PyObject* heap, PyObject* item, PyObject* /*unused*/) {
-  PlainOrder order;
-  Py_ssize_t position = Py_SIZE(heap);
-  while (position > 0 && order.less(item, PyList_GET_ITEM(heap, parent_in_heap(position)))) {
-    position = parent_in_heap(position);
-  }
-  return order.place(position);
+PyObject* place_for_push(PyObject* container, PyObject* item, PyObject* /*unused*/) {
+  return boxed(find_for_push(container, item));
 }
-
-PyObject* place_for_pop(PyObject* heap, PyObject* /*unused*/, PyObject* /*unused*/) {
-  const std::span<PyObject*> items = items_of(heap);
-  return items.empty() ? nullptr : place_below_root(items.first(items.size() - 1), items.back());
+PyObject* place_for_pop(PyObject* container, PyObject* item, PyObject* /*unused*/) {
+  return boxed(find_for_pop(container, item));
 }
-
-PyObject* place_for_replace(PyObject* heap, PyObject* item, PyObject* /*unused*/) {
-  return Py_SIZE(heap) == 0 ? nullptr : place_below_root(items_of(heap), item);
+PyObject* place_for_replace(PyObject* container, PyObject* item, PyObject* /*unused*/) {
+  return boxed(find_for_replace(container, item));
 }
-
-PyObject* place_on_left(PyObject* sequence, PyObject* item, PyObject* /*unused*/) {
-  return bisect_plainly(sequence, [&](PlainOrder& order, PyObject* other) { return order.less(other, item); });
+PyObject* place_on_left(PyObject* container, PyObject* item, PyObject* /*unused*/) {
+  return boxed(find_on_left(container, item));
 }
-
-PyObject* place_on_right(PyObject* sequence, PyObject* item, PyObject* /*unused*/) {
-  return bisect_plainly(sequence, [&](PlainOrder& order, PyObject* other) { return !order.less(item, other); });
+PyObject* place_on_right(PyObject* container, PyObject* item, PyObject* /*unused*/) {
+  return boxed(find_on_right(container, item));
 }
-
-PyObject* place_of_equal(PyObject* sequence, PyObject* item, PyObject* /*unused*/) {
-  PlainOrder order;
-  const Ref contents =
-      PyList_Check(sequence) || PyTuple_Check(sequence) ? Ref::borrow(sequence) : contents_of(sequence);
-  const std::span<PyObject*> items = items_of(contents);
-  const auto found = std::ranges::find_if(items, [&](PyObject* other) { return order.equal(other, item); });
-  return order.place(found != items.end() ? found - items.begin() : -1);
+PyObject* place_of_equal(PyObject* container, PyObject* item, PyObject* /*unused*/) {
+  return boxed(find_equal(container, item));
 }
 
 bool is_container_query(Builtin builtin) {
-  return is_one_of(builtin, &slice_of, &items_now, &keys_now, &has_these_keys, &place_for_push, &place_for_pop,
-                   &place_for_replace, &place_on_left, &place_on_right, &place_of_equal);
+  return is_one_of(builtin, &slice_of, &items_now, &keys_now, &has_these_keys) || finder_of(builtin) != nullptr;
 }
 
-PyObject* push_at(PyObject* heap, PyObject* place, PyObject* item) {
-  check(PyList_Append(heap, item));
-  const std::span<PyObject*> items = items_of(heap);
-  const Py_ssize_t wanted = PyLong_AsSsize_t(place);
-  for (Py_ssize_t position = std::ssize(items) - 1; position > wanted; position = parent_in_heap(position)) {
-    std::swap(items[position], items[parent_in_heap(position)]);
-  }
-  return nullptr;
+PyObject* push_at(PyObject* list, PyObject* place, PyObject* item) {
+  return move_for_push(list, PyLong_AsSsize_t(place), item);
 }
-
-PyObject* pop_at(PyObject* heap, PyObject* place, PyObject* /*unused*/) {
-  PyObject* last = items_of(heap).back();
-  Py_SET_SIZE(as<PyVarObject>(heap), Py_SIZE(heap) - 1);
-  return Py_SIZE(heap) == 0 ? last : shift_to_root(heap, place, last);
+PyObject* pop_at(PyObject* list, PyObject* place, PyObject* item) {
+  return move_for_pop(list, PyLong_AsSsize_t(place), item);
 }
-
-PyObject* replace_at(PyObject* heap, PyObject* place, PyObject* item) {
-  return shift_to_root(heap, place, Py_NewRef(item));
+PyObject* replace_at(PyObject* list, PyObject* place, PyObject* item) {
+  return move_for_replace(list, PyLong_AsSsize_t(place), item);
 }
-
 PyObject* insert_at(PyObject* list, PyObject* place, PyObject* item) {
-  check(PyList_Insert(list, PyLong_AsSsize_t(place), item));
-  return nullptr;
+  return move_for_insert(list, PyLong_AsSsize_t(place), item);
 }
 
-bool is_container_change(Builtin builtin) { return is_one_of(builtin, &push_at, &pop_at, &replace_at, &insert_at); }
+Finder finder_of(Builtin builtin) {
+  if (builtin == place_for_push) return find_for_push;
+  if (builtin == place_for_pop) return find_for_pop;
+  if (builtin == place_for_replace) return find_for_replace;
+  if (builtin == place_on_left) return find_on_left;
+  if (builtin == place_on_right) return find_on_right;
+  return builtin == place_of_equal ? find_equal : nullptr;
+}
+
+Mover mover_of(Builtin builtin) {
+  if (builtin == push_at) return move_for_push;
+  if (builtin == pop_at) return move_for_pop;
+  if (builtin == replace_at) return move_for_replace;
+  return builtin == insert_at ? move_for_insert : nullptr;
+}
 
 }  // namespace rp::capture

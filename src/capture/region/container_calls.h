@@ -4,6 +4,8 @@
 // or run the user's code. The effect moves the items as CPython would, and compares nothing.
 #pragma once
 
+#include <optional>
+
 #include "capture/region/action.h"
 
 namespace rp::capture {
@@ -26,6 +28,11 @@ PyObject* push_at(PyObject* heap, PyObject* place, PyObject* item);
 PyObject* pop_at(PyObject* heap, PyObject* place, PyObject* /*unused*/);
 PyObject* replace_at(PyObject* heap, PyObject* place, PyObject* item);
 PyObject* insert_at(PyObject* list, PyObject* place, PyObject* item);
-bool is_container_change(Builtin builtin);
+
+// What the queries for a place and the changes do, with that place unboxed. Null for any other builtin.
+using Finder = std::optional<Py_ssize_t> (*)(PyObject* container, PyObject* item);
+using Mover = PyObject* (*)(PyObject* list, Py_ssize_t place, PyObject* item);
+Finder finder_of(Builtin builtin);
+Mover mover_of(Builtin builtin);
 
 }  // namespace rp::capture

@@ -352,9 +352,10 @@ Value Builder::copy(Instruction instruction, Bank bank) {
 
 Routine& Builder::tidy() {
   order_.insert(order_.end(), aside_.begin(), aside_.end());
-  after_stage("routine", routine_);
+  const bool is_first = !std::exchange(is_tidied_, true);
+  if (is_first) after_stage("routine", routine_);
   prune(routine_, order_);
-  after_stage("pruning", routine_);
+  after_stage(is_first ? "pruning" : "copying", routine_);
   aside_.clear();
   order_.resize(routine_.blocks.size());
   for (std::int32_t number = 0; Label & label : order_) label = static_cast<Label>(number++);

@@ -192,7 +192,8 @@ class Builder {
   std::uint32_t epoch_ = 1;
   std::vector<Label> order_;
   std::vector<Label> aside_;
-  Label present_ = Label::None;
+  Label present_ = Label::None;  // None just after `tidy`.
+  bool is_tidied_ = false;
 };
 
 }  // namespace rp::codegen

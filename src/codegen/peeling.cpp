@@ -28,7 +28,7 @@ std::vector<std::size_t> loop_ending_at(const Routine& routine, std::size_t last
   const auto next = [&](std::size_t block) {
     return static_cast<std::size_t>(routine.blocks[block].instructions.back().target);
   };
-  if (next(last) > last) return {};
+  if (next(last) > last || routine.blocks[last].has_copy) return {};
   std::vector<std::size_t> blocks{next(last)};
   while (blocks.back() != last) {
     if (blocks.size() == most_blocks || next(blocks.back()) > last) return {};

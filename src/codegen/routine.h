@@ -107,7 +107,8 @@ struct Instruction {
 
 struct Block {
   std::vector<Instruction> instructions;
-  float frequency = 1;  // A guess at how often it runs.
+  float frequency = 1;    // A guess at how often it runs.
+  bool has_copy = false;  // It is part of a loop that has a faster copy.
 };
 
 // Registers may be assigned any number of times. A run begins at the first block.

@@ -162,6 +162,7 @@ class Lowering {
       if (subscript.kind != Select::Subscript::Kind::NewAxis) values.extent = variables_.extent(select.source, axis++);
     }
     Place held = variables_[select.source];
+    emitter_.mark(held.address, sources_.marks(select.source));
     std::vector<Value> extents;
     held.address = emit_selection(emitter_, flow_, select, held.address, subscripts, extents, failure_);
     variables_[select.output] = held;
@@ -325,6 +326,8 @@ class Lowering {
       } else {
         scalar_results.emplace_back(std::get<ScalarId>(variable), id);
       }
+      if (const auto* array = std::get_if<ArrayId>(&variable))
+        emitter_.mark(places[id].address, sources_.marks(*array));
     }
     if (adjoint && !adjoint->graph.nodes.empty()) {
       taping_->emit(emitter_, std::move(graph), std::move(*adjoint), places, symbols, failure_);

@@ -108,19 +108,20 @@ def _left(length: int, index: int, step: int) -> int:
 
 @seal
 class RangeCursor(Cursor):
-    __slots__ = ("_rises", "_step", "_stop", "_value")
+    __slots__ = ("_by_one", "_rises", "_step", "_stop", "_value")
 
     def __init__(self, numbers: range) -> None:
         self._value = numbers.start
         self._stop = numbers.stop
         self._step = numbers.step
         self._rises = numbers.step > 0
+        self._by_one = abs(numbers.step) == 1  # A linked loop then knows its step.
 
     def __next__(self) -> int:
         value = self._value
         if value >= self._stop if self._rises else value <= self._stop:
             raise StopIteration
-        self._value = value + self._step
+        self._value = value + ((1 if self._rises else -1) if self._by_one else self._step)
         return value
 
     def __length_hint__(self) -> int:

@@ -4,6 +4,7 @@
 #include <bit>
 #include <new>
 
+#include "codegen/loops/counted_loops.h"
 #include "core/fail.h"
 #include "core/workspace.h"
 #include "cpu/loops/walk.h"
@@ -82,6 +83,7 @@ Code Emitter::finish() {
     begin(label, codegen::seldom, true);
     finish_with(constant(failure));
   }
+  copy_counted_loops(*this, fuel, marks_);
   const codegen::Routine routine = Builder::finish();
   code_.executable_ = is_native ? assemble(routine) : interpret(routine);
   code_.frame_offset_ = rounded_up(code_.executable_->register_bytes(), cache_line);

@@ -8,6 +8,7 @@
 
 #include "codegen/builder.h"
 #include "codegen/executable.h"
+#include "codegen/loops/memory_marks.h"
 #include "core/workspace.h"
 
 namespace rp::flow {
@@ -72,6 +73,11 @@ class Emitter : public codegen::Builder {
   // For a failure that has no block to go to.
   Label nowhere() const { return nowhere_; }
 
+  // Notes which memory the addresses that start from this one lie in.
+  void mark(const Address& address, std::uint64_t marks) {
+    if (is_register(address.base)) marks_[address.base] |= marks;
+  }
+
   Code finish();
 
   const bool is_native;
@@ -85,6 +91,7 @@ class Emitter : public codegen::Builder {
   };
 
   Code code_;
+  codegen::MemoryMarks marks_;
   std::vector<Scratch> scratch_;
   std::size_t scratch_in_use_ = 0;  // Those come first.
   const Label out_of_memory_;

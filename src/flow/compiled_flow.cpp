@@ -7,6 +7,7 @@
 #include <utility>
 
 #include "core/stages.h"
+#include "core/thread_pool.h"
 #include "flow/adjoint/taping.h"
 #include "graph/text.h"
 #include "graph/verify.h"
@@ -33,7 +34,12 @@ CompiledFlow::CompiledFlow(Flow flow, const Options& options)
     taping =
         std::make_unique<Taping>(sources_, layout_, Activity(flow_, control_, sources_, options.tracked), is_native_);
   }
-  slots_ = lower(flow_, control_, sources_, layout_, emitter, taping.get());
+  for (const BlockId head : control_.order) {
+    if (!options.has_host || !options.shares_loops || taping != nullptr) break;
+    std::optional<IndependentLoop> loop = IndependentLoop::at(head, flow_, control_, sources_);
+    if (loop && loop->most_work >= min_shared_nanoseconds) shared_loops_.emplace_back(*this, *std::move(loop));
+  }
+  slots_ = lower(flow_, control_, sources_, layout_, emitter, taping.get(), shared_loops_);
   code_ = emitter.finish();
   if (taping != nullptr) backward_ = taping->finish();
 }
@@ -58,7 +64,12 @@ void CompiledFlow::set(std::byte* workspace, ArrayId array, std::byte* first, co
 BlockId CompiledFlow::run(std::byte* workspace, Host* host) const {
   header(workspace).host = host;
   try {
-    return static_cast<BlockId>(code_.run(workspace));
+    if (shared_loops_.empty()) return static_cast<BlockId>(code_.run(workspace));
+    for (const SharedLoop& loop : shared_loops_) loop.prepare(frame(workspace), *host);
+    const auto start = std::chrono::steady_clock::now();
+    const auto exit = static_cast<BlockId>(code_.run(workspace));
+    for (const SharedLoop& loop : shared_loops_) loop.account(std::chrono::steady_clock::now() - start);
+    return exit;
   } catch (const std::bad_alloc&) {
     if (host != nullptr && host->failure != nullptr) std::rethrow_exception(host->failure);
     throw;

@@ -3,6 +3,7 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <list>
 #include <memory>
 #include <vector>
 
@@ -24,6 +25,7 @@ class CompiledFlow {
     // The arrays of the entry that a gradient follows. A run with any needs a host that keeps its records, and
     // compiling may throw Undifferentiable.
     std::vector<ArrayId> tracked;
+    bool shares_loops = true;  // Between threads, if it has a host and tracks nothing.
   };
 
   CompiledFlow(Flow flow, const Options& options);
@@ -32,6 +34,8 @@ class CompiledFlow {
   ~CompiledFlow();
 
   const Flow& flow() const { return flow_; }
+  const Control& control() const { return control_; }
+  const FrameLayout& layout() const { return layout_; }
   const Sources& sources() const { return sources_; }
   const std::vector<Slot>& slots() const { return slots_; }
   const std::shared_ptr<const Backward>& backward() const { return backward_; }  // Null if nothing is tracked.
@@ -57,6 +61,7 @@ class CompiledFlow {
 
   // For a host.
   std::byte* frame(std::byte* workspace) const { return code_.frame(workspace); }
+  std::byte* workspace(std::byte* frame) const { return code_.workspace(frame); }
   FrameHeader& header(std::byte* workspace) const { return *reinterpret_cast<FrameHeader*>(frame(workspace)); }
   SlotState& state(std::byte* workspace, std::size_t slot) const {
     return *reinterpret_cast<SlotState*>(frame(workspace) + layout_.slot(slot));
@@ -68,6 +73,7 @@ class CompiledFlow {
   const Sources sources_;
   const FrameLayout layout_;
   const bool is_native_;
+  std::list<SharedLoop> shared_loops_;
   std::vector<Slot> slots_;
   Code code_;
   std::shared_ptr<const Backward> backward_;

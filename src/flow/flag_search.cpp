@@ -5,6 +5,7 @@
 #include <optional>
 
 #include "cpu/loops/array.h"
+#include "reprise/threads.h"
 #include "schedule/backup.h"
 #include "tensor/primitive.h"
 
@@ -14,7 +15,9 @@ namespace {
 using schedule::Backup;
 
 constexpr std::int64_t first_few_polls = 16;
-constexpr std::int64_t most_polls_between_reports = 4096;
+// A run may have passed so many Polls between two reports, and more for its time if it had vectors and threads.
+constexpr std::int64_t usual_polls_between_reports = 4096;
+constexpr std::int64_t most_polls_per_nanosecond = 8;
 // A run is at least this long for each byte that it saves, so that a loop over a large array takes linear time.
 constexpr std::int64_t bytes_per_microsecond = 1000;
 constexpr std::chrono::microseconds unlimited = std::chrono::microseconds::max();
@@ -40,18 +43,21 @@ bool is_same_outcome(const FlowOutcome& a, const FlowOutcome& b) {
 class Search {
  public:
   Search(FlagSearch& search, const RunFor& run, FlowOutcome& outcome)
-      : search_(search),
-        run_(run),
-        outcome_(outcome),
-        plan_{search.heeded, search.expects_flag ? first_few_polls : 0} {}
+      : search_(search), run_(run), outcome_(outcome), plan_{search.heeded, search.expects_flag ? first_few_polls : 0} {
+    plan_.shares = &shares_;
+  }
 
   void begin(std::chrono::microseconds time, std::span<const cpu::Array> written, bool keeps_tape) {
     search_.written_bytes = Backup::bytes_for(written);
     if (search_.written_bytes <= search_.most_saved_bytes && save(written)) {
       time = std::max(time, std::chrono::microseconds(search_.written_bytes / bytes_per_microsecond));
     }
+    const auto start = std::chrono::steady_clock::now();
     search_.found = run(time);
+    plan_.is_repeat = true;
     if (search_.found == 0 || outcome_.is_short_of_memory) return;
+    const std::chrono::nanoseconds taken = std::chrono::steady_clock::now() - start;
+    most_polls_ = usual_polls_between_reports + taken.count() * most_polls_per_nanosecond * num_threads();
     if (backup_) return go_back();
     if (keeps_tape || search_.undo != nullptr || !save(written)) return;
 
@@ -92,7 +98,7 @@ class Search {
   void go_back() {
     if (reports_ >= plan_.alert_until) {
       plan_.alert_from = reports_;
-      plan_.stops_at = reports_ + most_polls_between_reports;
+      plan_.stops_at = reports_ + most_polls_;
       restore();
       if (const FloatFlags first = run(unlimited); first != 0) search_.found = first;
     }
@@ -110,7 +116,9 @@ class Search {
   const RunFor& run_;
   FlowOutcome& outcome_;
   FlagStop plan_;
-  std::int64_t reports_ = 0;  // In the last run.
+  std::vector<FlagStop::Share> shares_;
+  std::int64_t most_polls_ = 0;  // Between two reports of the first run.
+  std::int64_t reports_ = 0;     // In the last run.
   std::optional<Backup> backup_;
 };
 

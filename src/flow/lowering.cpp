@@ -59,13 +59,14 @@ std::int64_t refuel(FrameHeader* header) noexcept {
 class Lowering {
  public:
   Lowering(const Flow& flow, const Control& control, const Sources& sources, const FrameLayout& layout,
-           Emitter& emitter, Taping* taping)
+           Emitter& emitter, Taping* taping, std::list<SharedLoop>& shared_loops)
       : flow_(flow),
         control_(control),
         sources_(sources),
         layout_(layout),
         emitter_(emitter),
         taping_(taping),
+        shared_loops_(shared_loops),
         variables_(flow, control, emitter),
         in_cells_(variable_count(flow)),
         slots_(sources.slot_count) {}
@@ -81,7 +82,11 @@ class Lowering {
         emitter_.release_scratch();
       }
       if (const auto* jump = std::get_if<Jump>(&flow_[id].end)) {
-        variables_.jump(*jump);
+        variables_.assign(*jump);
+        for (const SharedLoop& each : shared_loops_) {
+          if (each.loop.head == jump->target && !control_[jump->target].members.contains(number_of(id))) share(each);
+        }
+        variables_.jump(jump->target);
       } else {
         fill_cells(std::get<Exit>(flow_[id].end).variables);
         emitter_.finish_with(emitter_.constant(static_cast<std::int64_t>(id)));
@@ -114,7 +119,8 @@ class Lowering {
       }
       if (!control_.assigned.contains(number_of(flow_, variable))) in_cells_.insert(number_of(flow_, variable));
     }
-    variables_.jump({BlockId{0}});
+    for (SharedLoop& each : shared_loops_) each.gate = emitter_.reserve(sizeof(std::int64_t)).offset;
+    variables_.jump(BlockId{0});
   }
 
   void fill_cell(ScalarId id) {
@@ -132,6 +138,25 @@ class Lowering {
 
   void fill_cells(const std::vector<Variable>& variables) {
     for (const Variable variable : variables) std::visit([&](auto id) { fill_cell(id); }, variable);
+  }
+
+  // On the way into a loop.
+  void share(const SharedLoop& shared) {
+    const IndependentLoop& loop = shared.loop;
+    std::vector<ScalarId> moved = loop.tallies;
+    moved.push_back(loop.counter);
+    std::vector<Value> registers;
+    for (const ScalarId scalar : moved)
+      emitter_.assign(registers.emplace_back(emitter_.variable(DType::Int64)), value_of(scalar));
+    const Value trips = emitter_.whole(Op::Subtract, value_of(loop.stop), value_of(loop.counter));
+    emitter_.rarely(emitter_.compare(Test::NotLess, trips, emitter_.load(in_frame(shared.gate))), [&] {
+      fill_cells(loop.inputs);
+      emitter_.assign(emitter_.fuel,
+                      emitter_.call(SharedLoop::share, {emitter_.constant(&shared), Value::Frame, emitter_.fuel}));
+      for (std::size_t i = 0; i < moved.size(); ++i)
+        emitter_.assign(registers[i], emitter_.load(in_frame(layout_.cell(moved[i]))));
+    });
+    for (std::size_t i = 0; i < moved.size(); ++i) variables_[moved[i]].element.value = registers[i];
   }
 
   void lower(const Compute& instruction) {
@@ -343,6 +368,7 @@ class Lowering {
   const FrameLayout& layout_;
   Emitter& emitter_;
   Taping* taping_;
+  std::list<SharedLoop>& shared_loops_;
   Variables variables_;
   BitSet in_cells_;  // The variables whose cells always hold them.
   std::vector<Slot> slots_;
@@ -354,8 +380,8 @@ class Lowering {
 }  // namespace
 
 std::vector<Slot> lower(const Flow& flow, const Control& control, const Sources& sources, const FrameLayout& layout,
-                        Emitter& emitter, Taping* taping) {
-  return Lowering(flow, control, sources, layout, emitter, taping).run();
+                        Emitter& emitter, Taping* taping, std::list<SharedLoop>& shared_loops) {
+  return Lowering(flow, control, sources, layout, emitter, taping, shared_loops).run();
 }
 
 }  // namespace rp::flow

@@ -2,11 +2,13 @@
 #pragma once
 
 #include <cstdint>
+#include <list>
 #include <vector>
 
 #include "flow/lower/emitter.h"
 #include "flow/lower/frame.h"
 #include "flow/lower/sources.h"
+#include "flow/shared_loop.h"
 
 namespace rp::flow {
 
@@ -21,6 +23,6 @@ struct Slot {
 // The code returns the number of the block at which the run ends. If it is self-contained, no slot is lent.
 // `taping` is null unless the run is to be differentiated.
 std::vector<Slot> lower(const Flow& flow, const Control& control, const Sources& sources, const FrameLayout& layout,
-                        Emitter& emitter, Taping* taping);
+                        Emitter& emitter, Taping* taping, std::list<SharedLoop>& shared_loops);
 
 }  // namespace rp::flow

@@ -35,17 +35,31 @@ TensorHost::TensorHost(const CompiledFlow& compiled, std::byte* workspace, std::
 void TensorHost::run(std::chrono::microseconds time, FlagStop* stop) {
   flag_stop = stop;
   constexpr std::chrono::microseconds longest = std::chrono::hours(24 * 365);
-  deadline_ = std::chrono::steady_clock::now() + std::min(time, longest);
+  start_ = std::chrono::steady_clock::now();
+  deadline_ = start_ + std::min(time, longest);
   outcome_.values.clear();
   outcome_.rows.clear();
   outcome_.logged.clear();
   outcome_.is_short_of_memory = false;
-  outcome_.exit = compiled_.run(workspace_, this);
+  try {
+    outcome_.exit = compiled_.run(workspace_, this);
+  } catch (...) {
+    away_.reset();
+    throw;
+  }
+  away_.reset();
   room_.reset();
   if (failure != nullptr) run_short();
   const std::vector<Variable>& variables = std::get<Exit>(compiled_.flow()[outcome_.exit].end).variables;
   outcome_.values.reserve(variables.size());
   for (const Variable variable : variables) outcome_.values.push_back(value_of(variable));
+}
+
+bool TensorHost::is_before_deadline(std::chrono::microseconds grace) noexcept {
+  constexpr std::chrono::microseconds long_run{50};
+  const auto now = std::chrono::steady_clock::now();
+  if (!away_ && now > start_ + long_run) away_.emplace();
+  return !outcome_.is_short_of_memory && now < deadline_ + grace;
 }
 
 void TensorHost::run_short() {

@@ -4,6 +4,7 @@
 #include <chrono>
 #include <cstddef>
 #include <memory>
+#include <optional>
 #include <span>
 #include <unordered_map>
 #include <vector>
@@ -11,6 +12,7 @@
 #include "core/small_array.h"
 #include "flow/compiled_flow.h"
 #include "flow/flow_replay.h"
+#include "schedule/lock_release.h"
 
 namespace rp::flow {
 
@@ -24,9 +26,8 @@ class TensorHost : public Host {
 
  protected:
   bool has_time() noexcept override { return is_before_deadline({}); }
-  bool is_before_deadline(std::chrono::microseconds grace) const noexcept {
-    return !outcome_.is_short_of_memory && std::chrono::steady_clock::now() < deadline_ + grace;
-  }
+  // Once the run has proved long, it also gives up the caller's lock.
+  bool is_before_deadline(std::chrono::microseconds grace) noexcept;
   void lend(std::size_t slot, std::int64_t count) override;
   void log(const Log& log) override;
 
@@ -55,7 +56,9 @@ class TensorHost : public Host {
   Tensor tensor_of(ArrayId array);
 
   FlowOutcome& outcome_;
+  std::chrono::steady_clock::time_point start_;
   std::chrono::steady_clock::time_point deadline_;
+  std::optional<schedule::Away> away_;
   std::size_t needed_bytes_ = 0;
   std::size_t room_bytes_ = 32'768;                          // So little is taken to be there.
   std::unique_ptr<std::byte[]> room_;                        // It is never touched, so it takes only addresses.

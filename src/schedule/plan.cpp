@@ -29,20 +29,6 @@ bool takes_long(const graph::Graph& graph) {
   return elements > long_elements;
 }
 
-class Away {
- public:
-  Away() : lock_release_(lock_release), left_(lock_release_ != nullptr ? lock_release_->leave() : nullptr) {}
-  Away(const Away&) = delete;
-  Away& operator=(const Away&) = delete;
-  ~Away() {
-    if (lock_release_ != nullptr) lock_release_->come_back(left_);
-  }
-
- private:
-  const LockRelease* lock_release_;
-  void* left_;
-};
-
 }  // namespace
 
 Plan::Plan(graph::Graph graph, bool allows_native_code) : is_long(takes_long(graph)) {

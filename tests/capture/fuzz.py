@@ -14,6 +14,7 @@ from pathlib import Path
 
 import gradient_programs
 import length_programs
+import nest_programs
 import numpy_programs
 import transform_programs
 import warning_programs
@@ -108,6 +109,7 @@ KINDS = {
     "loops": (LoopWriter, compare),
     "containers": (ContainerWriter, compare),
     "draws": (DrawWriter, compare),
+    "nests": (nest_programs.NestWriter, nest_programs.compare),
     "numpy": (numpy_programs.NumPyWriter, numpy_programs.compare),
     "gradients": (gradient_programs.GradientWriter, gradient_programs.compare),
     "lengths": (length_programs.LengthWriter, length_programs.compare),

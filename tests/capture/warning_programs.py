@@ -121,13 +121,15 @@ def _first_of_each_kind(rows):
         yield action, kept, values
 
 
+def first_difference(wanted, seen):
+    pairs = enumerate(zip(wanted, seen))
+    return next((f"call {call} gave {got}, not {want}" for call, (want, got) in pairs if want != got), None)
+
+
 def compare(source, changes):
     """Return the first difference or None, and the jitted function's stats."""
     wanted, _ = _run(source, changes, lambda f: f)
     seen, jitted = _run(source, changes, rp.jit)
     if wanted != seen and rp.explain(jitted).loops:
         wanted, seen = _first_of_each_kind(wanted), _first_of_each_kind(seen)
-    pairs = enumerate(zip(wanted, seen))
-    return next(
-        (f"call {call} gave {got}, not {want}" for call, (want, got) in pairs if want != got), None
-    ), jitted.stats
+    return first_difference(wanted, seen), jitted.stats

@@ -2,12 +2,15 @@
 
 #include <algorithm>
 
+#include "bridge/gil.h"
 #include "capture/costs.h"
+#include "capture/frames/stand_ins.h"
 #include "capture/helpers.h"
 #include "capture/link/arrays.h"
 #include "capture/link/numbers.h"
 #include "capture/link/rebuild.h"
 #include "capture/numpy/generators.h"
+#include "capture/numpy/objects.h"
 #include "flow/wrapped_replay.h"
 #include "graph/passes/choices.h"
 
@@ -103,8 +106,10 @@ std::optional<LinkedLoop::Passage> LinkedLoop::run(std::span<PyObject* const> sl
   RegisterFile file(region, slots);
   const Registers& registers = file.registers;
   ObjectRun objects(linked_.invokes, linked_.additions_to_pool);
-  const CollectorPause pause;  // A finaliser must not see the objects whose changes are still to be made.
+  // A finaliser must not see the objects whose changes are still to be made.
+  std::optional<CollectorPause> pause(std::in_place);
   if (file.check_guards() < region.prelude.size()) return std::nullopt;
+  const bool shares_gil = changes_only_its_own(registers);
   std::vector<FlowValue> entry;
   entry.reserve(linked_.imports.size());
   for (const Import& import : linked_.imports) {
@@ -121,7 +126,13 @@ std::optional<LinkedLoop::Passage> LinkedLoop::run(std::span<PyObject* const> sl
     search.undo = ObjectRun::undo;
   }
   const auto time = time_for(entry, std::chrono::nanoseconds(entry_cost() + *gathering));
-  if (!objects.serve([&] { return replay_->run(entry, time, outcome, &search); })) return std::nullopt;
+  const auto run_flow = [&] {
+    const ops::Override lock_release(schedule::lock_release, shares_gil ? &bridge::without_gil : nullptr);
+    return replay_->run(entry, time, outcome, &search);
+  };
+  if (shares_gil) pause.reset();
+  if (!objects.serve(run_flow)) return std::nullopt;
+  if (shares_gil) pause.emplace();
   Passage passage = outcome.exit != flow::BlockId::None ? leave(slots, registers, entry, outcome) : stay(slots);
   passage.tracked_elements = tracked_elements(entry);
   objects.finish();
@@ -134,6 +145,24 @@ std::optional<LinkedLoop::Passage> LinkedLoop::run(std::span<PyObject* const> sl
     passage.saving = std::max<std::int64_t>(passage.saving, 0);  // The watch keeps that account.
   }
   return passage;
+}
+
+// Then no other thread can tell when a change is made, or that one is taken back.
+bool LinkedLoop::changes_only_its_own(const Registers& registers) const {
+  const std::span held(registers.values, static_cast<std::size_t>(linked_.entry.register_count));
+  const auto other_references = [&](PyObject* object) { return Py_REFCNT(object) - std::ranges::count(held, object); };
+  for (const Register where : linked_.written_late) {
+    // One cursor may hold another, as that of `zip` does.
+    if (other_references(registers[where]) > (is_stand_in(registers[where]) ? 1 : 0)) return false;
+  }
+  for (std::size_t i = 0; const Import& import : linked_.imports) {
+    PyObject* object = registers[import.source.index];
+    if (import.variable.kind == Term::Kind::Pointer) return false;
+    if (!replay_->writes(i++)) continue;
+    if (object == nullptr || !numpy::is_array(object) || !numpy::owns_memory(object) || other_references(object) > 0)
+      return false;
+  }
+  return linked_.invokes == 0;
 }
 
 std::optional<std::int64_t> LinkedLoop::prepare(ObjectRun& objects, const Registers& registers) const {

@@ -47,6 +47,7 @@ class LinkedLoop {
   bool is_native() const { return replay_->is_native(); }
 
  private:
+  bool changes_only_its_own(const Registers& registers) const;
   // Gives the estimated nanoseconds that it took, or nothing if the loop does not apply.
   std::optional<std::int64_t> prepare(ObjectRun& objects, const Registers& registers) const;
   Passage stay(std::span<PyObject* const> slots) const;

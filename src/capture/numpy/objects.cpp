@@ -148,6 +148,8 @@ PyObject* root_of(PyObject* array) {
   }
 }
 
+bool owns_memory(PyObject* array) { return (PyArray_FLAGS(as<PyArrayObject>(array)) & NPY_ARRAY_OWNDATA) != 0; }
+
 PyObject* exporter_of(PyObject* array) {
   PyObject* root = root_of(array);
   return keeper_of(root) == nullptr ? PyArray_BASE(as<PyArrayObject>(root)) : nullptr;

@@ -43,6 +43,7 @@ struct Extent {
 Extent extent_of(PyObject* array);
 // The last ndarray in its chain of bases.
 PyObject* root_of(PyObject* array);
+bool owns_memory(PyObject* array);
 // The object other than an array whose memory it shows, or null.
 PyObject* exporter_of(PyObject* array);
 // True if writing to its memory cannot fault.

@@ -57,13 +57,14 @@ void find_loops(const Flow& flow, Control& control) {
     if (pending.empty()) continue;
     facts.heads_loop = true;
     facts.assigned_in_loop = BitSet(variable_count(flow));
-    BitSet members(flow.blocks.size());
+    BitSet& members = facts.members = BitSet(flow.blocks.size());
     members.insert(number_of(head));
     while (!pending.empty()) {
       const BlockId block = pending.back();
       pending.pop_back();
       if (members.contains(number_of(block))) continue;
-      if (positions[number_of(block)] < positions[number_of(head)]) {  // The loop has another way in.
+      if (positions[number_of(block)] < positions[number_of(head)]) {
+        facts.has_side_entry = true;
         facts.assigned_in_loop = control.assigned;
         continue;
       }

@@ -44,7 +44,9 @@ struct Control {
     std::vector<BlockId> predecessors;  // Each once. The entry of the flow is not among them.
     int depth = 0;                      // How many loops it is in.
     bool heads_loop = false;            // A block that is no earlier in `order` leads to it.
-    BitSet assigned_in_loop;            // If so, what may be different when a run comes back.
+    bool has_side_entry = false;        // That loop has another way in.
+    BitSet members;                     // Its blocks.
+    BitSet assigned_in_loop;            // What may be different when a run comes back.
     BitSet live;                        // At its start.
   };
 

@@ -27,6 +27,7 @@ class Code {
   // A workspace is aligned to a cache line.
   std::int64_t workspace_bytes() const { return frame_offset_ + frame_bytes_; }
   std::byte* frame(std::byte* workspace) const { return workspace + frame_offset_; }
+  std::byte* workspace(std::byte* frame) const { return frame - frame_offset_; }
   // Gives what the routine returns, which is not negative. Throws if it gave up.
   std::int64_t run(std::byte* workspace) const;
 

@@ -106,7 +106,7 @@ Element Variables::settled(ScalarId scalar) {
   return {emitter_.constant(std::int64_t{known->second})};
 }
 
-void Variables::jump(const Jump& jump) {
+void Variables::assign(const Jump& jump) {
   std::vector<std::pair<Variable, Place>> values;
   values.reserve(jump.assignments.size());
   for (const auto& [to, from] : jump.assignments) {
@@ -118,9 +118,12 @@ void Variables::jump(const Jump& jump) {
     }
   }
   for (const auto& [variable, value] : values) (*this)[variable] = value;
-  Target& target = targets_[number_of(jump.target)];
+}
+
+void Variables::jump(BlockId block) {
+  Target& target = targets_[number_of(block)];
   target.edges.push_back(edge_to(target, emitter_.present(), true));
-  jumped_to_ = jump.target;
+  jumped_to_ = block;
 }
 
 void Variables::move(const Edge& edge, const Target& target) {

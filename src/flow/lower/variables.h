@@ -25,8 +25,9 @@ class Variables {
   void check(ScalarId condition, bool expected, BlockId target);
   // A constant for a Bool that every path here has checked, so that no register need hold it.
   Element settled(ScalarId scalar);
+  void assign(const Jump& jump);
   // Ends the present block.
-  void jump(const Jump& jump);
+  void jump(BlockId block);
   // Once all blocks are written.
   void finish();
 

@@ -62,7 +62,7 @@ class NestWriter(Writer):
     )
 
     def body(self):
-        trip = ["s, t, c, j = x[i], x[0], 0, 1", *self.block(2, False, self.random.randint(1, 3)), self.fill("<cell!> += s + c")]
+        trip = ["s, t, c, j = x[i], x[0], 0, 1", *self.block(2, False, self.random.randint(1, 3)), self.fill("<cell!> += s + t + c")]
         return [self.fill("for i in <outer>:"), *(f"    {line}" for line in trip)]
 
     def changes(self, calls):

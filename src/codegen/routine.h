@@ -36,7 +36,7 @@ enum class Bank : std::uint8_t { Integer, Real, Vector };
 enum class Op : std::uint8_t {
   Move,
   Add, Subtract, Multiply,  // These and the next three lines are on Int64. With a target, go there on overflow.
-  Divide,                   // It rounds towards zero, and b is neither 0 nor -1.
+  Divide, Modulo,           // b is neither 0 nor -1. One rounds towards zero, and the other has the sign of b.
   And, Or, Xor, MultiplyHigh,
   ShiftLeft, ShiftRight, ShiftRightUnsigned,  // By 0 to 63.
   Float,      // `float_op`, on floats or on vectors of them.
@@ -61,6 +61,8 @@ enum class Op : std::uint8_t {
   Jump, Return,  // One of these ends each block.
 };
 // clang-format on
+
+constexpr bool divides(Op op) { return op == Op::Divide || op == Op::Modulo; }
 
 // UInt64s are compared without sign. NaN is neither equal nor less.
 enum class Test : std::uint8_t { Equal, NotEqual, Less, NotLess, LessEqual, NotLessEqual };

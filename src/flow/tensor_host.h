@@ -30,6 +30,7 @@ class TensorHost : public Host {
   bool is_before_deadline(std::chrono::microseconds grace) noexcept;
   void lend(std::size_t slot, std::int64_t count) override;
   void log(const Log& log) override;
+  void take_words() override;
 
   // Holds back so many more bytes until the run ends, for its caller to take the results with.
   void keep_room(std::size_t bytes);

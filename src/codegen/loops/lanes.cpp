@@ -23,7 +23,7 @@ constexpr float least_gain = 1.4F;
 
 float cost_of(const Instruction& work) {
   if (work.op == Op::CallReal) return 40;
-  return work.op == Op::Divide || is_one_of(work.float_op, FloatOp::Divide, FloatOp::Sqrt) ? 12 : 1;
+  return divides(work.op) || is_one_of(work.float_op, FloatOp::Divide, FloatOp::Sqrt) ? 12 : 1;
 }
 
 template <class Visit>

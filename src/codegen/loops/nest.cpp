@@ -261,7 +261,7 @@ class Reading {
     if (work.op == Op::Branch && bound_branch(work)) return Value::None;
     const bool raises_flags =
         bank == Bank::Real ? work.op != Op::Convert || is_float(work.source) : is_float(work.source);
-    if (!is_guard && !raises_flags && work.op != Op::Divide) return terms_.compute(work, bank);
+    if (!is_guard && !raises_flags && !divides(work.op)) return terms_.compute(work, bank);
     const int node = furthest_out(work, is_guard, raises_flags ? Trip::head : trip_.size());
     if (is_guard && node != Trip::before && state().has_stored && !nest_.stores.empty()) nest_.fails_late = true;
     return terms_.share({.bank = bank, .node = node, .instruction = work});

@@ -215,7 +215,7 @@ class PathWriter {
         const Form form = lanes_[value].form;
         const Instruction& work = term.instruction;
         const bool needs_a_lane = form == Form::Steady && (term.is_guard() || term.bank == Bank::Real ||
-                                                           work.op == Op::Divide || is_float(work.source));
+                                                           divides(work.op) || is_float(work.source));
         const bool is_slow =
             form == Form::Apart || work.op == Op::Load || is_one_of(work.float_op, FloatOp::Divide, FloatOp::Sqrt);
         count += needs_a_lane || is_slow ? most_idle_terms + 1 : 1;

@@ -31,8 +31,7 @@ CompiledFlow::CompiledFlow(Flow flow, const Options& options)
   Emitter emitter(is_native_, !options.has_host, layout_.bytes());
   std::unique_ptr<Taping> taping;
   if (!options.tracked.empty()) {
-    taping =
-        std::make_unique<Taping>(sources_, layout_, Activity(flow_, control_, sources_, options.tracked), is_native_);
+    taping = std::make_unique<Taping>(flow_, sources_, Activity(flow_, control_, sources_, options.tracked), emitter);
   }
   for (const BlockId head : control_.order) {
     if (!options.has_host || !options.shares_loops || taping != nullptr) break;
@@ -41,7 +40,7 @@ CompiledFlow::CompiledFlow(Flow flow, const Options& options)
   }
   slots_ = lower(flow_, control_, sources_, layout_, emitter, taping.get(), shared_loops_);
   code_ = emitter.finish();
-  if (taping != nullptr) backward_ = taping->finish();
+  if (taping != nullptr) backward_ = taping->backward();
 }
 
 CompiledFlow::~CompiledFlow() = default;

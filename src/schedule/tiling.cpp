@@ -5,6 +5,9 @@
 #include <cstdlib>
 #include <utility>
 
+#include "cpu/long_sums.h"
+#include "cpu/matmul/bands.h"
+
 namespace rp::schedule {
 namespace {
 
@@ -95,7 +98,7 @@ cpu::Tiling choose_tiling(const graph::Graph& graph, const Dependencies& depende
     elements *= 8;  // Each row and each column of such a tile may lie in a page of its own.
     widest = elements / std::min(crosswise_rows, tiling.rows);
   }
-  tiling.tile_columns = even_piece(tiling.columns, widest);
+  tiling.tile_columns = group.domain.by_leaves ? cpu::sum_leaf : even_piece(tiling.columns, widest);
   const bool one_row = tiling.tile_columns < tiling.columns && widest == elements;
   tiling.tile_rows = one_row ? 1 : even_piece(tiling.rows, std::max<std::int64_t>(elements / tiling.tile_columns, 1));
 
@@ -104,6 +107,8 @@ cpu::Tiling choose_tiling(const graph::Graph& graph, const Dependencies& depende
   tiling.bands_per_task = std::max(tiles / tiling.blocks(), column_totals ? min_bands_per_column_total : 1);
   tiling.bands_per_task = std::min(tiling.bands_per_task, tiling.bands());
   tiling.blocks_per_task = std::clamp<std::int64_t>(tiles / tiling.bands_per_task, 1, tiling.blocks());
+  static_assert(cpu::sum_leaf == cpu::max_band_rows);
+  if (group.domain.by_bands) tiling.blocks_per_task = 1;
   return tiling;
 }
 

@@ -294,7 +294,7 @@ class Lowering {
     after_stage("bind", graph);
     prepare(graph);
     after_stage("prepare", graph);
-    const graph::Extents extents = stretch(graph, varying, run.elastic);
+    const graph::Extents extents = stretch(graph, varying, run.elastic, {.has_sole_lengths = run.has_sole_lengths});
     after_stage("stretch", graph);
     keep_tables_constant(graph);
     remove_dead_nodes(graph);

@@ -105,6 +105,7 @@ struct Run {
   // the extents are the recorded ones.
   bool elastic = false;
   std::vector<graph::Application> applications;  // In order.
+  bool has_sole_lengths = false;                 // As in `graph::Reliance`.
 };
 
 // Adds a row to one of the run's logs, which the caller reads afterwards. An array is logged as a view, so that later

@@ -32,7 +32,7 @@ from reprise._capture import (
 from reprise._capture.numpy import bodies
 from reprise._capture.numpy.doubts import DOUBTS
 from reprise._capture.numpy.entries import Deferred
-from reprise._capture.numpy.lengths import STRETCHERS
+from reprise._capture.numpy.lengths import STRETCHERS, UNCUT
 from reprise.tree._nodes import KINDS
 
 
@@ -85,6 +85,14 @@ BY_NAME: dict[str, Any] = {
     "call_on_numbers": bodies.call_on_numbers,
     "DOUBTS": DOUBTS,
     "STRETCHERS": STRETCHERS,
+    "UNCUT": UNCUT,
+    "elastic_operations": (
+        _core.Tape.watch,
+        _core.Tape.finish,
+        _core.Tape.sweep,
+        _core.Tangents.pair,
+        _core.Tangents.split,
+    ),
     "KINDS": KINDS,
     "MEANINGS": arithmetic.MEANINGS,
     "consumers": (sum, min, max, sorted, any, all, list.sort, math.fsum, math.prod),

@@ -464,7 +464,8 @@ def _install_exceptions() -> None:
 
 def _install_tensors() -> None:
     _rules(Tensor, f"{_ARITHMETIC} {_IN_PLACE} {_COMPARISONS}", "tensor_operator")
-    _rules(Tensor, f"{_UNARY} __len__", "operation")
+    _rules(Tensor, _UNARY, "operation")
+    rule(Tensor.__len__, "tensor_length")
     _rules(Tensor, "__getitem__ __setitem__", "tensor_item")
     _rules(Tensor, "__bool__ __float__ __int__ __index__ __contains__", "read_value")
     rule(Tensor.__iter__, body=cursors.tensor_rows)

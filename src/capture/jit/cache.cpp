@@ -25,6 +25,8 @@ constexpr int max_rigid_misses = 6;
 constexpr int length_misses_if_unused = 2;
 constexpr int length_misses_if_used = 5;
 constexpr int length_misses_before_step = 8;
+// If so many recordings of a whole transform have not served other lengths, none will.
+constexpr int max_stretched_transforms = 2;
 
 // After this many misses at one instruction, it runs for real or starts a region of its own.
 constexpr int pin_misses_before_step = 8;
@@ -60,6 +62,7 @@ Variant* Position::replay(std::span<PyObject* const> entry, Ref& result, std::ve
   Variant* alarmed = nullptr;
   const auto applies = [&](Variant& variant) {
     const Region& region = *variant.region;
+    if (stretcher && !region.suits_lengths(entry)) return false;
     if (region.run(entry, result, slots)) return true;
     if (region.watch && region.watch->take_alarm() && alarmed == nullptr) alarmed = &variant;
     return false;
@@ -151,7 +154,23 @@ void Cache::learn_lengths(Position& position, Variant& nearest, const Miss& miss
   const bool is_count = !is_guarded && uses.holds_count && miss.refusal.why() == Refused::ElementChanged;
   const bool is_length = is_guarded ? std::ranges::any_of(region.prelude, reads_failed_extent)
                                     : miss.refusal.why() == Refused::ShapeChanged;
-  if (!uses.has_arrays || !(is_count || is_length)) return;
+  const std::uint64_t site = position.frames.back().site();
+  const Lengths::Tensors tensors = profile.lengths.tensors_at(site);
+  const bool is_unused = !region.in_loop && nearest.runs <= runs_of_unused;
+  const int enough_misses = is_unused ? length_misses_if_unused : length_misses_if_used;
+  const bool is_of_arrays = uses.has_arrays && (is_count || is_length);
+  if (!is_count && !is_one_of(tensors, Lengths::Tensors::None, Lengths::Tensors::Unscriptable)) {
+    const bool may_be_length = is_guarded
+                                   ? region.origins[miss.progress].pins
+                                   : is_one_of(miss.refusal.why(), Refused::StridesChanged, Refused::ElementChanged);
+    if (!is_length && !may_be_length) return;
+    if (!is_of_arrays || tensors != Lengths::Tensors::Steady) {
+      if (++position.length_misses >= enough_misses && tensors == Lengths::Tensors::Changing)
+        profile.lengths.set_tensors_at(site, Lengths::Tensors::Scripted);
+      return;
+    }
+  }
+  if (!is_of_arrays) return;
   if (is_count && uses.scopes.empty()) {  // It would do its work up to the count on every call, only to fail.
     nearest.retired = true;
     position.favourite = nullptr;
@@ -160,12 +179,14 @@ void Cache::learn_lengths(Position& position, Variant& nearest, const Miss& miss
   if (region.in_loop && uses.pins_varying && ++position.rigid_misses == max_rigid_misses)
     position.attempts = max_attempts_per_position;
   const int misses = ++position.length_misses;
-  const bool is_unused = !region.in_loop && nearest.runs <= runs_of_unused;
-  if (misses < (is_unused ? length_misses_if_unused : length_misses_if_used)) return;
+  if (misses < enough_misses) return;
   profile.lengths.vary_between_calls = true;
   profile.lengths.leaves_rigid_calls |= !region.in_loop && misses >= length_misses_before_step;
-  // A recorded backward pass has the lengths built in. That of a flow does not.
-  for (const std::uint64_t site : uses.scopes) profile.boundaries.emplace(site, Reason::OpenTransform);
+  // No region can end inside a transform that it has opened, and a flow has a backward pass of its own.
+  const bool may_stay_whole = !uses.cuts_new_length && !uses.holds_count && !region.in_loop && !region.follows &&
+                              profile.lengths.stretched_transforms < max_stretched_transforms;
+  if (may_stay_whole) return;
+  for (const std::uint64_t scope : uses.scopes) profile.boundaries.emplace(scope, Reason::OpenTransform);
 }
 
 void Cache::learn(Position& position, std::span<PyObject* const> entry) {

@@ -53,6 +53,10 @@ Ref call_captured(Compiled& self, Cache& cache, Stopwatch& stopwatch, PyObject* 
     if (bool nears_flag = false; entry->stretcher && entry->suspect == nullptr) {
       if (auto passage = entry->stretcher->run(slots, nears_flag)) {
         stopwatch.charge(entry->loop_time);
+        if (passage->frames.empty()) {
+          ++self.stats.replays;
+          return std::move(passage->slots[0].object);
+        }
         return Session(cache, self.stats, stopwatch).continue_after(std::move(*passage));
       }
     }

@@ -1,7 +1,7 @@
 // The Python objects for the arrays that one run of a flow gives back.
 #pragma once
 
-#include <unordered_map>
+#include <map>
 
 #include "capture/link/state.h"
 #include "reprise/tensor.h"
@@ -19,8 +19,8 @@ class ArrayObjects {
  private:
   Ref make(const Tensor& tensor, const Term& term);
 
-  std::unordered_map<const void*, Ref> objects_;      // By handle.
-  std::unordered_map<const void*, PyObject*> bases_;  // By memory.
+  std::map<const void*, Ref> objects_;      // By handle.
+  std::map<const void*, PyObject*> bases_;  // By memory.
 };
 
 }  // namespace rp::capture

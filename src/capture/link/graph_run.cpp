@@ -23,7 +23,10 @@ class Binder {
 
   std::vector<Term> write(std::vector<Term> arguments, const std::vector<Term>& scalars) {
     require(fragment_.suits_mode());
-    run_ = {.graph = fragment_.graph, .elastic = true, .applications = fragment_.applications};
+    run_ = {.graph = fragment_.graph,
+            .elastic = true,
+            .applications = fragment_.applications,
+            .has_sole_lengths = region_.lengths.stretches_transforms};
     std::vector<std::optional<Term>> inputs(fragment_.inputs.size());
     for (std::size_t i = 0; i < arguments.size(); ++i) {
       std::optional<Term>& input = inputs[fragment_.arguments[i]];
@@ -91,7 +94,7 @@ class Binder {
       for (int axis = 0; axis < shape.size(); ++axis) {
         if (plan_.pins(extents[axis])) {
           // A flow that is linked for the lengths of this entry has no use for a region that needs others.
-          require(!given.is_fixed() || numpy::shape_of(writer_.hoister.value(given))[axis] == shape[axis]);
+          require(!given.is_fixed() || numpy::to_tensor(writer_.hoister.value(given)).shape()[axis] == shape[axis]);
           writer_.fork(writer_.compute(Kernel::Equal, extents[axis], writer_.integer(shape[axis])), true);
         } else if (extents[axis] != ScalarId::None) {
           recorded = shape;

@@ -54,6 +54,7 @@ class StretchPlanner {
       if (!may_vary || std::ranges::count(uses.rigid_inputs, region.inputs[i]) > 0)
         rigid_.push_back(fragment_.inputs[fragment_.arguments[i]].view.buffer);
     }
+    if (uses.stretches_transforms) pin_ambiguous_lengths(inputs);
   }
 
   StretchPlan run() {
@@ -64,6 +65,22 @@ class StretchPlanner {
   }
 
  private:
+  // An axis can be taken to follow a length by its extent alone only if no fixed axis has that extent too.
+  void pin_ambiguous_lengths(std::span<const Term> inputs) {
+    std::vector<std::int64_t> fixed = region_.lengths.own_extents;
+    for (std::size_t i = 0; i < inputs.size(); ++i) {
+      const Shape& shape = fragment_.inputs[i].view.shape;
+      for (int axis = 0; axis < shape.size(); ++axis) {
+        if (!writer_.flow[inputs[i].array()].varies(axis)) fixed.push_back(shape[axis]);
+      }
+    }
+    for (const auto& [buffer, array, recorded] : arrays_) {
+      for (int axis = 0; axis < recorded.size(); ++axis) {
+        if (array->varies(axis) && std::ranges::count(fixed, recorded[axis]) > 0) rigid_.push_back(buffer);
+      }
+    }
+  }
+
   // All its parts get the same extents, so that what pins one pins all.
   void add_input(const replay::Fragment::Input& input, flow::ArrayId id) {
     const flow::Array& whole = writer_.flow[id];
@@ -81,7 +98,8 @@ class StretchPlanner {
     graph::Graph graph = fragment_.graph;
     graph::prepare(graph);
     const bool copies_lengths = !writer_.is_for_export || !region_.lengths.scopes.empty();
-    const graph::Extents extents = graph::stretch(graph, arrays_, true, {rigid_, copies_lengths});
+    const graph::Extents extents =
+        graph::stretch(graph, arrays_, true, {rigid_, copies_lengths, region_.lengths.stretches_transforms});
     plan.pinned.clear();
     plan.varying_results.clear();
     for (const auto& [extent, same_as, least, most] : extents.requirements) {

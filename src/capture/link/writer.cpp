@@ -52,7 +52,7 @@ flow::ArrayId Writer::new_array_like(flow::ArrayId model) {
 
 // Its strides must be the same at every length, and those of a batch are not.
 std::optional<std::int64_t> Writer::bound_for(PyObject* object, const Tensor& tensor) const {
-  if (lengths == nullptr || !numpy::is_array(object) || tensor.is_batched()) return std::nullopt;
+  if (lengths == nullptr || !is_array(object) || tensor.is_batched()) return std::nullopt;
   const Strides& strides = tensor.strides();
   for (int axis = 1; axis < tensor.ndim(); ++axis) {
     if (tensor.shape()[axis] > 1 && std::abs(strides[axis]) >= std::abs(strides[0])) return std::nullopt;

@@ -45,6 +45,17 @@ IndexForm form_of_index(Model& model, PyObject* key) {
   return form;
 }
 
+PyObject* read_extent(Model& model, const Known& array, Py_ssize_t axis, bool changes) {
+  static PyObject* const subject = intern("an array's length");
+  const Action action{.kind = Action::Kind::Apply,
+                      .a = array.where,
+                      .b = model.ledger.constant(integer(axis)),
+                      .builtin = extent_along};
+  const std::uint64_t path = mix(array.path, ~axis);
+  if (!model.tensors.writes_script()) return model.ledger.read(action, {path, subject, changes, true});
+  return model.ledger.read(action, {path, subject, !model.ledger.has_sighted(path)});
+}
+
 PyObject* try_select(Model& model, PyObject* array, PyObject* key, const IndexForm& form) {
   const Known* known = model.ledger.find(array);
   // A tape that was opened in this region would keep the view's present place.

@@ -20,4 +20,7 @@ IndexForm form_of_index(Model& model, PyObject* key);
 // the region instead, so that the next can.
 PyObject* try_select(Model& model, PyObject* array, PyObject* key, const IndexForm& form);
 
+// Has the prelude read an extent of an array or a tensor from outside. Null if there is no such axis.
+PyObject* read_extent(Model& model, const Known& array, Py_ssize_t axis, bool changes);
+
 }  // namespace rp::capture

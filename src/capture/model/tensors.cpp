@@ -26,8 +26,8 @@ bool is_number(PyObject* object) {
 
 class OperandSurvey : public Survey {
  public:
-  OperandSurvey(Model& model, bool takes_anything)
-      : Survey(model.ledger, model.places), model_(model), takes_anything_(takes_anything) {}
+  OperandSurvey(Model& model, bool takes_anything, bool is_elastic)
+      : Survey(model.ledger, model.places), model_(model), takes_anything_(takes_anything), is_elastic_(is_elastic) {}
 
   bool met_scope = false;
 
@@ -37,7 +37,7 @@ class OperandSurvey : public Survey {
   bool accept(PyObject* other) override {
     if (is_tensor(other)) {
       model_.tensors.use(other);
-      model_.tensors.fix_lengths(other);
+      is_elastic_ ? model_.tensors.pass_lengths(other) : model_.tensors.fix_lengths(other);
       return true;
     }
     if (!bridge::is_scope(other))
@@ -48,18 +48,25 @@ class OperandSurvey : public Survey {
 
   Model& model_;
   bool takes_anything_;
+  bool is_elastic_;
+};
+
+// How arrays are given to an operation.
+struct Use {
+  bool for_operator = false;  // Only an operator never gives back its operand, which is to be a tensor of its own.
+  bool is_elastic = false;    // It is a step of a transform, which takes them as they are.
 };
 
 // Puts shadows in the place of arrays and of the scalars that the engine is to read on each replay. A NumPy integer may
 // be a shape or an axis, except beside an operator.
-Ref with_tensors_for_arrays(Model& model, PyObject* object, bool for_operator, int depth = 0) {
+Ref with_tensors_for_arrays(Model& model, PyObject* object, Use use, int depth = 0) {
   constexpr int max_depth = 64;
   if (PyTuple_CheckExact(object) || PyList_CheckExact(object)) {
     if (depth == max_depth) throw Interruption{Reason::UnknownOperand, "a very deep list"};
     model.places.absorb(object);
     Ref copy;
     for (Py_ssize_t i = 0; i < Py_SIZE(object); ++i) {
-      const Ref item = with_tensors_for_arrays(model, items_of(object)[i], false, depth + 1);
+      const Ref item = with_tensors_for_arrays(model, items_of(object)[i], {false, use.is_elastic}, depth + 1);
       if (item.get() == items_of(object)[i]) continue;
       if (!copy) copy = checked(PySequence_List(object));
       swap_in(items_of(copy)[i], item);
@@ -69,13 +76,25 @@ Ref with_tensors_for_arrays(Model& model, PyObject* object, bool for_operator, i
   const Known* known = is_atom(object) ? model.ledger.find(object) : nullptr;
   const std::optional<DType> dtype =
       known != nullptr && known->is_changing() ? numpy::scalar_dtype(object) : std::nullopt;
-  const bool is_scalar = (known != nullptr && known->followed) || (dtype && (for_operator || is_inexact(*dtype)));
-  const Tensor shadow = is_scalar || numpy::is_array(object) ? model.tensors.shadow_of(object) : Tensor();
-  if (!shadow.defined()) return Ref::borrow(object);
-  model.tensors.fix_lengths(object);
-  // Only an operator never gives back its operand, which is to be a tensor of its own.
-  if (for_operator || shadow.handle().weak) return bridge::wrap(shadow);
-  return bridge::wrap(is_scalar ? copy(shadow) : ops::alias(shadow, ops::layout_of(shadow)));
+  const bool is_scalar = (known != nullptr && known->followed) || (dtype && (use.for_operator || is_inexact(*dtype)));
+  Ref operand = is_scalar || numpy::is_array(object) ? model.tensors.operand_for(object, use.for_operator) : Ref();
+  if (!operand) return Ref::borrow(object);
+  if (use.is_elastic) {
+    model.tensors.pass_lengths(object);
+  } else {
+    model.tensors.fix_lengths(object);
+    model.tensors.note_cut(object);
+  }
+  return operand;
+}
+
+// A list of tensors that a closed loop has filled would cost a recording for each number of trips.
+void leave_growing_list(Model& model, PyObject* argument) {
+  if (model.ledger.is_dry_run || !PyList_CheckExact(argument) || Py_SIZE(argument) == 0) return;
+  if (!is_tensor(items_of(argument)[0]) || !model.ledger.sight(mix(model.ledger.site(), 1), integer(Py_SIZE(argument))))
+    return;
+  if (model.ledger.lengths().has_scripts() && model.ledger.find(argument) != nullptr && !model.ledger.in_transform)
+    throw Interruption{Reason::ChangingValue, {}};
 }
 
 // The body asks both operands, as CPython does.
@@ -136,7 +155,7 @@ Ref with_tensors_for_integers(Model& model, PyObject* key) {
   for (PyObject*& part : items_of(parts)) {
     if (!model.ledger.is_changing(part)) continue;
     if (!PyLong_CheckExact(part)) {
-      swap_in(part, with_tensors_for_arrays(model, part, true));
+      swap_in(part, with_tensors_for_arrays(model, part, {.for_operator = true}));
       continue;
     }
     int overflow = 0;
@@ -176,9 +195,18 @@ bool tensor_item(Model& model, Call& call, const Rule& rule) {
   return call_operation(model, call, rule);
 }
 
+// In a closed loop the prelude reads it, so that a loop over the rows of a tensor links for any number of them.
+bool tensor_length(Model& model, Call& call, const Rule& rule) {
+  const Known* known = call.has(1) && model.recorder.in_loop ? model.ledger.find(model.argument(call, 0)) : nullptr;
+  if (known == nullptr || model.ledger.steering() != nullptr || bridge::tensor_of(known->object).ndim() == 0)
+    return call_operation(model, call, rule);
+  return model.finish(call, read_extent(model, *known, 0, false));
+}
+
 // `to_tensor(x)` and `to_numpy(tensor, is_array, is_fresh)`, by which transforms cross the border.
 bool to_tensor(Model& model, Call& call, const Rule& /*rule*/) {
-  return call.has(1) && model.finish(call, with_tensors_for_arrays(model, model.argument(call, 0), false));
+  return call.has(1) &&
+         model.finish(call, with_tensors_for_arrays(model, model.argument(call, 0), {.is_elastic = true}));
 }
 
 // A kept recording of the whole `vmap` needs no search: it fails on a mapped value that outlives that.
@@ -191,7 +219,8 @@ bool refuse_kept_examples(Model& model, Call& call, const Rule& /*rule*/) {
 bool to_numpy(Model& model, Call& call, const Rule& /*rule*/) {
   if (!call.has(3) || !is_tensor(model.argument(call, 0))) return false;
   const Tensor tensor = model.tensors.shadow_of(model.argument(call, 0));
-  model.tensors.fix_lengths(model.argument(call, 0));
+  model.tensors.pass_lengths(model.argument(call, 0));
+  model.tensors.has_numpy_transform = true;
   const bool is_array = model.argument(call, 1) == Py_True || tensor.ndim() > 0;
   if (is_array && model.argument(call, 2) != Py_True) return model.finish(call, numpy::to_shared_array(tensor));
   return model.finish(call, model.tensors.give(copy(tensor), is_array ? Form::Array : Form::Scalar));
@@ -201,13 +230,16 @@ bool to_numpy(Model& model, Call& call, const Rule& /*rule*/) {
 
 bool call_operation(Model& model, Call& call, const Rule& rule) {
   escapes::before_operation(model.ledger, call);
-  OperandSurvey survey(model, PyType_Check(call.callable));
-  const bool is_operator = is_one_of(rule.treatment, &apply_operator<false>, &apply_operator<true>);
+  static PyObject* const elastic = helper("elastic_operations");
+  const Use use{is_one_of(rule.treatment, &apply_operator<false>, &apply_operator<true>),
+                std::ranges::count(items_of(elastic), call.callable.get()) > 0};
+  OperandSurvey survey(model, PyType_Check(call.callable), use.is_elastic);
   std::vector<Ref> held;
   std::vector<PyObject*> arguments;
   for (std::size_t i = 0; i < call.arguments.size(); ++i) {
     PyObject* argument = model.argument(call, i);
-    if (!is_tensor(argument)) argument = held.emplace_back(with_tensors_for_arrays(model, argument, is_operator));
+    leave_growing_list(model, argument);
+    if (!is_tensor(argument)) argument = held.emplace_back(with_tensors_for_arrays(model, argument, use));
     if (!survey.visit(argument)) return false;
     arguments.push_back(argument);
   }
@@ -223,6 +255,7 @@ bool call_operation(Model& model, Call& call, const Rule& rule) {
     throw Interruption{Reason::Raises, {}};
   }
   if (bridge::is_scope(result)) note_new_scope(model);
+  if (is_tensor(result)) model.tensors.note_own_extents(bridge::tensor_of(result).shape());
   return model.finish(call, result);
 }
 
@@ -238,6 +271,7 @@ std::span<const NamedTreatment> tensor_treatments() {
       {"operation", call_operation},
       {"tensor_operator", tensor_operator},
       {"tensor_item", tensor_item},
+      {"tensor_length", tensor_length},
       {"read_value", read_value},
       {"to_tensor", to_tensor},
       {"to_numpy", to_numpy},

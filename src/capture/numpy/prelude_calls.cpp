@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "bridge/port.h"
 #include "capture/numpy/objects.h"
 #include "capture/numpy/shadows.h"
 #include "capture/numpy/watch.h"
@@ -18,9 +19,10 @@ PyObject* select_view(PyObject* array, PyObject* key, PyObject* /*unused*/) {
 }
 
 PyObject* extent_along(PyObject* array, PyObject* axis, PyObject* /*unused*/) {
-  const std::span<const Py_ssize_t> shape = numpy::shape_of(array);
-  const std::size_t index = PyLong_AsSize_t(axis);
-  return index < shape.size() ? PyLong_FromSsize_t(shape[index]) : nullptr;
+  const auto along = [index = PyLong_AsSsize_t(axis)](const auto& shape) {
+    return index < std::ssize(shape) ? PyLong_FromSsize_t(shape.begin()[index]) : nullptr;
+  };
+  return bridge::is_tensor(array) ? along(bridge::tensor_of(array).shape()) : along(numpy::shape_of(array));
 }
 
 PyObject* has_shadow(PyObject* scalar, PyObject* /*unused*/, PyObject* /*unused*/) {

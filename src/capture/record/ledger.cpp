@@ -129,6 +129,12 @@ void Ledger::require_present(const Value& value) {
   if (!entry.admitted && !std::exchange(entry.present, true)) guard({.kind = Kind::Present, .a = value.source});
 }
 
+bool Ledger::sight(std::uint64_t path, PyObject* atom) {
+  Profile::Sighting& sighting = profile_.atoms[path];
+  if (!sighting.atom) sighting.atom = Ref::borrow(atom);
+  return sighting.changes = sighting.changes || !same_atom(sighting.atom, atom);
+}
+
 Ref Ledger::admit_atom(Register where, PyObject* atom) {
   const Entry& entry = entries_[where];
   const bool may_be_followed = region_.follows && (PyFloat_CheckExact(atom) || PyComplex_CheckExact(atom) ||
@@ -141,10 +147,7 @@ Ref Ledger::admit_atom(Register where, PyObject* atom) {
   changes = changes || (region_.readings > bridge::out_of_a_regions_reach &&
                         PyFloat_CheckExact(atom));  // A reading is known by its identity.
   if (!changes) {
-    Profile::Sighting& sighting = profile_.atoms[entry.path];
-    if (!sighting.atom) sighting.atom = Ref::borrow(atom);
-    sighting.changes = sighting.changes || !same_atom(sighting.atom, atom);
-    changes = sighting.changes && (!entry.is_extent || has_loops());
+    changes = sight(entry.path, atom) && (!entry.is_extent || has_loops());
     if (changes && entry.is_extent) expect_changing_extents();
   }
   Ref copy = changes ? unshared_copy(atom) : Ref();
@@ -302,7 +305,7 @@ Register Ledger::emit(Action action, const Route& route, std::span<const Registe
   set_operands(action, operands);
   action.out = allocate();
   const replay::Recording::Pause pause;  // On a replay, it runs before the schedule.
-  if (perform({&action, 1}, {values_.data(), region_.constants.data(), region_.operands.data(), nullptr}) == 0) {
+  if (perform({&action, 1}, registers()) == 0) {
     dismiss_error();
     throw Interruption{Reason::Raises, {}};
   }

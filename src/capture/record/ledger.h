@@ -94,7 +94,11 @@ class Ledger {
   void set_operands(Action& action, std::span<const Register> operands);
   void set_route(Register where, const Route& route);
   PyObject* value_in(Register where) const;
+  Registers registers() { return {values_.data(), region_.constants.data(), region_.operands.data(), nullptr}; }
   PyObject* subject_of(Register where) const;
+  // Notes the atom that some reads lead to, and says whether they have ever led to another.
+  bool sight(std::uint64_t path, PyObject* atom);
+  bool has_sighted(std::uint64_t path) const { return profile_.atoms.contains(path); }
   bool has_loops() const { return !profile_.loops.empty() && profile_.steering == nullptr; }
   Lengths& lengths() const { return profile_.lengths; }
   bool expects_changing_extents() const { return profile_.extents_change; }

@@ -4,8 +4,23 @@
 
 namespace rp::capture {
 
-bool Lengths::is_new(std::int64_t length) const {
-  if (!vary_between_calls || length <= longest_unrolled) return false;
+Lengths::Tensors Lengths::tensors_at(std::uint64_t site) const {
+  const auto found = tensors_.find(site);
+  return found != tensors_.end() ? found->second.state : Tensors::None;
+}
+
+void Lengths::set_tensors_at(std::uint64_t site, Tensors state) {
+  tensors_[site].state = state;
+  has_scripts_ = has_scripts_ || state == Tensors::Scripted;
+}
+
+void Lengths::sight_tensors(std::uint64_t site, std::uint64_t shapes) {
+  TensorSighting& sighting = tensors_.try_emplace(site, TensorSighting{shapes}).first->second;
+  if (sighting.state == Tensors::Steady && sighting.shapes != shapes) sighting.state = Tensors::Changing;
+}
+
+bool Lengths::is_unfamiliar(std::int64_t length) const {
+  if (length <= longest_unrolled) return false;
   const auto seen = first_calls_.find(length);
   return seen == first_calls_.end() || seen->second == call_;
 }
@@ -24,8 +39,14 @@ void Lengths::note_varying(std::int64_t length) {
   longest_ = std::max(longest_, length);
 }
 
-bool Lengths::sight(std::uint64_t path, const Shape& shape, Place place) {
+void Lengths::meet(const Shape& shape) {
   constexpr std::size_t most_remembered = 4096;
+  for (const std::int64_t length : shape) {
+    if (first_calls_.size() < most_remembered) first_calls_.try_emplace(length, call_);
+  }
+}
+
+bool Lengths::sight(std::uint64_t path, const Shape& shape, Place place) {
   auto [found, is_first] = sightings_.try_emplace(path);
   Sighting& sighting = found->second;
   is_first = is_first || sighting.shape.size() != shape.size();
@@ -42,8 +63,8 @@ bool Lengths::sight(std::uint64_t path, const Shape& shape, Place place) {
       any_varies = any_varies || length > 1;
       rows_change_ = rows_change_ || is_inner;
     }
-    if (first_calls_.size() < most_remembered) first_calls_.try_emplace(length, call_);
   }
+  meet(shape);
   are_carried_ = are_carried_ || (place == Place::CarriedInLoop && sighting.varying_axes == 1);
   sighting.shape = shape;
   sighting.call = call_;

@@ -25,6 +25,8 @@ void TensorTrack::use(PyObject* tensor) {
   recording_->add_input(bridge::tensor_of(tensor));
   region_.inputs.push_back(known->where);
   input_ports_.emplace_back(Form::Tensor, bridge::tensor_of(tensor));
+  script_.note_input(known->where, bridge::tensor_of(tensor));
+  ledger_.lengths().meet(bridge::tensor_of(tensor).shape());
 }
 
 Tensor TensorTrack::add_input(PyObject* object, const Known& known) {
@@ -39,10 +41,28 @@ Tensor TensorTrack::add_input(PyObject* object, const Known& known) {
   recording_->add_input(tensor);
   region_.inputs.push_back(known.where);
   input_ports_.emplace_back(numpy::form_of(object), tensor);
+  script_.note_input(known.where, tensor);
+  if (tensor.ndim() > 0 && known.where >= 0 && static_cast<std::size_t>(known.where) < ledger_.entry_size())
+    region_.lengths.of_slots.emplace_back(known.where, tensor.shape()[0]);
   return tensor;
 }
 
 Tensor TensorTrack::shadow_of(PyObject* object) {
+  script_.give_up();
+  return find_shadow(object);
+}
+
+Ref TensorTrack::operand_for(PyObject* object, bool for_operator) {
+  const Tensor shadow = find_shadow(object);
+  if (!shadow.defined()) return {};
+  script_.check_nodes();
+  const bool is_shadow = for_operator || shadow.handle().weak;
+  Ref operand = bridge::wrap(is_shadow ? shadow : operand_from(shadow, !numpy::is_array(object)));
+  script_.note_operand(object, operand, is_shadow);
+  return operand;
+}
+
+Tensor TensorTrack::find_shadow(PyObject* object) {
   begin();
   if (bridge::is_tensor(object)) {
     use(object);
@@ -57,6 +77,7 @@ Tensor TensorTrack::shadow_of(PyObject* object) {
 }
 
 Ref TensorTrack::give(Tensor tensor, Form form, PyObject* viewed) {
+  script_.give_up();
   if (form == Form::Array) {
     const auto source = shadowed_.find(viewed);
     Ref array = numpy::to_object(tensor, form, viewed);
@@ -89,29 +110,23 @@ PyObject* TensorTrack::base_of(PyObject* object) {
 }
 
 Register TensorTrack::output(PyObject* object, Register base) {
-  const Tensor tensor = shadow_of(object);
+  const Tensor tensor = find_shadow(object);
   if (!recording_) return null_register;
   recording_->add_output(tensor);
   region_.output_forms.push_back(numpy::form_of(object));
   region_.output_bases.push_back(base);
   output_ports_.emplace_back(region_.output_forms.back(), tensor);
-  return region_.outputs.emplace_back(ledger_.allocate());
+  script_.note_output(object, region_.outputs.emplace_back(ledger_.allocate()));
+  return region_.outputs.back();
 }
 
 Tensor TensorTrack::run_time_scalar(PyObject* number, Register where) {
   if (!recording_) return numpy::to_tensor(number);
-  replay::ScalarValue value{};
-  if (PyFloat_CheckExact(number)) {
-    value.real = PyFloat_AS_DOUBLE(number);
-  } else {
-    if (!PyLong_CheckExact(number)) return {};
-    int overflow = 0;
-    value.integer = PyLong_AsLongLongAndOverflow(number, &overflow);
-    if (overflow != 0) return {};
-  }
+  const std::optional<replay::ScalarValue> value = scalar_value_of(number);
+  if (!value) return {};
   Tensor& scalar = scalars_[where];
   if (!scalar.defined()) {
-    scalar = recording_->add_scalar(PyFloat_CheckExact(number) ? DType::Float64 : DType::Int64, value);
+    scalar = recording_->add_scalar(PyFloat_CheckExact(number) ? DType::Float64 : DType::Int64, *value);
     region_.scalars.push_back(where);
   }
   return scalar;
@@ -120,7 +135,7 @@ Tensor TensorTrack::run_time_scalar(PyObject* number, Register where) {
 std::optional<Tensor> TensorTrack::stand_in(PyObject* number) {
   const auto occurrence = std::find(unclaimed_.begin(), unclaimed_.end(), number);
   if (occurrence == unclaimed_.end() || numpy::form_of(number) != Form::Number) return std::nullopt;
-  Tensor scalar = shadow_of(number);
+  Tensor scalar = find_shadow(number);
   if (!scalar.defined()) return std::nullopt;
   unclaimed_.erase(occurrence);
   return scalar;
@@ -134,20 +149,26 @@ Ref TensorTrack::call(PyObject* operation, std::span<PyObject* const> arguments,
     if (known.in_graph || known.followed) ledger_.pin(atom);
   }
   begin();
+  script_.check_nodes();
   const std::size_t nodes_before = node_count();
   unclaimed_.assign(changing.begin(), changing.end());
   const ops::Override source(bridge::scalar_source, unclaimed_.empty() ? nullptr : static_cast<ScalarSource*>(this));
   const std::size_t positional = arguments.size() - (keywords != nullptr ? PyTuple_GET_SIZE(keywords) : 0);
-  Ref result = checked(vectorcall(operation, arguments.data(), positional, keywords));
-  for (PyObject* atom : unclaimed_) ledger_.pin(atom);
+  Ref result = Ref::steal(vectorcall(operation, arguments.data(), positional, keywords));
+  script_.note_nodes();
+  if (!result) throw PythonError{};
   std::int64_t elements = 0;
-  for (PyObject* object : arguments) {
-    if (bridge::is_tensor(object)) elements = std::max(elements, bridge::tensor_of(object).size());
-  }
-  if (bridge::is_tensor(result)) elements = std::max(elements, bridge::tensor_of(result).size());
+  const auto measure = [&](PyObject* object) {
+    if (!bridge::is_tensor(object)) return;
+    elements = std::max(elements, bridge::tensor_of(object).size());
+    shapes_ = mix(shapes_, bridge::tensor_of(object).size());
+  };
+  std::ranges::for_each(arguments, measure);
+  measure(result);
   has_tensor_operation = true;
   count_cost(node_count() - nodes_before, elements);
-  return result;
+  const std::vector<PyObject*> settings(unclaimed_.begin(), unclaimed_.end());
+  return script_.note_call({operation, arguments, keywords, settings}, std::move(result));
 }
 
 void TensorTrack::count_cost(std::size_t nodes, std::int64_t elements) {
@@ -208,15 +229,44 @@ void TensorTrack::fix_lengths(PyObject* object) {
     return;
   }
   // A tensor that was made here from an input has come from an operation, which has fixed that input.
-  const Tensor tensor = shadow_of(object);
+  const Tensor tensor = find_shadow(object);
   if (tensor.defined() && recording_ && ops::memory_of(tensor).tag.recording == ops::recording_id())
     uses.rigid_buffers.push_back(ops::memory_of(tensor).tag.buffer);
+}
+
+void TensorTrack::note_cut(PyObject* object) {
+  if (ledger_.is_dry_run || !numpy::is_array(object)) return;
+  const auto is_unfamiliar = [&](Py_ssize_t extent) { return ledger_.lengths().is_unfamiliar(extent); };
+  region_.lengths.cuts_new_length |= std::ranges::any_of(numpy::shape_of(object), is_unfamiliar);
+}
+
+void TensorTrack::pass_lengths(PyObject* object) {
+  if (!may_stretch() || !stretches_transforms()) return fix_lengths(object);
+  varies(object);
+}
+
+void TensorTrack::note_own_extents(std::span<const std::int64_t> extents) {
+  std::vector<std::int64_t>& own = region_.lengths.own_extents;
+  for (const std::int64_t extent : extents) {
+    if (ledger_.lengths().vary_between_calls && std::ranges::count(own, extent) == 0) own.push_back(extent);
+  }
+}
+
+std::pair<PyObject*, int> TensorTrack::input_with_extent(std::int64_t extent) const {
+  for (const Register input : region_.inputs) {
+    PyObject* object = ledger_.value_in(input);
+    const auto shape = numpy::is_array(object) ? numpy::shape_of(object) : std::span<const Py_ssize_t>();
+    if (const auto axis = std::ranges::find(shape, extent); axis != shape.end())
+      return {object, static_cast<int>(axis - shape.begin())};
+  }
+  return {};
 }
 
 bool TensorTrack::expect_stretching(bool is_seen_to_vary) {
   const bool stretches = is_seen_to_vary && may_stretch();
   region_.lengths.has_arrays = true;
   region_.lengths.stretches = region_.lengths.stretches || stretches;
+  region_.lengths.stretches_transforms |= stretches && ledger_.in_transform;
   return stretches;
 }
 
@@ -263,18 +313,24 @@ void TensorTrack::add_watch() {
 }
 
 Refusal TensorTrack::finish() {
+  script_.close();
   add_watch();
+  Lengths& lengths = ledger_.lengths();
   LengthUses& uses = region_.lengths;
-  uses.stretches = uses.stretches || (!region_.in_loop && uses.has_arrays && ledger_.lengths().vary_between_calls);
+  if (has_tensor_operation && !has_numpy_transform && !region_.follows) lengths.sight_tensors(site_, shapes_);
+  lengths.stretched_transforms += uses.stretches_transforms ? 1 : 0;
+  uses.stretches = uses.stretches || (!region_.in_loop && uses.has_arrays && lengths.vary_between_calls);
+  if (script_.is_on()) uses = {};
   if (!uses.stretches && !region_.in_loop) uses.rigid_inputs = {}, uses.rigid_buffers = {};
   if (!recording_) return {};
   scalars_.clear();
   region_.writes_arrays = recording_->wrote_to_input();
-  replay::Recording::Result result = recording_->finish(region_.in_loop || uses.stretches);
+  replay::Recording::Result result = recording_->finish(!script_.is_on() && (region_.in_loop || uses.stretches));
   recording_.reset();
   region_.replay = std::move(result.replay);
   region_.fragment = std::move(result.fragment);
-  if (region_.replay && !region_.follows)
+  script_.finish(eager_cost_);
+  if (region_.replay && !region_.follows && !region_.script)
     region_.direct = numpy::DirectReplay::of(region_, input_ports_, output_ports_);
   return region_.replay || region_.fragment ? Refusal() : result.refusal;
 }

@@ -13,13 +13,15 @@
 #include "capture/numpy/shadows.h"
 #include "capture/numpy/warnings.h"
 #include "capture/record/ledger.h"
+#include "capture/record/script_writer.h"
 #include "replay/recording.h"
 
 namespace rp::capture {
 
 class TensorTrack final : private bridge::ScalarSource {
  public:
-  TensorTrack(Ledger& ledger, Region& region) : ledger_(ledger), region_(region) {}
+  TensorTrack(Ledger& ledger, Region& region)
+      : ledger_(ledger), region_(region), script_(ledger, region), site_(ledger.site()) {}
 
   // Starts the engine's recording, unless this is a dry run. Whatever takes an operand does so itself.
   void begin();
@@ -28,6 +30,8 @@ class TensorTrack final : private bridge::ScalarSource {
   // The tensor for a Tensor, an ndarray, or a NumPy scalar or Python number that changes. What came from outside
   // becomes an input or a run-time scalar. Undefined if there can be none.
   Tensor shadow_of(PyObject* object);
+  // The Tensor that an operation is given for one of those others, or null. An operator gets its very shadow.
+  Ref operand_for(PyObject* object, bool for_operator);
   // The object that the program is to see for a tensor that was computed here, as `numpy::to_object` makes it.
   Ref give(Tensor tensor, Form form, PyObject* viewed = nullptr);
 
@@ -65,13 +69,30 @@ class TensorTrack final : private bridge::ScalarSource {
   void add_slice(PyObject* view);
   // Says that the recording depends on the lengths of a tensor or an array. Whatever looks at them must call this.
   void fix_lengths(PyObject* object);
+  // The same, where no recording could do without them: a length that varies would end the region there.
+  void note_cut(PyObject* object);
+  // For a value that a transform takes or gives as it is. That needs its lengths only if the transform does.
+  void pass_lengths(PyObject* object);
+  // Notes lengths that a call has given its result, and may have taken from no operand.
+  void note_own_extents(std::span<const std::int64_t> extents);
+  // An array from outside with an axis of this extent, and that axis. Null if the schedule reads none.
+  std::pair<PyObject*, int> input_with_extent(std::int64_t extent) const;
   // True if it is worth recording what is done to this array in a way that suits any length.
   bool varies(PyObject* object);
   // The same for a size that the present call is given, and for one that it finds in the data.
   bool size_varies(std::int64_t size);
   bool count_varies(std::int64_t count);
   // False where the recording is for the present lengths only, whatever has been seen.
-  bool may_stretch() const { return !ledger_.is_dry_run && ledger_.steering() == nullptr && !ledger_.in_transform; }
+  bool may_stretch() const {
+    return !ledger_.is_dry_run && ledger_.steering() == nullptr && !script_.is_on() &&
+           (!ledger_.in_transform || stretches_transforms());
+  }
+  bool stretches_transforms() const {
+    return ledger_.in_transform && !ledger_.in_loop && !region_.follows && ledger_.lengths().vary_between_calls;
+  }
+  // True while the region's tensor operations are written down as a script, which has no place for NumPy's.
+  bool writes_script() const { return script_.is_on(); }
+  bool has_numpy_transform = false;
 
   bool has_input(PyObject* array) const { return shadowed_.contains(array) && !slices_.contains(array); }
   std::size_t node_count() const { return recording_ ? recording_->node_count() : 0; }
@@ -102,6 +123,7 @@ class TensorTrack final : private bridge::ScalarSource {
   };
 
   std::optional<Tensor> stand_in(PyObject* number) override;
+  Tensor find_shadow(PyObject* object);
   Tensor run_time_scalar(PyObject* number, Register where);
   Tensor add_input(PyObject* object, const Known& known);
   void add_watch();
@@ -111,6 +133,9 @@ class TensorTrack final : private bridge::ScalarSource {
   numpy::PrivateShadows private_shadows_;
   Ledger& ledger_;
   Region& region_;
+  ScriptWriter script_;
+  const std::uint64_t site_;  // At which the region starts.
+  std::uint64_t shapes_ = 0;  // A hash of those that its operations have taken and given.
   std::unique_ptr<replay::Recording> recording_;
   std::unordered_set<Register> inputs_;
   std::unordered_map<Register, Tensor> scalars_;

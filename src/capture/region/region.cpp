@@ -6,12 +6,15 @@
 #include "bridge/port.h"
 #include "capture/intrusion.h"
 #include "capture/numpy/generators.h"
+#include "capture/numpy/objects.h"
 #include "capture/numpy/watch.h"
 #include "capture/values.h"
 #include "tensor/level.h"
 
 namespace rp::capture {
 namespace {
+
+Miss miss_at(const Region& region, std::size_t position, const Registers& registers);
 
 class Run : public RegisterFile {
  public:
@@ -62,24 +65,32 @@ class Run : public RegisterFile {
     return run_schedule();
   }
 
-  bool run_schedule() {
-    SmallArray<replay::ScalarValue, 4> scalars(region_.scalars.size());
-    for (std::size_t i = 0; i < region_.scalars.size(); ++i) {
-      PyObject* number = registers[region_.scalars[i]];
-      if (PyFloat_CheckExact(number)) {
-        scalars[i].real = PyFloat_AS_DOUBLE(number);
-        continue;
-      }
-      int overflow = 0;
-      scalars[i].integer = PyLong_AsLongLongAndOverflow(number, &overflow);
-      if (overflow != 0) return false;
+  bool run_schedule() { return region_.script ? run_script() : run_replay(*region_.replay, region_.scalars); }
+
+  bool run_script() {
+    const auto replayer = [this](const replay::Replay& replay, std::span<const Register> numbers) {
+      return run_replay(replay, numbers);
+    };
+    const std::size_t first = region_.early_count();
+    std::optional<std::size_t> failed;
+    if (region_.script->run(registers, std::span(region_.prelude).subspan(first), replayer, failed)) return true;
+    region_.late_miss = failed ? std::optional(miss_at(region_, first + *failed, registers)) : std::nullopt;
+    return false;
+  }
+
+  bool run_replay(const replay::Replay& replay, std::span<const Register> numbers) {
+    SmallArray<replay::ScalarValue, 4> scalars(numbers.size());
+    for (std::size_t i = 0; i < numbers.size(); ++i) {
+      const std::optional<replay::ScalarValue> value = scalar_value_of(registers[numbers[i]]);
+      if (!value) return false;
+      scalars[i] = *value;
     }
     if (region_.direct) return region_.direct->run(registers, scalars, region_.watch.get());
     SmallArray<const Tensor*, 8> inputs(region_.inputs.size());
     Tensors shadows;
     if (!gather(inputs, shadows)) return false;
     SmallArray<Tensor, 4> outputs(region_.outputs.size());
-    if (!region_.replay->run(inputs, scalars, outputs, region_.watch.get())) return false;
+    if (!replay.run(inputs, scalars, outputs, region_.watch.get())) return false;
     for (std::size_t i = 0; i < region_.outputs.size(); ++i) {
       PyObject* base = registers[region_.output_bases[i]];
       values_[region_.outputs[i]] = numpy::to_object(std::move(outputs[i]), region_.output_forms[i], base).release();
@@ -126,13 +137,26 @@ Refusal describe(const Action& guard, const Origin& origin, const Registers& reg
   }
 }
 
+Miss miss_at(const Region& region, std::size_t position, const Registers& registers) {
+  return {position, describe(region.prelude[position], region.origins[position], registers)};
+}
+
 }  // namespace
 
 std::size_t RegisterFile::check_guards() const {
   const ops::Override unchecked(bridge::are_checks_off, true);
-  const std::size_t passed = perform(region_.prelude, registers);
-  if (passed < region_.prelude.size()) dismiss_error();
+  const std::size_t passed = perform(std::span(region_.prelude).first(region_.early_count()), registers);
+  if (passed < region_.early_count()) dismiss_error();
   return passed;
+}
+
+bool Region::suits_lengths(std::span<PyObject* const> entry) const {
+  return std::ranges::none_of(lengths.of_slots, [&](const auto& recorded) {
+    PyObject* object = entry[recorded.first];
+    if (object == nullptr || !numpy::is_array(object)) return false;
+    const std::span<const Py_ssize_t> shape = numpy::shape_of(object);
+    return !shape.empty() && shape[0] != recorded.second;
+  });
 }
 
 bool Region::run(std::span<PyObject* const> entry, Ref& result, std::vector<Value>& slots) const {
@@ -140,7 +164,7 @@ bool Region::run(std::span<PyObject* const> entry, Ref& result, std::vector<Valu
   if (!suits_thread(float_state.mode()) || needs_flow()) return false;
   if (watch) float_state.set_flags(0);
   Run run(*this, entry);
-  if (run.check_guards() < prelude.size() || !run.commit()) return false;
+  if (run.check_guards() < early_count() || !run.commit()) return false;
   if (exit != Exit::Continue) {
     result = Ref::borrow(run.registers[state[0]]);
     return true;
@@ -154,8 +178,11 @@ Miss Region::diagnose(std::span<PyObject* const> entry) const {
   if (!suits_transforms()) return {prelude.size(), Refused::TransformsChanged};
   if (float_mode != FloatState().mode()) return {prelude.size(), Refused::FloatModeChanged};
   const Run run(*this, entry);
-  const std::size_t passed = run.check_guards();
-  if (passed < prelude.size()) return {passed, describe(prelude[passed], origins[passed], run.registers)};
+  if (const std::size_t early = run.check_guards(); early < early_count()) return miss_at(*this, early, run.registers);
+  if (late_miss) return *late_miss;
+  const std::size_t passed = prelude.size();
+  if (std::ranges::any_of(inputs, [&](Register input) { return run.registers[input] == nullptr; }))
+    return {passed, Refused::ElementChanged};  // Only the script could give it.
   if (!replay) return {passed, fragment ? Refused::NeedsLink : Refused::RecursionLimit};
   SmallArray<const Tensor*, 8> tensors(inputs.size());
   Tensors shadows;

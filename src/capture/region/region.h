@@ -13,6 +13,7 @@
 #include "capture/reason.h"
 #include "capture/region/action.h"
 #include "capture/region/direct.h"
+#include "capture/region/script.h"
 #include "core/float_state.h"
 #include "core/small_array.h"
 #include "replay/recording.h"
@@ -45,7 +46,11 @@ struct LengthUses {
   std::vector<graph::BufferId> rigid_buffers;
   std::vector<Register> slices;       // The views that were selected with bounds that change.
   std::vector<std::uint64_t> scopes;  // The sites of the transforms that it holds whole, with their backward passes.
-  bool has_arrays = false;            // NumPy's.
+  std::vector<std::int64_t> own_extents;  // Those that calls gave their results, and took from no operand.
+  std::vector<std::pair<Register, std::int64_t>> of_slots;  // The lengths of the arrays that it takes from its entry.
+  bool has_arrays = false;                                  // NumPy's.
+  bool cuts_new_length = false;       // If a length that was new to it varied, it would have to end where it used that.
+  bool stretches_transforms = false;  // Those that it holds whole are to serve other lengths too.
   bool stretches = false;             // It expects lengths to vary.
   bool pins_varying = false;          // Yet it needs one of those itself.
   bool holds_count = false;           // It applies only while the data gives some array its recorded length.
@@ -62,7 +67,9 @@ struct Region {
   std::vector<Action> prelude;  // Reads, guards and scalar work. It changes nothing.
   std::vector<Origin> origins;
 
-  std::unique_ptr<replay::Replay> replay;  // Null if it touches no tensor.
+  std::shared_ptr<const replay::Replay> replay;  // Null if it touches no tensor.
+  std::unique_ptr<ScriptRunner> script;          // If the lengths of its tensors vary.
+  mutable std::optional<Miss> late_miss;         // Set if the last run of that failed at an action of the prelude.
   // In a closed loop, or if it stretches, the same for the linker. If there is no replay, the region can run only as
   // part of a flow.
   std::unique_ptr<replay::Fragment> fragment;
@@ -97,6 +104,10 @@ struct Region {
   std::int64_t loss = 0;                       // Those that a replay takes in all, less CPython's.
   std::vector<std::uint64_t> followed_writes;  // The sites of the writes for which it may need a flow.
 
+  // The actions of the prelude that run before any script.
+  std::size_t early_count() const { return prelude.size() - (script ? script->late_count() : 0); }
+  // False only if it cannot apply. That is much quicker to find than by running it.
+  bool suits_lengths(std::span<PyObject* const> entry) const;
   bool needs_flow() const { return fragment && !replay; }
   bool suits_transforms() const {
     return follows == numpy::is_following() &&
@@ -128,7 +139,7 @@ class RegisterFile {
     for (PyObject* value : std::span(values_).subspan(entry_size_)) Py_XDECREF(value);
   }
 
-  // Runs the prelude, and returns how many of its actions succeeded.
+  // Runs the early actions of the prelude, and returns how many succeeded.
   std::size_t check_guards() const;
 
   Registers registers{};

@@ -68,11 +68,15 @@ class Stretcher {
   }
 
   void infer(const Reliance& reliance) {
+    has_sole_lengths_ = reliance.has_sole_lengths;
+    for (Symbol symbol = 1; has_sole_lengths_ && symbol < std::ssize(candidates_); ++symbol)
+      join(symbol, sole_symbol(candidates_[symbol].recorded).value_or(symbol));
     for (std::size_t position = 0; position < nodes_.size(); ++position) {
       join_stages(position);
       infer(nodes_[position]);
     }
     for (const BufferId buffer : reliance.rigid) pin(buffer);
+    if (has_sole_lengths_) pin_lengths_in_fixed_axes();
     for (std::int64_t symbol = 1; reliance.copies_lengths && symbol < std::ssize(candidates_); ++symbol) {
       if (std::ranges::count(unbound_, candidates_[symbol].recorded) > 0) join(symbol, 0);
     }
@@ -129,6 +133,23 @@ class Stretcher {
   void pin(BufferId buffer) {
     const std::optional<View>& layout = layouts_[buffer];
     for (int axis = 0; layout && axis < layout->shape.size(); ++axis) join(layout->symbols[axis], 0);
+  }
+
+  std::optional<Symbol> sole_symbol(std::int64_t extent) const {
+    const auto found = std::ranges::find(candidates_.begin() + 1, candidates_.end(), extent, &Candidate::recorded);
+    if (!has_sole_lengths_ || found == candidates_.end()) return std::nullopt;
+    return static_cast<Symbol>(found - candidates_.begin());
+  }
+
+  // A rule may have merged an axis that varies with another.
+  void pin_lengths_in_fixed_axes() {
+    for (Node& step : nodes_) {
+      each_axis(step, [&](const View& view, int axis, int /*label*/) {
+        for (Symbol symbol = 1; view.symbols[axis] == fixed && symbol < std::ssize(candidates_); ++symbol) {
+          if (view.shape[axis] % std::max<std::int64_t>(candidates_[symbol].recorded, 1) == 0) join(symbol, 0);
+        }
+      });
+    }
   }
 
   // Forgets the symbols of a buffer that have been pinned, and says whether it has any left.
@@ -225,6 +246,7 @@ class Stretcher {
     });
     const bool chooses = info(step.kernel).picks;
     each_axis(step, [&](View& view, int axis, int label) {
+      if (label != no_label && !symbols[label]) symbols[label] = sole_symbol(view.shape[axis]);
       if (step.inputs.empty() || (label != no_label && !symbols[label])) unbound_.push_back(view.shape[axis]);
       if (label == no_label) return;
       view.symbols.set(axis, symbols[label].value_or(fixed));
@@ -301,6 +323,7 @@ class Stretcher {
   std::vector<Candidate> candidates_{1};
   std::vector<std::int64_t> unbound_;  // The extents of the axes that follow no operand's.
   std::int64_t largest_ = 0;
+  bool has_sole_lengths_ = false;
   Extents extents_;
 };
 

@@ -34,6 +34,8 @@ struct Reliance {
   // An axis that follows no operand's, as that of a gradient which is spread over a sum's terms, may have been made
   // from a length. If so, one that is as long as an axis that varies holds that axis to its recorded extent.
   bool copies_lengths = false;
+  // It is known that every axis which is as long as one that varies has come from that one. So all those vary together.
+  bool has_sole_lengths = false;
 };
 
 // Gives a symbol to each axis that follows one of the arrays', Inputs first, and requires the extents that meet to

@@ -26,6 +26,9 @@ rp: Any = _core
 # length does; and whether the data decides that size.
 STRETCHERS: dict[Any, tuple[Callable[..., Any] | None, Callable[..., Any] | None, bool]] = {}
 
+# Those of the calls whose bodies only read lengths. They do not end a region that holds a transform.
+UNCUT: set[Any] = set()
+
 # An array is made as long as a slice of one of these, whose own length is its bound. They are never written to.
 _SHORT_RULER = np.zeros(1 << 12, bool)
 _MIDDLE_RULER = np.zeros(1 << 16, bool)
@@ -420,3 +423,5 @@ def install() -> None:
     ):  # fmt: skip
         _stretch(names, body)
     STRETCHERS[np.shape] = _shape, None, False
+    only_reading = (_mean, _var, _std, _average, _size, _shape, _make_like)
+    UNCUT.update(call for call, (body, _, _) in STRETCHERS.items() if body in only_reading)

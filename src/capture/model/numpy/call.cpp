@@ -156,25 +156,21 @@ void leave_changing_shape(Model& model, Call& call, const Entry& entry) {
 
 // The prelude reads the extents of an outside array, so that a loop over its rows can serve for any number of them.
 Ref try_measure(Model& model, Call& call, Measure measure) {
-  static PyObject* const subject = intern("an array's length");
   PyObject* array = model.argument(call, 0);
   const Known* known = is_array(array) && call.has(1) ? model.ledger.find(array) : nullptr;
   const bool varies = call.has(1) && model.tensors.varies(array);
   if (varies && measure == Measure::Rank) return {};
-  if (varies && known == nullptr) throw Interruption{Reason::ValueRead, {}};
-  if (known == nullptr || (!varies && model.tensors.has_input(array))) return {};
+  if (varies && known == nullptr && !model.ledger.in_transform) throw Interruption{Reason::ValueRead, {}};
+  if (!varies && (known == nullptr || (model.tensors.has_input(array) && !model.tensors.writes_script()))) return {};
   const auto extent = [&](Py_ssize_t axis) {
-    const Action action{.kind = Action::Kind::Apply,
-                        .a = known->where,
-                        .b = model.ledger.constant(integer(axis)),
-                        .builtin = extent_along};
+    if (known == nullptr) return extent_of_computed(model, shape_of(array)[axis]);
     const bool changes =
         varies && axis < std::ssize(shape_of(array)) && model.ledger.lengths().varies(shape_of(array)[axis]);
-    return Ref::borrow(model.ledger.read(action, {mix(known->path, ~axis), subject, changes, true}));
+    return Ref::borrow(read_extent(model, *known, axis, changes));
   };
   if (measure == Measure::Length) return extent(0);
   const Py_ssize_t rank = std::ssize(shape_of(array));
-  extent(rank);  // There is no further axis.
+  if (known != nullptr) extent(rank);  // There is no further axis.
   Ref shape = checked(PyTuple_New(rank));
   for (Py_ssize_t axis = 0; axis < rank; ++axis) items_of(shape)[axis] = extent(axis).release();
   return measure == Measure::Shape ? shape : integer(rank);
@@ -193,16 +189,27 @@ bool pass_to_counterpart(Model& model, Call& call) {
   return bridge::nature_of(counterpart) == bridge::Nature::Operation && model.redirect(call, counterpart);
 }
 
+bool call_beside_script(Model& model, Call& call, const Entry& entry) {
+  if (const Ref extents = entry.measure != Measure::None ? try_measure(model, call, entry.measure) : Ref())
+    return model.finish(call, extents);
+  return (entry.trigger == Trigger::Always && pass_to_counterpart(model, call)) || call_in_prelude(model, call, entry);
+}
+
 }  // namespace
 
 bool call_entry(Model& model, Call& call, const Entry& entry) {
   if (entry.binary != nullptr && call.has(2) && !is_array(model.argument(call, 0))) {
     return is_atom(model.argument(call, 0)) && call_entry(model, call, *entry.binary);
   }
-  if (is_draw(model, call, entry)) return call_draw(model, call, entry);
+  if (is_draw(model, call, entry)) {
+    if (model.tensors.writes_script()) throw Interruption{Reason::ChangingValue, {}};
+    return call_draw(model, call, entry);
+  }
   if (convert_long_list(model, call)) return true;
   if (!applies(model, call, entry)) return false;
   refuse_lost_write(model, call, entry);
+  if (model.tensors.writes_script()) return call_beside_script(model, call, entry);
+  note_cuts(model, call, entry);
   if (model.ledger.has_loops()) leave_changing_shape(model, call, entry);
   if (stretch_call(model, call, entry)) return true;
   if (model.ledger.lengths().leaves_rigid_calls) leave_changing_shape(model, call, entry);

@@ -5,6 +5,7 @@
 #include "capture/helpers.h"
 #include "capture/intrusion.h"
 #include "capture/numpy/objects.h"
+#include "capture/record/survey.h"
 #include "capture/values.h"
 #include "tensor/recorder.h"
 
@@ -50,6 +51,10 @@ bool is_whole_slice(PyObject* part) {
   return slice->start == Py_None && slice->stop == Py_None && slice->step == Py_None;
 }
 
+bool keeps_axes(PyObject* part) {
+  return part == Py_None || part == Py_Ellipsis || (PySlice_Check(part) && is_whole_slice(part));
+}
+
 bool may_take_whole_axis(PyObject* part, PyObject* array) {
   const auto* slice = as<PySliceObject>(part);
   for (PyObject* field : {slice->start, slice->stop, slice->step}) {
@@ -79,7 +84,84 @@ bool counts_a_mask(std::size_t first_node) {
                                                    Kernel::Nonzero, &graph::Node::kernel) > 0;
 }
 
+class ArraySurvey : public Survey {
+ public:
+  explicit ArraySurvey(Model& model) : Survey(model.ledger, model.places), tensors_(model.tensors) {}
+
+ private:
+  bool accept(PyObject* other) override {
+    if (!is_array(other) || !type_of_array(other)) return is_ufunc(other);
+    tensors_.require_settled(other);
+    return true;
+  }
+
+  TensorTrack& tensors_;
+};
+
+bool may_write(const Call& call, const Entry& entry) {
+  if (std::ranges::any_of(entry.roles, is_written)) return true;
+  if (entry.body == nullptr) return false;
+  const auto is_parameter = [&](PyObject* name) { return std::ranges::count(entry.parameters, text_of(name)) > 0; };
+  return (!entry.is_variadic && call.positional() > entry.positional) ||
+         (call.keywords && !std::ranges::all_of(items_of(call.keywords), is_parameter));
+}
+
+void note_own_extents(Model& model, PyObject* result, std::span<const Operand> sources) {
+  for (PyObject* member : members_of(result)) {
+    const auto shape = is_array(member) ? shape_of(member) : std::span<const Py_ssize_t>();
+    for (const std::int64_t extent : shape) {
+      auto axes = std::ranges::count(shape, extent);
+      for (const Operand& source : sources) axes -= std::ranges::count(source.tensor.shape(), extent);
+      if (axes > 0) model.tensors.note_own_extents({&extent, 1});
+    }
+  }
+}
+
 }  // namespace
+
+void note_cuts(Model& model, Call& call, const Entry& entry) {
+  static PyObject* const uncut = helper("UNCUT");
+  if (model.ledger.is_dry_run || entry.measure != Measure::None || PySet_Contains(uncut, call.callable) == 1) return;
+  const bool indexes = entry.role_at(1) == Role::Index && call.positional() > 1;
+  if (entry.elastic && !indexes) return;
+  if (indexes) {
+    PyObject* array = model.argument(call, 0);
+    if (any_array_among(model, call, 1, 2, is_mask)) return model.tensors.note_cut(array);
+    PyObject* key = model.argument(call, 1);
+    // The prelude selects a view of an array from outside.
+    if (model.ledger.find(array) != nullptr || std::ranges::any_of(members_of(key), is_array) ||
+        std::ranges::all_of(members_of(key), keeps_axes))
+      return;
+  }
+  any_array_among(model, call, 0, call.arguments.size(), [&](PyObject* array) {
+    model.tensors.note_cut(array);
+    return false;
+  });
+}
+
+Ref extent_of_computed(Model& model, Py_ssize_t extent) {
+  const auto [input, axis] = model.tensors.input_with_extent(extent);
+  if (input == nullptr) return integer(extent);
+  return Ref::borrow(read_extent(model, *model.ledger.find(input), axis, model.ledger.lengths().varies(extent)));
+}
+
+bool call_in_prelude(Model& model, Call& call, const Entry& entry) {
+  ArraySurvey survey(model);
+  for (std::size_t i = 0; i < call.arguments.size(); ++i) {
+    if (!survey.visit(model.argument(call, i))) return false;
+  }
+  if (may_write(call, entry) || !survey.can_snapshot) throw Interruption{Reason::ChangingValue, {}};
+  std::vector<Register> operands;
+  for (std::size_t i = 0; i < call.arguments.size(); ++i)
+    operands.push_back(snapshot(model.ledger, model.argument(call, i)));
+  const Action action{.kind = Action::Kind::Call,
+                      .a = model.ledger.constant(entry.oracle),
+                      .b = model.ledger.constant(call.keywords),
+                      .number = 1};
+  const bool is_constant = std::ranges::all_of(operands, [](Register where) { return where < 0; });
+  const bool is_computed = !is_constant && !(entry.describes && entry.elastic);
+  return model.finish(call, model.ledger.read(action, {model.ledger.site(), nullptr, is_computed}, operands));
+}
 
 bool stretch_call(Model& model, Call& call, const Entry& entry) {
   static PyObject* const stretchers = helper("STRETCHERS");
@@ -124,6 +206,7 @@ void note_length_uses(Model& model, const Entry& entry, const Arguments& argumen
   const bool is_empty = is_array(result) && std::ranges::count(shape_of(result), 0) > 0;
   const bool is_elastic = entry.elastic && !is_empty && std::ranges::none_of(arguments.operands, hides_its_axes) &&
                           (entry.packs || !counts_a_mask(first_node));
+  note_own_extents(model, result, is_elastic ? std::span(arguments.operands) : std::span<const Operand>());
   if (is_elastic) return;
   for (const Operand& operand : arguments.operands) model.tensors.fix_lengths(operand.object);
 }
@@ -131,9 +214,6 @@ void note_length_uses(Model& model, const Entry& entry, const Arguments& argumen
 bool selects_from_varying(Model& model, PyObject* array, PyObject* key, const IndexForm& form) {
   const bool is_whole = key == Py_Ellipsis || (PyTuple_CheckExact(key) && Py_SIZE(key) == 0);
   if (!model.tensors.varies(array) || !form.is_basic || is_whole) return false;
-  const auto keeps_axes = [](PyObject* part) {
-    return part == Py_None || part == Py_Ellipsis || (PySlice_Check(part) && is_whole_slice(part));
-  };
   return model.ledger.find(array) != nullptr || !std::ranges::all_of(members_of(key), keeps_axes);
 }
 

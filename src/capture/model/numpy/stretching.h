@@ -11,6 +11,16 @@ namespace rp::capture::numpy {
 // If a length that the call needs varies, goes on in its body from `reprise._capture.numpy.lengths`, and returns true.
 bool stretch_call(Model& model, Call& call, const Entry& entry);
 
+// Notes the arrays for which the call would end a region, if their lengths varied.
+void note_cuts(Model& model, Call& call, const Entry& entry);
+
+// Inside a transform, all the axes of one extent are taken to be as long as each other, which the flow checks. So an
+// array from outside can give that of one which is computed.
+Ref extent_of_computed(Model& model, Py_ssize_t extent);
+
+// Has NumPy itself make the call on each replay, or interrupts if the prelude cannot. False if it has other operands.
+bool call_in_prelude(Model& model, Call& call, const Entry& entry);
+
 // Interrupts if the call is one to run for real, since it would cost a recording for each length.
 void leave_rigid_call(Model& model, const Entry& entry, const Arguments& arguments);
 

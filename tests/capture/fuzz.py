@@ -15,6 +15,7 @@ from pathlib import Path
 import gradient_programs
 import length_programs
 import numpy_programs
+import tensor_length_programs
 import transform_programs
 import warning_programs
 from container_programs import ContainerWriter
@@ -111,6 +112,7 @@ KINDS = {
     "numpy": (numpy_programs.NumPyWriter, numpy_programs.compare),
     "gradients": (gradient_programs.GradientWriter, gradient_programs.compare),
     "lengths": (length_programs.LengthWriter, length_programs.compare),
+    "tensor-lengths": (tensor_length_programs.TensorLengthWriter, tensor_length_programs.compare),
     "transforms": (transform_programs.TransformWriter, transform_programs.compare),
     "warnings": (warning_programs.WarningWriter, warning_programs.compare),
 }

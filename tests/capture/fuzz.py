@@ -112,6 +112,7 @@ KINDS = {
     "numpy": (numpy_programs.NumPyWriter, numpy_programs.compare),
     "gradients": (gradient_programs.GradientWriter, gradient_programs.compare),
     "lengths": (length_programs.LengthWriter, length_programs.compare),
+    "whole-lengths": (length_programs.WholeTransformWriter, length_programs.compare),
     "tensor-lengths": (tensor_length_programs.TensorLengthWriter, tensor_length_programs.compare),
     "transforms": (transform_programs.TransformWriter, transform_programs.compare),
     "warnings": (warning_programs.WarningWriter, warning_programs.compare),
@@ -173,7 +174,7 @@ def main():
     share = tally.replays / tally.repeated_calls
     compared = args.programs - tally.runaways
     print(f"{compared} programs, {len(tally.differences)} differ; {share:.0%} of repeated calls were replays")
-    return 1 if tally.differences or share <= {"lengths": 0.25, "containers": 1 / 3}.get(args.kind, 0.5) else 0
+    return 1 if tally.differences or share <= {"lengths": 0.25, "whole-lengths": 0.25, "containers": 1 / 3}.get(args.kind, 0.5) else 0
 
 
 if __name__ == "__main__":

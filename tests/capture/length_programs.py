@@ -5,6 +5,7 @@ import warnings
 import numpy as np
 from harness import eager_grad, outcome
 from programs import Writer
+from scipy.special import logsumexp, softmax
 
 import reprise as rp
 
@@ -34,7 +35,7 @@ class LengthWriter(Writer):
         "num": """
             (<num> * <num>) | np.tanh(<num>) | <part>.sum() | <row>.mean() | np.mean(<part>) | <part>.var()
             np.std(<row>, ddof=1) | (<row> @ <row>) | <row>.max() | np.linalg.norm(<part>) | (len(<part>) / 9)
-            <row>.std()
+            <row>.std() | logsumexp(<row>) | (np.zeros((len(x), 25)) + s).sum() | np.broadcast_to(s, (25,)).sum()
             (<part>.size * s) | (<row>.shape[0] / 20) | <row>[0] | <row>[-1] | <row>[i] | (<mask>.sum() / 9)
             np.average(<row>, weights=2 + np.sin(<row>)) | np.median(<row> + x) | <grid>.mean() | (s + <part>).sum()
             np.sum(np.ones(len(<part>)) * s) | np.prod(np.tanh(<part>)) | np.cumsum(<row>)[-1] | np.trapezoid(<part>)
@@ -46,7 +47,8 @@ class LengthWriter(Writer):
             np.where(<mask>, <row>, <num>) | <grid>.mean(1) | (<row> - <row>.mean()) | (np.zeros_like(<row>) + <num>)
             (np.arange(len(x)) * <num> / 9) | np.tanh(np.cumsum(<row>)) | np.roll(<row>, 1) | <row>[np.argsort(x)]
             np.concatenate([<row>[1:], <row>[:1]]) | np.linspace(0, 1, len(y)) | np.sort(<row> + x) | <grid>.T[2]
-            np.append(np.diff(<row>), <num>) | <row>.reshape(-1, 1).sum(1) | <row>.copy()
+            np.append(np.diff(<row>), <num>) | <row>.reshape(-1, 1).sum(1) | <row>.copy() | softmax(<row>)
+            <grid>.reshape(len(x), -1).sum(1) | <row>.flatten() | np.ravel(<row>)
         """,
         "mask": "(<row> > 0.3217) | (~<mask>) | (<mask> & <mask>)",
         "part": """
@@ -55,10 +57,14 @@ class LengthWriter(Writer):
             <row>[np.where(<mask>)[0]] | np.append(<part>, <num>) | np.concatenate([<part>, <part>]) | <row>
             <grid>[table > i / 9] | np.diff(<part>) | (np.unique((3 * x).astype(int)) * <num>) | np.full(i + 1, 0.5)
             (<row>[:i] * <row>[:i]) | <row>[np.nonzero(table > 0.4)[0]] | (np.zeros(i) + <num>)
+            <grid>.ravel() | <grid>.flatten() | <grid>[:, :2].reshape(-1) | <grid>[: 2 * i].reshape(-1, 2).sum(1)
+            np.vstack([<grid>, p[:3]])[:, 0] | np.concatenate([<grid>, <grid>[:i]]).sum(1) | <grid>.T.ravel()
         """,
         "grid": """
             (<grid> * <row>[:, None]) | np.sin(<grid> + p[:3]) | (<grid> - <grid>.mean(0)) | np.outer(<row>, p[2:])
             <grid>[::-1] | (<grid> / (1 + <grid>.std(axis=0, keepdims=True)))
+            np.column_stack([<row>, np.ones(len(x)), <row>]) | (np.ones_like(<grid>) * <num>)
+            <grid>.ravel().reshape(-1, 3) | np.append(<grid>[1:], <grid>[:1], axis=0)
         """,
         "bool": "(<num> > 0.3217) | (i % 3 == 0) | (len(<part>) > 4)",
         "any": "np.sin(<num>) | np.sin(<part>).sum()",
@@ -68,7 +74,7 @@ class LengthWriter(Writer):
         kept = np.sin(<part>) | v, w = w, v | unused = <part> | kept = kept[1:] | kept = kept[kept > i / 20 - 0.8]
         kept = np.append(kept, np.tanh(<num>)) | m = <mask>; v = v * p[1]; v[m] = np.sin(<row>[m])
         m = <mask>; w = w * p[0]; w[m] += np.cos(<row>)[m] | w = w * p[0]; w[<mask>] = s | v = v * p[1]; v[1:] -= w[:-1]
-        w = np.zeros(len(x)); w[:i] = np.sin(<row>[:i])
+        w = np.zeros(len(x)); w[:i] = np.sin(<row>[:i]) | g = table * p[0]; g.ravel()[i] = s; v = g.sum(1)
     """
     rare = "total = total + (x[:i] * y[: i + i % 2]).sum() | total = total + <part>.min() | total += <part>[6]"
     loops = ("for i in range(trips):\n LOOP", "for i in range(trips):\n LOOP\n LOOP")
@@ -98,9 +104,37 @@ def _differs(seen, wanted):
     return not np.allclose(seen, wanted, 1e-7, 1e-9, equal_nan=True)
 
 
+class WholeTransformWriter(LengthWriter):
+    """Has no mask or slice of what it computes, so a transform of it stays in one region."""
+
+    frame = FRAME.replace("x[:3] * p[3]", "x * p[3]")
+    atoms = {"num": LengthWriter.atoms["num"], "row": ["x", "y"], "part": ["x[1:]", "p"], "grid": ["table"]}
+    expressions = {
+        "num": """
+            (<num> * <num>) | <part>.sum() | <row>.mean() | <part>.var() | <row>.std() | (<row> @ <row>) | <row>.max()
+            np.linalg.norm(<part>) | (len(<part>) / 9) | (<grid>.size * s) | <grid>.mean() | (s + <part>).sum()
+            (np.ones(len(x)) * s).sum() | np.prod(np.tanh(<part>)) | logsumexp(<row>) | np.sum(<part> ** 0)
+            (np.zeros((len(x), 25)) + s).sum() | np.broadcast_to(s, (25,)).sum() | (s + np.arange(25)).mean()
+            np.average(<row>, weights=2 + np.sin(<row>)) | (np.zeros_like(<grid>) + s).sum() | np.outer(<row>, y).sum()
+        """,
+        "row": """
+            (<row> + <row>) | (<row> * <num>) | np.sin(<row>) | (<grid> @ p[:3]) | np.where(y > 0, <row>, <num>)
+            <grid>.mean(1) | (np.zeros_like(<row>) + <num>) | np.cumsum(<row>) | np.sort(<row> + x) | softmax(<row>)
+        """,
+        "part": "<row> | np.sin(<part>) | (<part> * <num>) | (<part> + <num>) | <grid>.sum(0) | p[(x > 0) * 1]",
+        "grid": "(<grid> * <row>[:, None]) | (<grid> + p[:3]) | (<grid> - <grid>.mean(0)) | (<grid> @ np.outer(p, p)[:3, :3])",
+        "any": "np.sin(<num>) | <num>",
+    }
+    statements = "total = total + <num> | s = np.sin(<num>) | <row!> = np.sin(<row>) | kept = np.sin(<part>)"
+    rare = statements
+
+    def body(self):
+        return self.block(0, False, 2)
+
+
 def compare(source, changes):
     """Return the first difference or None, and the jitted function's stats."""
-    world, rng = {"np": np}, np.random.default_rng(len(source))
+    world, rng = {"np": np, "logsumexp": logsumexp, "softmax": softmax}, np.random.default_rng(len(source))
     exec(compile(source, "<program>", "exec"), world)
     f = world["f"]
 

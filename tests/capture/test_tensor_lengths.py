@@ -44,7 +44,7 @@ MIXERS = {
 }
 
 
-@pytest.mark.parametrize(("name", "as_batch"), zip(MIXERS, [rp.asarray, np.asarray] * 2), ids=list(MIXERS))
+@pytest.mark.parametrize(("name", "as_batch"), [*zip(MIXERS, [rp.asarray, np.asarray] * 2)], ids=list(MIXERS))
 def test_a_training_step_is_recorded_once_more_for_all_other_shapes(name, as_batch):
     net, optimizer = Tagger(MIXERS[name]()), optim.sgd(0.1)
 

@@ -30,8 +30,10 @@ def _of_sequence(cursor: SequenceCursor) -> tuple[Any, ...] | None:
     sequence, base = cursor._sequence, cursor._base
     if sequence is not None and base in (list, tuple):
         return cursor.__length_hint__(), sequence
+    if base in (Tensor, np.ndarray):
+        return cursor.__length_hint__(), sequence
     is_long = sequence is not None and base.__len__(sequence) >= _TOO_MANY_TO_UNROLL
-    return (cursor.__length_hint__(),) if is_long or base in (Tensor, np.ndarray) else None
+    return (cursor.__length_hint__(),) if is_long else None
 
 
 def _of_slice(cursor: Slice) -> tuple[Any, ...] | None:

@@ -42,7 +42,7 @@ from reprise._capture import (
     statements,
     support,
 )
-from reprise._capture.numpy import ADAPTERS, bodies, flat
+from reprise._capture.numpy import ADAPTERS, bodies, flat, lengths
 from reprise._core import Tensor, float64
 from reprise._core import capture as _native
 from reprise.tree._plain import TWINS, _Level
@@ -92,6 +92,7 @@ def _install_intrinsics() -> None:
     rule(_native.is_following, "direct")
     rule(_native.to_tensor, "to_tensor")
     rule(_native.to_numpy, "to_numpy")
+    rule(lengths.regrouped, "regroup")
     rule(_native.refuse_kept_examples, "refuse_kept_examples")
     rule(_function.may_link, "begin_function")
     rule(_function.offer_backward, body=backward_rules.offer_backward)

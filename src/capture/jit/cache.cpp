@@ -165,7 +165,10 @@ void Cache::learn_lengths(Position& position, Variant& nearest, const Miss& miss
                                    : is_one_of(miss.refusal.why(), Refused::StridesChanged, Refused::ElementChanged);
     if (!is_length && !may_be_length) return;
     if (!is_of_arrays || tensors != Lengths::Tensors::Steady) {
-      if (++position.length_misses >= enough_misses && tensors == Lengths::Tensors::Changing)
+      // The miss that showed the change may have been put down to a number.
+      const bool has_changed = tensors == Lengths::Tensors::Changing;
+      position.length_misses = std::max(position.length_misses, has_changed ? 1 : 0) + 1;
+      if (has_changed && position.length_misses >= enough_misses)
         profile.lengths.set_tensors_at(site, Lengths::Tensors::Scripted);
       return;
     }

@@ -8,6 +8,7 @@
 #include "capture/link/numbers.h"
 #include "capture/numpy/objects.h"
 #include "capture/numpy/prelude_calls.h"
+#include "capture/numpy/regrouping.h"
 #include "capture/numpy/shadows.h"
 #include "capture/values.h"
 
@@ -145,6 +146,33 @@ class Selection {
   int axis_ = 0;
 };
 
+// It views as many rows as the array could hold, and takes a slice of those.
+Term regrouped(Writer& writer, const Term& array, PyObject* row_shape) {
+  Term view = writer.variable_of(array);
+  require(view.kind == Term::Kind::Array);
+  view.is_view = true;
+  const flow::Array source = writer.flow[view.array()];
+  if (!has_dense_rows(source.shape, source.strides)) return writer.hoister.constant(Py_None);
+  for (int axis = 1; axis < source.shape.size(); ++axis) require(!source.varies(axis));
+  const std::int64_t size = element_count(source.shape);
+  const std::int64_t row_size = element_count(shape_of_rows(1, row_shape));
+  const Shape shape = shape_of_rows(size / row_size, row_shape);
+  require(source.varies(0) ? shape[0] > 1 : size % row_size == 0);
+  const ArrayId rows = review(writer, view.array(), {.shape = shape, .strides = dense_strides(shape)});
+  if (!source.varies(0)) return with_variable(view, rows);
+  const ScalarId used = writer.compute(Kernel::Multiply, source.extents[0], writer.integer(source.strides[0]));
+  flow::Select select{.source = rows, .subscripts = std::vector<Subscript>(shape.size())};
+  select.subscripts[0].stop = used;
+  if (row_size > 1) {
+    select.subscripts[0].stop = writer.compute(Kernel::FloorDivide, used, writer.integer(row_size));
+    const ScalarId filled = writer.compute(Kernel::Multiply, select.subscripts[0].stop, writer.integer(row_size));
+    writer.check(writer.compute(Kernel::Equal, filled, used), true);
+  }
+  select.output = writer.new_array(writer.with_varying_axis(writer.flow[rows], 0, shape[0]), writer.wrapping_of(rows));
+  writer.add_for_parts(select);
+  return with_variable(view, select.output);
+}
+
 }  // namespace
 
 ArrayId review(Writer& writer, ArrayId source, const graph::View& view) {
@@ -194,6 +222,7 @@ Term array_term(const Tensor& tensor, PyTypeObject* type) {
 
 std::optional<Term> apply_to_array(Writer& writer, Heap& heap, Builtin builtin, const Term& a, const Term& b) {
   if (builtin == select_view) return select(writer, heap, a, b);
+  if (builtin == regroup_rows) return regrouped(writer, a, writer.hoister.value(b));
   if (builtin == escapes::is_tracked) return writer.hoister.constant(boolean(writer.variable_of(a).tracked));
   if (builtin == extent_along) return extent_of(writer, a, b);
   if (builtin != has_shadow || a.is_fixed()) return std::nullopt;

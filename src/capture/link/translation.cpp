@@ -14,6 +14,7 @@
 #include "capture/model/model.h"
 #include "capture/numpy/objects.h"
 #include "capture/numpy/prelude_calls.h"
+#include "capture/numpy/regrouping.h"
 #include "capture/numpy/shadows.h"
 #include "capture/numpy/watch.h"
 #include "capture/region/container_calls.h"
@@ -116,7 +117,7 @@ class Translation {
     std::set<flow::ArrayId> taken;
     std::vector<Register> made = region_.outputs;
     for (const Action& action : region_.prelude) {
-      if (action.builtin == select_view) made.push_back(action.out);
+      if (is_one_of(action.builtin, &select_view, &regroup_rows)) made.push_back(action.out);
     }
     for (const Register where : made) {
       Term& view = terms_[where];

@@ -8,6 +8,7 @@
 #include "capture/helpers.h"
 #include "capture/intrusion.h"
 #include "capture/model/indexing.h"
+#include "capture/numpy/regrouping.h"
 #include "capture/numpy/warnings.h"
 #include "capture/record/survey.h"
 #include "capture/values.h"
@@ -203,6 +204,24 @@ bool tensor_length(Model& model, Call& call, const Rule& rule) {
   return model.finish(call, read_extent(model, *known, 0, false));
 }
 
+// `regrouped(array, row_shape)`, whose extents are positive ints.
+bool regroup(Model& model, Call& call, const Rule& /*rule*/) {
+  const Known* known = model.ledger.find(model.argument(call, 0));
+  const bool is_on_own_tape = model.ledger.in_transform && numpy::is_followed(model.argument(call, 0));
+  if (known == nullptr || is_on_own_tape) throw Interruption{Reason::ValueRead, {}};
+  model.places.absorb(model.argument(call, 1));
+  const Ref extents = checked(PySequence_List(model.argument(call, 1)));
+  for (PyObject*& extent : items_of(extents)) swap_in(extent, model.ledger.pin(extent));
+  const Register row_shape = model.ledger.constant(checked(PyList_AsTuple(extents)));
+  const Action action{.kind = Action::Kind::Apply, .a = known->where, .b = row_shape, .builtin = regroup_rows};
+  PyObject* view = model.ledger.read(action, {model.ledger.site(), model.ledger.subject_of(known->where)});
+  if (view != Py_None) {
+    model.tensors.add_slice(view);
+    model.ledger.lengths().note_varying(PyObject_Size(view));
+  }
+  return model.finish(call, view);
+}
+
 // `to_tensor(x)` and `to_numpy(tensor, is_array, is_fresh)`, by which transforms cross the border.
 bool to_tensor(Model& model, Call& call, const Rule& /*rule*/) {
   return call.has(1) &&
@@ -272,6 +291,7 @@ std::span<const NamedTreatment> tensor_treatments() {
       {"tensor_operator", tensor_operator},
       {"tensor_item", tensor_item},
       {"tensor_length", tensor_length},
+      {"regroup", regroup},
       {"read_value", read_value},
       {"to_tensor", to_tensor},
       {"to_numpy", to_numpy},

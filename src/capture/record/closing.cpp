@@ -43,6 +43,15 @@ bool has_alike_trips(PyObject* container, bool has_changing_length) {
   return size >= too_many_to_unroll || ((has_changing_length || size >= many_records) && is_record(container));
 }
 
+// A few numbers of rows are each worth unrolling, until lengths are taken to vary.
+bool has_changing_rows(RegionRecorder& recorder, PyObject* array, std::size_t iterator_slot) {
+  Ledger& ledger = recorder.ledger;
+  const Py_ssize_t rows = PyObject_Size(array);
+  return ledger.sight(mix(~ledger.site(), ~iterator_slot), integer(rows)) &&
+         (recorder.tensors.writes_script() ||
+          (ledger.lengths().vary_between_calls && rows > Lengths::longest_unrolled));
+}
+
 // Nothing for a loop that is to be unrolled whatever its size.
 std::optional<Forecast> forecast(Stack& stack, std::size_t iterator_slot) {
   static PyObject* const forecast_cursor = helper("forecast");
@@ -54,6 +63,10 @@ std::optional<Forecast> forecast(Stack& stack, std::size_t iterator_slot) {
   if (PyObject* left = items_of(found)[0]; left != Py_None) result.trips_left = PyNumber_AsSsize_t(left, nullptr);
   for (PyObject* bound : items_of(found).subspan(1)) {
     RegionRecorder& recorder = *recorder_of(stack);
+    if (numpy::is_array(bound) || bridge::is_tensor(bound)) {
+      result.has_changing_bound |= has_changing_rows(recorder, bound, iterator_slot);
+      continue;
+    }
     const bool changes = bound == Py_Ellipsis || recorder.ledger.is_changing(bound) ||
                          (recorder.in_loop && recorder.places.has_changing_length(bound));
     if (is_container(bound) && !has_alike_trips(bound, changes)) return std::nullopt;
@@ -151,7 +164,10 @@ std::vector<std::uint64_t> loops_around(const Frames& frames) {
 bool LoopWatch::closes(Stack& stack, bool comes_round, const Bulk& bulk) {
   if (profile_.steering != nullptr && replay::is_transform_open()) return recorder_of(stack)->is_full();
   const std::uint64_t site = stack.frame().site();
-  if (comes_round && recorder_of(stack)->is_full()) profile_.loops[site] = Loop::Closed;
+  // A transform's own loops are short, and to end a region in one would cost a recording of all that it holds.
+  const bool may_be_spared = recorder_of(stack)->ledger.in_transform && stack.frame().code->is_own();
+  if (comes_round && (may_be_spared ? recorder_of(stack)->is_overfull() : recorder_of(stack)->is_full()))
+    profile_.loops[site] = Loop::Closed;
   if (const auto known = profile_.loops.find(site); known != profile_.loops.end())
     return known->second != Loop::Unrolled;
   const auto close = [&](Loop why) { return profile_.loops.emplace(site, why).second; };

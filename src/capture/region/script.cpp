@@ -58,6 +58,14 @@ void forget_late_results(const Script& script, const Registers& registers, std::
   }
 }
 
+// So that no work is done for tensors that a later step would refuse.
+bool suits_inputs(const Script& script, const Registers& registers) {
+  return std::ranges::all_of(script.steps, [&](const Step& step) {
+    PyObject* input = step.kind == Step::Kind::Input ? registers[step.action.a] : nullptr;
+    return input == nullptr || !bridge::is_tensor(input) || traits_code(bridge::tensor_of(input)) == step.action.number;
+  });
+}
+
 // One pass through the steps, which is recorded if it is given a schedule to fill in.
 class ScriptPass final : private bridge::ScalarSource {
  public:
@@ -271,6 +279,10 @@ bool ScriptRunner::run(const Registers& registers, std::span<const Action> late,
     forget_late_results(script_, registers, late);
     // The data decides a shape, as that of a mask does.
     if (2 * ++present->misses > present->runs + 2) *present = {.may_compile = false};
+  }
+  if (!suits_inputs(script_, registers)) {
+    --runs_;
+    return false;
   }
   if (failures_ <= free_failures + 2 * (runs_ - failures_ - 1)) {
     if (!present->compiled && is_worth_compiling(*present)) {

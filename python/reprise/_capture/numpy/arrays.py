@@ -148,7 +148,7 @@ def _install_views() -> None:
     )
     functions("ravel", _ravel)
     methods("ravel", _ravel)
-    methods("flatten", _ravel, traits="elastic")
+    methods("flatten", _ravel)
     for rank in (1, 2, 3):
         functions(f"atleast_{rank}d", _at_least(rank), roles="operand", traits="elastic")
 

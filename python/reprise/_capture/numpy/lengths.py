@@ -77,6 +77,15 @@ def _rows_body(value: Any, ruler: Any, row_shape: tuple[int, ...], dtype: Any) -
     return rp.where(ruler[(..., *[None] * len(row_shape))], row, row)
 
 
+def _filled_like(a: Any, value: int, dtype: Any) -> Any:
+    return np.full_like(a, value, dtype)
+
+
+def _like_body(a: Any, value: int, dtype: Any) -> Any:
+    element = rp.full((), value, dtype)
+    return rp.where(a == 0, element, element)
+
+
 # Masks.
 
 
@@ -267,15 +276,42 @@ def _diff(original: Any, /, *args: Any, **kwargs: Any) -> Any:
     return a[later] - a[earlier]
 
 
+def regrouped(a: Any, row_shape: tuple[int, ...]) -> Any:
+    """Capture gives a view of the elements as rows of this shape, if they are dense and fill those. Otherwise None."""
+    return None
+
+
+def _is_dense(a: Any) -> bool:
+    return regrouped(a, ()) is not None
+
+
 def _reshape(original: Any, /, *args: Any, **kwargs: Any) -> Any:
-    """Covers a vector that only gains axes of one element."""
-    shape = args[1] if len(args) == 2 and type(args[1]) is tuple else args[1:] if original is not np.reshape else ()
-    if not kwargs and shape and _is_array(args[0]) and args[0].ndim == 1 and all([type(n) is int for n in shape]):
-        long = [n for n in shape if n != 1]
+    """Covers a vector that only gains axes of one element, and a dense array whose new rows have a fixed shape."""
+    shape = args[1] if len(args) == 2 and type(args[1]) is tuple else args[1:]
+    is_plain = not kwargs and shape and _is_array(args[0]) and (len(args) == 2 or original is not np.reshape)
+    if not is_plain or not all([type(n) is int for n in shape]):
+        return original(*args, **kwargs)
+    a, count, row_shape = args[0], shape[0], shape[1:]
+    long = [n for n in shape if n != 1] if a.ndim == 1 else []
+    if len(long) == 1:
         key = tuple([None if n == 1 else slice(None) for n in shape])
-        if len(long) == 1 and (long[0] == -1 or long[0] == len(args[0])):
-            return args[0][key]
-    return original(*args, **kwargs)
+        return a[key] if long[0] == -1 or long[0] == len(a) else original(*args)
+    if len(row_shape) == 1 and row_shape[0] == -1 and count > 0:
+        row_shape = (_product(a.shape) // count,)
+    rows = regrouped(a, row_shape) if all([0 < n <= _LONGEST for n in row_shape]) and len(row_shape) < 3 else None
+    return rows if rows is not None and (count == -1 or count == len(rows)) else original(*args)
+
+
+def _ravel(original: Any, /, *args: Any, **kwargs: Any) -> Any:
+    if len(args) != 1 or kwargs or not _is_array(args[0]):
+        return original(*args, **kwargs)
+    flat = regrouped(args[0], ())
+    if flat is not None and original is not np.ndarray.flatten:
+        return flat
+    # One row is contiguous whatever its stride, and NumPy then gives a view.
+    if flat is None and len(args[0]) > 1:
+        flat = regrouped(args[0].copy(), ())
+    return flat.copy() if flat is not None else original(*args)
 
 
 # New arrays.
@@ -296,8 +332,8 @@ def _is_numeric(dtype: Any) -> bool:
     return isinstance(dtype, np.dtype) and dtype.kind in "biufc" and dtype == dtype.name
 
 
-def _is_vector(value: Any) -> bool:
-    return _is_array(value) and value.ndim == 1 and _is_numeric(value.dtype)
+def _is_numeric_array(value: Any) -> bool:
+    return _is_array(value) and value.ndim > 0 and _is_numeric(value.dtype)
 
 
 def _first_length(shape: Any, /, *args: Any, **kwargs: Any) -> int | None:
@@ -320,9 +356,10 @@ def _full(original: Any, shape: Any, /, *args: Any, **kwargs: Any) -> Any:
 
 
 def _make_like(original: Any, /, *args: Any, **kwargs: Any) -> Any:
-    if len(args) != 1 or kwargs or not _is_vector(args[0]) or not _is_length(len(args[0])):
+    settings = _settings(args, kwargs, ("dtype",), 1)
+    if settings is None or not _is_numeric(args[0].dtype) or not _is_numeric(settings.get("dtype", float)):
         return original(*args, **kwargs)
-    return _filled(1 if original is np.ones_like else 0, len(args[0]), (), args[0].dtype)
+    return _filled_like(args[0], 1 if original is np.ones_like else 0, settings.get("dtype", args[0].dtype))
 
 
 def _length_of_range(*bounds: Any) -> int | None:
@@ -354,18 +391,25 @@ def _store(result: Any, start: int, first: Any, *rest: Any) -> None:
         _store(result, stop, *rest)
 
 
-def _joined(parts: Any) -> Any:
-    """Vectors of one dtype, and numbers that leave it as it is, end to end. None for anything else."""
+def _have_rows(row_shape: tuple[int, ...], first: Any, *rest: Any) -> bool:
+    """NumPy follows the order of parts that are not row-major."""
+    has_them = first.ndim == 2 and _is_dense(first) and first.shape[1] == row_shape[0]
+    return has_them and (not rest or _have_rows(row_shape, *rest))
+
+
+def _joined(parts: Any, rank: int = 1) -> Any:
+    """Arrays of one dtype end to end: matrices, or vectors and numbers that leave that dtype as it is. Else None."""
     arrays = [part for part in parts if _is_array(part)]
-    if not arrays or len(parts) > _MOST_PARTS or not all([_is_vector(array) for array in arrays]):
+    if not arrays or len(parts) > _MOST_PARTS or not all([_is_numeric_array(a) and a.ndim == rank for a in arrays]):
         return None
     dtype = arrays[0].dtype
-    if not all([part.dtype == dtype if _is_array(part) else _keeps_dtype(part, dtype) for part in parts]):
+    if not all([part.dtype == dtype if _is_array(part) else rank == 1 and _keeps_dtype(part, dtype) for part in parts]):
         return None
+    row_shape = () if rank == 1 else (arrays[0].shape[1],)
     total = _width(*parts)
-    if not _is_length(total):
+    if not _is_length(total) or (rank == 2 and not _have_rows(row_shape, *parts)):
         return None
-    result = _filled(0, total, (), dtype)
+    result = _filled(0, total, row_shape, dtype)
     _store(result, 0, *parts)
     return result
 
@@ -376,16 +420,55 @@ def _items(part: Any) -> Any:
     return part if is_list else [part if _is_array(part) else None]
 
 
+def _parts_in(args: tuple[Any, ...]) -> Any:
+    is_short = len(args) == 1 and type(args[0]) in (tuple, list) and 0 < len(args[0]) <= _MOST_PARTS
+    return args[0] if is_short else None
+
+
+def _is_along_rows(kwargs: dict[str, Any]) -> bool:
+    return not kwargs or (len(kwargs) == 1 and type(kwargs.get("axis")) is int and kwargs["axis"] == 0)
+
+
 def _concatenate(original: Any, /, *args: Any, **kwargs: Any) -> Any:
-    is_plain = len(args) == 1 and not kwargs and type(args[0]) in (tuple, list)
-    result = _joined([item for part in args[0] for item in _items(part)]) if is_plain else None
+    parts, result = _parts_in(args), None
+    if parts is not None and (not kwargs if original is np.hstack else _is_along_rows(kwargs)):
+        has_rows = original is not np.hstack and _is_array(parts[0]) and parts[0].ndim == 2
+        result = _joined(parts, 2) if has_rows else _joined([item for part in parts for item in _items(part)])
+    return result if result is not None else original(*args, **kwargs)
+
+
+def _vstack(original: Any, /, *args: Any, **kwargs: Any) -> Any:
+    parts, result = _parts_in(args), None
+    if parts is not None and not kwargs and any([_is_array(part) and part.ndim == 2 for part in parts]):
+        result = _joined([part[None].copy() if _is_array(part) and part.ndim == 1 else part for part in parts], 2)
     return result if result is not None else original(*args, **kwargs)
 
 
 def _append(original: Any, /, *args: Any, **kwargs: Any) -> Any:
-    is_plain = len(args) == 2 and not kwargs
-    result = _joined([item for x in args for item in (_items(x) if type(x) is list else [x])]) if is_plain else None
+    result = None
+    if len(args) == 2 and not kwargs:
+        result = _joined([item for x in args for item in (_items(x) if type(x) is list else [x])])
+    elif len(args) == 2 and _is_along_rows(kwargs):
+        result = _joined(args, 2)
     return result if result is not None else original(*args, **kwargs)
+
+
+def _store_columns(result: Any, column: int, first: Any, *rest: Any) -> bool:
+    if len(first) != len(result):
+        return False
+    result[:, column] = first
+    return not rest or _store_columns(result, column + 1, *rest)
+
+
+def _column_stack(original: Any, /, *args: Any, **kwargs: Any) -> Any:
+    parts = _parts_in(args)
+    if parts is not None and not kwargs and all([_is_numeric_array(part) and part.ndim == 1 for part in parts]):
+        first, count = parts[0], len(parts)
+        if all([part.dtype == first.dtype for part in parts]) and _is_length(len(first)):
+            result = _filled(0, len(first), (count,), first.dtype)
+            if _store_columns(result, 0, *parts):
+                return result
+    return original(*args, **kwargs)
 
 
 def _stretch(names: str, body: Any, probe: Any = None, counts_data: bool = False) -> None:
@@ -406,6 +489,7 @@ def install() -> None:
         traits="elastic",
     )
     add("", _rows_of, _rows_body, roles="operand operand setting", traits="elastic")
+    add("", _filled_like, _like_body, traits="elastic")
 
     _stretch("__getitem__", _get_chosen, _count_in_key, counts_data=True)
     _stretch("__setitem__", _set_chosen, _count_assigned, counts_data=True)
@@ -419,7 +503,8 @@ def install() -> None:
     for names, body in (
         ("mean", _mean), ("var", _var), ("std", _std), ("average", _average), ("size", _size), ("flip", _flip),
         ("diff", _diff), ("reshape", _reshape), ("zeros_like ones_like empty_like", _make_like),
-        ("concatenate hstack", _concatenate), ("append", _append),
+        ("ravel flatten", _ravel), ("concatenate hstack", _concatenate), ("vstack", _vstack), ("append", _append),
+        ("column_stack", _column_stack),
     ):  # fmt: skip
         _stretch(names, body)
     STRETCHERS[np.shape] = _shape, None, False

@@ -143,7 +143,7 @@ def install() -> None:
             add_ufunc(f"scipy.special.{name}", function, body)
         else:  # SciPy wraps them if it is asked to support the Array API.
             add(f"scipy.special.{name}", function, body, "x y", "operand", "rounds")
-    functions("logsumexp", _logsumexp, traits="rounds", module=special)
-    functions("log_softmax", _over_axes(_layers.log_softmax), traits="rounds", module=special)
-    functions("softmax", _over_axes(_softmax), traits="rounds", module=special)
+    functions("logsumexp", _logsumexp, traits="rounds elastic", module=special)
+    functions("log_softmax", _over_axes(_layers.log_softmax), traits="rounds elastic", module=special)
+    functions("softmax", _over_axes(_softmax), traits="rounds elastic", module=special)
     functions("polygamma", _polygamma, roles="setting operand", traits="rounds", module=special)

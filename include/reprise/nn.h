@@ -88,7 +88,7 @@ Tensor extend_cache(const Tensor& cache, const Tensor& entries, const Tensor& st
 
 // The gates lie side by side: input, forget, candidate and output for an LSTM; reset, update and candidate for a GRU.
 struct RecurrentWeights {
-  Tensor input;           // (inputs, gates * hidden)
+  Tensor input;           // (inputs, gates * hidden). If undefined, `x` has been through it and the bias already.
   Tensor recurrent;       // (hidden, gates * hidden)
   Tensor bias;            // (gates * hidden)
   Tensor candidate_bias;  // (hidden), for a GRU only: it is added before the reset gate applies.

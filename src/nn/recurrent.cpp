@@ -40,17 +40,19 @@ Tensors advance_gru(const Tensor& projected, const Tensors& carry, const Recurre
 
 Unrolled unroll(const Cell& cell, const Tensor& x, const RecurrentWeights& weights, Tensors carry, const Tensor& mask) {
   require_rank(cell.name, "input", x, 2);
-  require_rank(cell.name, "input weights", weights.input, 2);
+  const bool is_projected = !weights.input.defined();
+  if (!is_projected) require_rank(cell.name, "input weights", weights.input, 2);
   require_rank(cell.name, "recurrent weights", weights.recurrent, 2);
   const std::int64_t hidden = weights.recurrent.shape()[0];
-  require_features(cell.name, x, weights.input.shape()[0]);
+  require_features(cell.name, x, is_projected ? cell.gates * hidden : weights.input.shape()[0]);
   require_shape(cell.name, "input weights", weights.input, {x.shape().back(), cell.gates * hidden});
   require_shape(cell.name, "recurrent weights", weights.recurrent, {hidden, cell.gates * hidden});
   require_shape(cell.name, "candidate bias", weights.candidate_bias, {hidden});
   const Shape steps = slice_of(x.shape(), 0, x.ndim() - 1);
   require_mask(cell.name, mask, steps);
 
-  const Tensor projected = linear(moveaxis(x, {-2}, {0}), weights.input, weights.bias);
+  Tensor projected = moveaxis(x, {-2}, {0});
+  if (!is_projected) projected = linear(projected, weights.input, weights.bias);
   const Shape state = joined(slice_of(x.shape(), 0, x.ndim() - 2), {hidden});
   if (carry.empty()) carry.assign(cell.carried, zeros(state, projected.dtype()));
   if (carry.size() != cell.carried) {

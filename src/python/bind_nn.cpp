@@ -57,7 +57,7 @@ Ref run_attention(const Arguments& a) {
 
 template <auto layer>
 Ref run_recurrent(const Arguments& a) {
-  const nn::RecurrentWeights weights{to_array(a[3]), to_array(a[4]), optional_array(a, 5), optional_array(a, 6)};
+  const nn::RecurrentWeights weights{optional_array(a, 3), to_array(a[4]), optional_array(a, 5), optional_array(a, 6)};
   const nn::Unrolled result = layer(to_array(a[0]), weights, to_arrays(a[1]), optional_array(a, 2));
   return tuple(wrap(result.outputs), wrap_tuple(result.carry));
 }

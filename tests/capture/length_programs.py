@@ -38,7 +38,7 @@ class LengthWriter(Writer):
             <row>.std() | logsumexp(<row>) | (np.zeros((len(x), 25)) + s).sum() | np.broadcast_to(s, (25,)).sum()
             (<part>.size * s) | (<row>.shape[0] / 20) | <row>[0] | <row>[-1] | <row>[i] | (<mask>.sum() / 9)
             np.average(<row>, weights=2 + np.sin(<row>)) | np.median(<row> + x) | <grid>.mean() | (s + <part>).sum()
-            np.sum(np.ones(len(<part>)) * s) | np.prod(np.tanh(<part>)) | np.cumsum(<row>)[-1] | np.trapezoid(<part>)
+            np.sum(np.ones(len(<part>)) * s / 40) | np.prod(np.tanh(<part>)) | np.cumsum(<row>)[-1] | np.trapezoid(<part>)
             (np.sum(<part>[:, None] * <part>) / 9) | (<part>[:5] @ p) | np.any(<part> > 0.9) * 0.5
             (np.count_nonzero(<mask>) * 0.1) | <grid>[<mask>].sum() | np.sum(<part> ** 0) | <grid>.sum(0)[1]
         """,

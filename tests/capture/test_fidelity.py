@@ -52,3 +52,10 @@ def test_generated_programs_on_varying_lengths_are_the_same_as_numpy_and_have_it
     tally = fuzz(range(10), kind="lengths")
     assert tally.differences == []
     assert tally.replays > tally.repeated_calls / 4
+
+
+@pytest.mark.parametrize("kind", ["whole-lengths", "tensor-lengths"])
+def test_generated_programs_for_whole_transforms_and_tensors_are_right_at_any_length(kind):
+    tally = fuzz(range(8), kind=kind)
+    assert tally.differences == []
+    assert tally.replays > tally.repeated_calls / 2

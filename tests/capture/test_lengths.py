@@ -5,6 +5,7 @@ import warnings
 import numpy as np
 import pytest
 from harness import eager_grad, outcome
+from scipy import special
 
 import reprise as rp
 
@@ -44,6 +45,9 @@ ANY_LENGTH = {
     "lengths": lambda x: (x.sum() / len(x), x.size, x.shape, np.exp(x).shape[0]),
     "slices": lambda x: (x[1:] - x[:-1], np.diff(np.sin(x))[:5], np.flip(x) * 2, x[-1], (2 * x)[::2].sum()),
     "rows": lambda x: np.tanh(x.reshape(-1, 1) * WEIGHTS).mean(axis=0) + (np.outer(x, WEIGHTS) @ WEIGHTS).sum(),
+    "reshapes": lambda x: (np.outer(x, WEIGHTS).ravel(), np.outer(x, WEIGHTS[:2]).reshape(len(x), -1), x.flatten()),
+    "stacks": lambda x: np.vstack([np.column_stack([x, np.ones_like(x), x * x]), WEIGHTS]),
+    "softmax": lambda x: (special.logsumexp(x), special.softmax(x)),
     "masks": lambda x: (x[x > 0], x[np.abs(x) < 1].mean()),
     "positions": lambda x: (np.nonzero(x > 0), np.flatnonzero(x < 0), np.where(x > 0.3)[0]),
     "masked update": masked_update,
@@ -265,3 +269,51 @@ def test_a_loop_over_sequences_of_many_lengths_is_recorded_for_a_few():
         x = RNG.random(n)
         assert_same(jitted(x), filtered(x))
     assert jitted.stats.recordings <= 6, rp.explain(jitted)
+
+
+WHOLE = {
+    "spread": lambda p, x: np.sum(p[0] + x) * p[1],
+    "mean": lambda p, x: np.mean((np.outer(x, WEIGHTS) @ p - x) ** 2) + np.tanh(p[0] * x).std(),
+    "count": lambda p, x: np.sum(np.log1p((x - p[0]) ** 2)) + len(x * p[2]) * p[1],
+}
+
+
+@pytest.mark.parametrize("argnums", [0, 1])
+@pytest.mark.parametrize("name", WHOLE)
+def test_a_gradient_stays_in_one_region_at_any_length(name, argnums):
+    f = WHOLE[name]
+    jitted, plain = rp.jit(rp.grad(f, argnums), strict=True), rp.grad(f, argnums)
+    for n in LENGTHS:
+        x = RNG.normal(size=n)
+        assert_same(jitted(WEIGHTS, x), plain(WEIGHTS, x))
+    assert jitted.stats.recordings == len(rp.explain(jitted).regions) == 3
+
+
+@pytest.mark.parametrize(
+    "fixed",
+    [lambda p: np.broadcast_to(p[0], (27,)), lambda p: p[0] + np.zeros((27, 27)), lambda p: p[0] + np.arange(27.0)],
+)
+def test_a_fixed_extent_is_not_taken_for_an_equal_length(fixed):
+    def f(p, x):
+        return fixed(p).sum() + (p[1] + x).sum() + fixed(p).mean()
+
+    jitted = rp.jit(rp.grad(f))
+    for n in LENGTHS:
+        x = RNG.normal(size=n)
+        assert_same(jitted(WEIGHTS, x), eager_grad(f)(WEIGHTS, x))
+
+
+def test_a_reshape_of_any_length_is_a_view():
+    def f(x):
+        rows = x.reshape(-1, 2)
+        rows[:, 1] += 1
+        return rows.ravel()
+
+    jitted = rp.jit(f, strict=True)
+    for n in (20, 34, 28, 46, 45, 60):
+        x = RNG.normal(size=n)
+        y = x.copy()
+        seen = outcome(jitted, x)
+        assert_same((seen, x), (outcome(f, y), y))
+        assert n % 2 or seen.base is x
+    assert jitted.stats.replays == 2

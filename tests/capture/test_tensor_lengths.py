@@ -183,3 +183,25 @@ def test_a_recurrence_written_in_python_stops_being_recorded(f):
         np.testing.assert_allclose(np.asarray(jitted(*args)), np.asarray(rp.grad(f)(*args)), rtol=1e-9, atol=1e-12)
         counts.append(jitted.stats.recordings)
     assert counts[-1] == counts[14], counts
+
+
+@pytest.mark.parametrize(("layer", "is_masked"), [(nn.LSTM, False), (nn.GRU, True)])
+def test_a_recurrent_layer_loops_over_a_long_sequence(layer, is_masked):
+    net = layer(3, 4, dtype="float64")
+    state = net.init(rp.random.key(0))
+
+    def run(state, x, mask):
+        return nn.functional(net, None, state, {"x": x, "mask": mask}, is_training=False)[0]
+
+    def loss(*args):
+        return run(*args)[0].sum()
+
+    jitted, slope = rp.jit(run, strict=True), rp.jit(rp.grad(loss), strict=True)
+    for length in (800, 900, 850, 870, 820, 5, 1):
+        args = state, normal(2, length, 3), normal(2, length) > -1 if is_masked else None
+        assert_same(jitted(*args), run(*args))
+        for seen, wanted in zip(tree.flatten(slope(*args))[0], tree.flatten(rp.grad(loss)(*args))[0]):
+            np.testing.assert_allclose(np.asarray(seen), np.asarray(wanted), rtol=1e-9, atol=1e-12)
+    assert all(rp.explain(f).loops[0].trips > 4000 for f in (jitted, slope))
+    with pytest.raises(ValueError, match="mask of shape"):
+        jitted(state, normal(2, 830, 3), normal(2, 831) > 0)

@@ -29,7 +29,7 @@ from typing import Any
 
 import numpy as np
 
-from reprise import _function
+from reprise import _function, _layers
 from reprise._capture import (
     backward_rules,
     containers,
@@ -45,6 +45,7 @@ from reprise._capture import (
 from reprise._capture.numpy import ADAPTERS, bodies, flat, lengths
 from reprise._core import Tensor, float64
 from reprise._core import capture as _native
+from reprise._libraries import recurrent_layers
 from reprise.tree._plain import TWINS, _Level
 from reprise.tree._structure import Structure
 
@@ -470,6 +471,8 @@ def _install_tensors() -> None:
     _rules(Tensor, "__getitem__ __setitem__", "tensor_item")
     _rules(Tensor, "__bool__ __float__ __int__ __index__ __contains__", "read_value")
     rule(Tensor.__iter__, body=cursors.tensor_rows)
+    rule(_layers.lstm, "recurrent_layer", body=recurrent_layers.lstm)
+    rule(_layers.gru, "recurrent_layer", body=recurrent_layers.gru)
 
 
 def _install_numpy() -> None:

@@ -160,9 +160,10 @@ void Cache::learn_lengths(Position& position, Variant& nearest, const Miss& miss
   const int enough_misses = is_unused ? length_misses_if_unused : length_misses_if_used;
   const bool is_of_arrays = uses.has_arrays && (is_count || is_length);
   if (!is_count && !is_one_of(tensors, Lengths::Tensors::None, Lengths::Tensors::Unscriptable)) {
-    const bool may_be_length = is_guarded
-                                   ? region.origins[miss.progress].pins
-                                   : is_one_of(miss.refusal.why(), Refused::StridesChanged, Refused::ElementChanged);
+    // The nearest region may be one for other tensors, such as those of a loop's first trip.
+    const bool may_be_length = is_guarded ? region.origins[miss.progress].pins
+                                          : is_one_of(miss.refusal.why(), Refused::StridesChanged,
+                                                      Refused::ElementChanged, Refused::TrackingChanged);
     if (!is_length && !may_be_length) return;
     if (!is_of_arrays || tensors != Lengths::Tensors::Steady) {
       // The miss that showed the change may have been put down to a number.

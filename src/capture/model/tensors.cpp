@@ -2,6 +2,7 @@
 #include <algorithm>
 #include <array>
 
+#include "autograd/wrapping.h"
 #include "bridge/ndarray.h"
 #include "bridge/port.h"
 #include "capture/escapes/readings.h"
@@ -204,6 +205,38 @@ bool tensor_length(Model& model, Call& call, const Rule& rule) {
   return model.finish(call, read_extent(model, *known, 0, false));
 }
 
+// `lstm(x, carry, mask, input, recurrent, ...)` or `gru`. Its body loops over a sequence so long that unrolling would
+// close a loop of the program's own. Unrolled, a backward pass joins the products of all steps, which large ones need.
+bool recurrent_layer(Model& model, Call& call, const Rule& rule) {
+  constexpr std::int64_t fewest_steps = 192;
+  constexpr std::int64_t fewest_steps_under_tape = 768;
+  constexpr std::int64_t fewest_large_steps = 4096;
+  constexpr std::int64_t most_products_of_small_step = 1 << 17;
+  const auto tensor_at = [&](std::size_t i) {
+    return i < call.positional() && is_tensor(model.argument(call, i)) ? bridge::tensor_of(model.argument(call, i))
+                                                                       : Tensor();
+  };
+  const auto is_long = [&] {
+    const Tensor x = tensor_at(0);
+    const Tensor mask = tensor_at(2);
+    const Tensor input = tensor_at(3);
+    const Tensor recurrent = tensor_at(4);
+    if (!x.defined() || !input.defined() || !recurrent.defined() || call.keywords || x.ndim() < 2 || x.size() == 0 ||
+        input.ndim() != 2 || input.shape()[0] != x.shape().back())
+      return false;
+    const Shape steps = ops::slice_of(x.shape(), 0, x.ndim() - 1);
+    if (model.argument(call, 2) != Py_None && !(mask.defined() && mask.shape() == steps)) return false;
+    const bool is_large = element_count(steps) / steps.back() * recurrent.size() > most_products_of_small_step;
+    return steps.back() >= (!recurrent.is_tracked() && !x.is_tracked() ? fewest_steps
+                            : is_large                                 ? fewest_large_steps
+                                                                       : fewest_steps_under_tape);
+  };
+  // A script takes any number of steps as it is.
+  const bool may_loop = (!model.tensors.writes_script() || model.ledger.has_loops()) && !model.ledger.is_dry_run &&
+                        model.ledger.steering() == nullptr && autograd::upper_transforms().empty();
+  return !(may_loop && is_long()) && call_operation(model, call, rule);
+}
+
 // `regrouped(array, row_shape)`, whose extents are positive ints.
 bool regroup(Model& model, Call& call, const Rule& /*rule*/) {
   const Known* known = model.ledger.find(model.argument(call, 0));
@@ -292,6 +325,7 @@ std::span<const NamedTreatment> tensor_treatments() {
       {"tensor_item", tensor_item},
       {"tensor_length", tensor_length},
       {"regroup", regroup},
+      {"recurrent_layer", recurrent_layer},
       {"read_value", read_value},
       {"to_tensor", to_tensor},
       {"to_numpy", to_numpy},

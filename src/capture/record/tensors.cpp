@@ -160,8 +160,9 @@ Ref TensorTrack::call(PyObject* operation, std::span<PyObject* const> arguments,
   std::int64_t elements = 0;
   const auto measure = [&](PyObject* object) {
     if (!bridge::is_tensor(object)) return;
-    elements = std::max(elements, bridge::tensor_of(object).size());
-    shapes_ = mix(shapes_, bridge::tensor_of(object).size());
+    const Tensor& x = bridge::tensor_of(object);
+    elements = std::max(elements, x.size());
+    for (int axis = 0; axis < x.ndim(); ++axis) shapes_ = mix(mix(shapes_, x.shape()[axis]), x.strides()[axis]);
   };
   std::ranges::for_each(arguments, measure);
   measure(result);

@@ -67,14 +67,19 @@ def attention(
 ) -> Tensor: ...
 def extend_cache(cache: Tensor, entries: Tensor, start: Tensor) -> Tensor: ...
 def lstm(
-    x: Tensor, carry: Sequence[Tensor], mask: Tensor | None, input: Tensor, recurrent: Tensor, bias: Tensor
+    x: Tensor,
+    carry: Sequence[Tensor],
+    mask: Tensor | None,
+    input: Tensor | None,
+    recurrent: Tensor,
+    bias: Tensor | None,
 ) -> tuple[Tensor, tuple[Tensor, ...]]: ...
 def gru(
     x: Tensor,
     carry: Sequence[Tensor],
     mask: Tensor | None,
-    input: Tensor,
+    input: Tensor | None,
     recurrent: Tensor,
-    bias: Tensor,
+    bias: Tensor | None,
     candidate_bias: Tensor,
 ) -> tuple[Tensor, tuple[Tensor, ...]]: ...

@@ -1,4 +1,4 @@
-// Recurrent layers, unrolled over time.
+// Recurrent layers, one step after another.
 #include <utility>
 
 #include "core/fail.h"

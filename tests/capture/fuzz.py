@@ -174,7 +174,12 @@ def main():
     share = tally.replays / tally.repeated_calls
     compared = args.programs - tally.runaways
     print(f"{compared} programs, {len(tally.differences)} differ; {share:.0%} of repeated calls were replays")
-    return 1 if tally.differences or share <= {"lengths": 0.25, "whole-lengths": 0.25, "containers": 1 / 3}.get(args.kind, 0.5) else 0
+    return (
+        1
+        if tally.differences
+        or share <= {"lengths": 0.25, "whole-lengths": 0.25, "containers": 1 / 3}.get(args.kind, 0.5)
+        else 0
+    )
 
 
 if __name__ == "__main__":

@@ -205,3 +205,31 @@ def test_a_recurrent_layer_loops_over_a_long_sequence(layer, is_masked):
     assert all(rp.explain(f).loops[0].trips > 4000 for f in (jitted, slope))
     with pytest.raises(ValueError, match="mask of shape"):
         jitted(state, normal(2, 830, 3), normal(2, 831) > 0)
+
+
+class Clipped(rp.Function):
+    def forward(self, x):
+        return x * 1
+
+    def backward(self, g):
+        return rp.clip(g, -1 / len(g) ** 2, 1 / len(g) ** 2)
+
+
+def test_a_function_follows_its_own_rule_at_any_length():
+    def f(w, x):
+        return Clipped()(x * w).mean()
+
+    inside, outside = rp.jit(rp.grad(f), strict=True), rp.grad(rp.jit(f))
+    for shape in SHAPES:
+        args = normal(), normal(*shape)
+        assert_same((inside(*args), outside(*args)), (rp.grad(f)(*args),) * 2)
+    assert inside.stats.recordings == 3
+
+
+def test_static_code_runs_at_any_length():
+    seen = []
+    note = rp.static_code(lambda x: seen.append(x.shape))
+    jitted = rp.jit(lambda x: note(x + 1) or x.sum())
+    for shape in SHAPES:
+        jitted(normal(*shape))
+    assert seen == SHAPES

@@ -92,6 +92,7 @@ BY_NAME: dict[str, Any] = {
         _core.Tape.sweep,
         _core.Tangents.pair,
         _core.Tangents.split,
+        _core.capture.is_wrapped,
     ),
     "KINDS": KINDS,
     "MEANINGS": arithmetic.MEANINGS,

@@ -115,6 +115,11 @@ Register ScriptWriter::argument(PyObject* object) {
   if (ledger_.is_changing(object)) return add(Step::Kind::Number, {.a = ledger_.try_register(object)});
   if (is_atom(object) || is_fixed(object)) return ledger_.try_register(object);
   if (const Register where = find(object); where != null_register) return where;
+  if (native_base(Py_TYPE(object)) == &PyBaseObject_Type && ledger_.find(object) == nullptr) {
+    // The engine only hands a Function back, for the interpreter to run its rules. So a mere token can take its place.
+    remember(object, ledger_.constant(invoke(object_of(&PyBaseObject_Type))));
+    return find(object);
+  }
   std::vector<Register> parts;
   if (PySlice_Check(object)) {
     const auto* slice = as<PySliceObject>(object);
@@ -213,7 +218,12 @@ void ScriptWriter::close() {
   check_nodes();
   // Only the values of an input can be put back, and not its tangents.
   const bool writes = std::ranges::any_of(recorder->inputs, &ops::Recorder::Input::written);
-  if (!recorder->static_calls.empty() || (writes && replay::is_transform_open())) give_up();
+  // A tape from outside would call a Function's rules after the region.
+  const bool has_tokens = std::ranges::any_of(scopes_, [](Register where) { return where < 0; });
+  const bool is_tracked = std::ranges::any_of(input_tensors_, &Tensor::is_tracked);
+  if (!recorder->static_calls.empty() || ((writes || has_tokens) && replay::is_transform_open()) ||
+      (has_tokens && is_tracked))
+    give_up();
   for (const ops::Recorder::Input& input : recorder->inputs) {
     if (input.written) targets_.push_back(&ops::memory_of(input.tensor));
   }

@@ -1,7 +1,7 @@
 #include "capture/region/script.h"
 
 #include <algorithm>
-#include <deque>
+#include <forward_list>
 
 #include "bridge/port.h"
 #include "bridge/readings.h"
@@ -142,7 +142,7 @@ class ScriptPass final : private bridge::ScalarSource {
       x = numpy::to_tensor(object);
       if (!x.defined() || traits_code(x) != step.action.number) return false;
       if (x.writable() && (step.is_written || !ops::memory_of(x).is_exposed())) {
-        Kept& kept = kept_.emplace_back();
+        Kept& kept = kept_.emplace_front();
         kept.before.keep(kept.input = ops::bare(x));
       }
     }
@@ -191,8 +191,8 @@ class ScriptPass final : private bridge::ScalarSource {
       if (step->kind != Step::Kind::Extent) forget_results(step->action, registers_);
     }
     recording_.reset();
-    for (auto kept = kept_.rbegin(); kept != kept_.rend(); ++kept) {
-      if (!kept->before.get().is(kept->input)) ops::write(ops::assign_op, kept->input, kept->before.get());
+    for (const auto& [input, before] : kept_) {
+      if (!before.get().is(input)) ops::write(ops::assign_op, input, before.get());
     }
   }
 
@@ -206,7 +206,7 @@ class ScriptPass final : private bridge::ScalarSource {
   std::span<const Action> late_;
   ScriptRunner::Compiled* compiled_;
   std::optional<replay::Recording> recording_;
-  std::deque<Kept> kept_;
+  std::forward_list<Kept> kept_;  // The latest first.
   std::vector<std::pair<Ref, Register>> unclaimed_;
   std::unordered_map<Register, Tensor> scalars_;
   bool holds_numbers_ = false;  // An operation has looked at one that is not among the settings.

@@ -12,7 +12,17 @@ from collections.abc import Callable
 from typing import Any
 
 from reprise import _libraries
-from reprise._capture.numpy import arrays, elementwise, lengths, libraries, matrices, numbers, polynomials, reductions
+from reprise._capture.numpy import (
+    arrays,
+    elementwise,
+    lengths,
+    libraries,
+    matrices,
+    new_lengths,
+    numbers,
+    polynomials,
+    reductions,
+)
 
 # Importing these would be slow, so their entries wait until the program has done so.
 _LATE = {
@@ -40,6 +50,7 @@ def install() -> None:
     numbers.install()
     matrices.install()
     lengths.install()
+    new_lengths.install()
 
 
 def _is_imported(module: object) -> bool:

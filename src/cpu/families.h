@@ -8,12 +8,12 @@
 namespace rp::cpu {
 
 void run_reduction(Kernel kernel, const Array& input, const Array& output);
-void run_strong_matmul(Kernel kernel, const Array& a, const Array& b, const Array& output);
+// With `has_product`, the output already holds the plain product.
+void run_strong_matmul(Kernel kernel, const Array& a, const Array& b, const Array& output, bool has_product = false);
 void run_indexing(Kernel kernel, std::span<const Array> inputs, const Array& output);
 void run_scan(Kernel kernel, const Array& input, const Array& output);
 void run_sort(Kernel kernel, const Array& input, const Array& output);
 void run_search(Kernel kernel, const Array& sorted, const Array& values, const Array& output);
-void run_fourier(Kernel kernel, const Array& input, const Array& output);
 void run_recurrence(const Array& weights, const Array& input, const Array& output);
 void run_swaps(const Array& partners, const Array& output);
 void run_sparse(Kernel kernel, std::span<const Array> inputs, const Array& output);

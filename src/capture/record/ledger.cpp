@@ -144,6 +144,7 @@ Ref Ledger::admit_atom(Register where, PyObject* atom) {
       may_be_followed && read({.kind = Kind::Apply, .a = where, .builtin = has_shadow}, {0, entry.subject}) != Py_False;
   const bool is_text = PyUnicode_Check(atom) || PyBytes_Check(atom);
   bool changes = entry.computed || is_nan(atom) || is_followed || (in_loop && !entry.is_steady && !is_text);
+  changes = changes || (profile_.may_change && PyFloat_Check(atom));  // An earlier region may have computed it.
   changes = changes || (!entry.is_steady && may_follow_lengths(atom, profile_.lengths));
   changes = changes || (region_.readings > bridge::out_of_a_regions_reach &&
                         PyFloat_CheckExact(atom));  // A reading is known by its identity.
@@ -301,6 +302,7 @@ void Ledger::append(const Action& action, PyObject* subject) {
 void Ledger::guard(const Action& action) { append(action, subject_of(action.a)); }
 
 bool Ledger::is_steady(const Action& read) const {
+  if (profile_.may_change && read.kind == Kind::Field) return PyCell_Check(value_in(read.a));
   if (steering() == nullptr) return read.kind != Kind::Field;
   return read.a < 0 || steering()->outlasts_call(values_[read.a]);
 }

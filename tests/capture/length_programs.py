@@ -35,10 +35,11 @@ class LengthWriter(Writer):
         "num": """
             (<num> * <num>) | np.tanh(<num>) | <part>.sum() | <row>.mean() | np.mean(<part>) | <part>.var()
             np.std(<row>, ddof=1) | (<row> @ <row>) | <row>.max() | np.linalg.norm(<part>) | (len(<part>) / 9)
+            np.trapezoid(<part>)
             <row>.std() | logsumexp(<row>) | (np.zeros((len(x), 25)) + s).sum() | np.broadcast_to(s, (25,)).sum()
             (<part>.size * s) | (<row>.shape[0] / 20) | <row>[0] | <row>[-1] | <row>[i] | (<mask>.sum() / 9)
             np.average(<row>, weights=2 + np.sin(<row>)) | np.median(<row> + x) | <grid>.mean() | (s + <part>).sum()
-            np.sum(np.ones(len(<part>)) * s / 40) | np.prod(np.tanh(<part>)) | np.cumsum(<row>)[-1] | np.trapezoid(<part>)
+            np.sum(np.ones(len(<part>)) * s / 40) | np.prod(np.tanh(<part>)) | np.cumsum(<row>)[-1]
             (np.sum(<part>[:, None] * <part>) / 9) | (<part>[:5] @ p) | np.any(<part> > 0.9) * 0.5
             (np.count_nonzero(<mask>) * 0.1) | <grid>[<mask>].sum() | np.sum(<part> ** 0) | <grid>.sum(0)[1]
         """,
@@ -122,7 +123,9 @@ class WholeTransformWriter(LengthWriter):
             <grid>.mean(1) | (np.zeros_like(<row>) + <num>) | np.cumsum(<row>) | np.sort(<row> + x) | softmax(<row>)
         """,
         "part": "<row> | np.sin(<part>) | (<part> * <num>) | (<part> + <num>) | <grid>.sum(0) | p[(x > 0) * 1]",
-        "grid": "(<grid> * <row>[:, None]) | (<grid> + p[:3]) | (<grid> - <grid>.mean(0)) | (<grid> @ np.outer(p, p)[:3, :3])",
+        "grid": """
+            (<grid> * <row>[:, None]) | (<grid> + p[:3]) | (<grid> - <grid>.mean(0)) | (<grid> @ np.outer(p[:3], p[2:]))
+        """,
         "any": "np.sin(<num>) | <num>",
     }
     statements = "total = total + <num> | s = np.sin(<num>) | <row!> = np.sin(<row>) | kept = np.sin(<part>)"

@@ -179,7 +179,8 @@ LinkedLoop::Passage LinkedLoop::leave(std::span<PyObject* const> slots, const Re
       frames, {}, cause == Departure::Cause::Time, outcome.is_short_of_memory, 0, -costs::passage - entry_cost()};
   passage.step = step;
   ArrayObjects arrays;
-  for (std::size_t i = 0; i < linked_.imports.size(); ++i) {
+  const bool gives_arrays = !outcome.logged.empty() || std::ranges::count(outcome.values, 1, &FlowValue::index) > 0;
+  for (std::size_t i = 0; gives_arrays && i < linked_.imports.size(); ++i) {
     const auto* tensor = std::get_if<Tensor>(&entry[i]);
     if (tensor == nullptr) continue;
     arrays.add(*tensor, registers[linked_.imports[i].source.index]);

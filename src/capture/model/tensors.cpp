@@ -93,7 +93,8 @@ Ref with_tensors_for_arrays(Model& model, PyObject* object, Use use, int depth =
 // A list of tensors that a closed loop has filled would cost a recording for each number of trips.
 void leave_growing_list(Model& model, PyObject* argument) {
   if (model.ledger.is_dry_run || !PyList_CheckExact(argument) || Py_SIZE(argument) == 0) return;
-  if (!is_tensor(items_of(argument)[0]) || !model.ledger.sight(mix(model.ledger.site(), 1), integer(Py_SIZE(argument))))
+  if (!is_tensor(items_of(argument)[0]) ||
+      !model.ledger.sight(mix(~model.ledger.site(), std::uint64_t{0}), integer(Py_SIZE(argument))))
     return;
   if (model.ledger.lengths().has_scripts() && model.ledger.find(argument) != nullptr && !model.ledger.in_transform)
     throw Interruption{Reason::ChangingValue, {}};

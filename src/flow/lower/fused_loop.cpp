@@ -13,6 +13,7 @@ namespace {
 
 constexpr std::int64_t max_unrolled_passes = 6;
 constexpr float guessed_passes = 8;
+constexpr std::int64_t fewest_called_elements = 1024;
 
 class FusedLoop {
  public:
@@ -215,6 +216,14 @@ class FusedLoop {
 
 void emit_fused_loop(GraphMemory& memory, std::span<const Node> steps, std::span<const int> reads) {
   if (steps.empty()) return;
+  // A loop here would make a mask one element at a time, where the kernels use vectors.
+  const auto makes_long_mask = [&](const Node& step) {
+    return memory.graph.dtype(step.output) == DType::Bool && element_count(step.output.shape) >= fewest_called_elements;
+  };
+  if (std::ranges::all_of(steps, makes_long_mask)) {
+    for (const Node& step : steps) call_kernel(memory, step, memory.emitter.nowhere());
+    return;
+  }
   FusedLoop loop(memory, steps, reads);
   const auto is_long = [&](const Node& step) { return has_elementary_formula(operation_of(memory.graph, step)); };
   const auto function = std::ranges::find_if(steps, is_long);

@@ -91,9 +91,9 @@ def test_independent_branches_make_few_regions(convert, in_loop):
 
 
 def test_past_the_bound_the_function_simply_runs():
-    f = rp.jit(lambda x: sum(rp.unstack(x), rp.zeros(())))
-    assert [f(rp.ones(n)).item() for n in range(50)] == list(range(50))
-    assert 30 <= f.stats.recordings <= 32
+    f = rp.jit(lambda x: len(rp.unstack(x)))
+    assert [f(rp.ones(n)) for n in range(100)] == list(range(100))
+    assert f.stats.recordings == 32
     assert "too many recordings" in str(rp.explain(f))
 
 

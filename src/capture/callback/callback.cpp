@@ -1,6 +1,7 @@
 #include "capture/callback/callback.h"
 
 #include <algorithm>
+#include <cstring>
 
 #include "capture/callback/continuity.h"
 #include "capture/callback/pure_call.h"
@@ -60,8 +61,14 @@ Outlet outlet_of(const Linked& linked, flow::BlockId exit, std::int64_t size) {
   return outlet;
 }
 
+// It stores two at a time, since a solver loads them so, and would otherwise have to wait for both stores.
 void gather(const double* source, std::int64_t stride, std::size_t count, double* target) {
-  for (std::size_t i = 0; i < count; ++i, source += stride) target[i] = *source;
+  using Pair [[gnu::vector_size(2 * sizeof(double))]] = double;
+  for (; count > 1; count -= 2, source += 2 * stride, target += 2) {
+    const Pair pair{source[0], source[stride]};
+    std::memcpy(target, &pair, sizeof pair);
+  }
+  if (count > 0) *target = *source;
 }
 
 }  // namespace
@@ -221,8 +228,8 @@ bool Callback::Series::try_call(double* result) {
     return true;
   }
   const double* tangent = first_of(outlet.tangents);
-  if (outlet.stride == 1 && outlet.tangent_stride == static_cast<std::int64_t>(size_)) {
-    std::copy_n(tangent, tangent_count_ * size_, result + size_);
+  if (outlet.tangent_stride == outlet.stride * static_cast<std::int64_t>(size_)) {
+    gather(tangent, outlet.stride, tangent_count_ * size_, result + size_);
     return true;
   }
   for (std::size_t k = 1; k <= tangent_count_; ++k, tangent += outlet.tangent_stride)

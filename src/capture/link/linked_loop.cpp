@@ -9,6 +9,7 @@
 #include "capture/link/rebuild.h"
 #include "capture/numpy/generators.h"
 #include "flow/wrapped_replay.h"
+#include "graph/passes/numbers.h"
 
 namespace rp::capture {
 namespace {
@@ -95,6 +96,8 @@ std::unique_ptr<LinkedLoop> LinkedLoop::compile(const Frames& frames, Linked& li
   }
   linked.imported.clear();
   if (linked.pool.defined()) entry.emplace_back(std::exchange(linked.pool, {}));
+  for (const flow::ArrayId origin : flow::hold_numbers_in_scalars(linked.flow, linked.numbers))
+    linked.levels.push_back(linked.levels[static_cast<std::size_t>(origin)]);
   auto [replay, refusal] = flow::compile_wrapped(std::exchange(linked.flow, {}), linked.levels, entry, take_signals);
   if (!replay) {
     linked.refusals.push_back({std::move(refusal), locate(frames)});

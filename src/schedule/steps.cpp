@@ -15,7 +15,11 @@ namespace {
 // Compares from `axis` in, and advances `expected`.
 bool holds(const PlacedArray& value, int axis, const std::byte* data, const std::byte*& expected) {
   const std::int64_t item = item_size(value.dtype);
-  if (axis == value.shape.size()) return std::memcmp(data, std::exchange(expected, expected + item), item) == 0;
+  const bool is_line = axis + 1 == value.shape.size() && value.strides[axis] == 1;
+  if (is_line || axis == value.shape.size()) {
+    const std::int64_t bytes = is_line ? value.shape[axis] * item : item;
+    return bytes == 0 || std::memcmp(data, std::exchange(expected, expected + bytes), bytes) == 0;
+  }
   for (std::int64_t index = 0; index < value.shape[axis]; ++index) {
     if (!holds(value, axis + 1, data + index * value.strides[axis] * item, expected)) return false;
   }

@@ -20,6 +20,7 @@ def end_of(f, y0=1.0, end=2.0):
 MOVING = {
     "a small jump in time": (rp.grad, lambda p: end_of(lambda t, y: -y * (1 + 1e-5 * (t > p)))),
     "a small jump in the state": (rp.grad, lambda p: end_of(lambda t, y: -y * (1.0001 if y[0] > p else 1))),
+    "a jump by division": (rp.grad, lambda p: end_of(lambda t, y: -1 - 0.1 * (y - p) / abs(y - p))),
     "a kink": (rp.hessian, lambda p: end_of(lambda t, y: -np.maximum(y, p))),
     "a small jump of an integrand": (rp.grad, lambda p: quad(lambda x: np.exp(x) + 1e-5 * (x > p), 0, 1.3)[0]),
     "at the middle": (rp.grad, lambda p: quad(lambda x: 1.0 if x < p else 0.0, 0, 1)[0]),

@@ -3,7 +3,6 @@
 #include <algorithm>
 #include <cstring>
 
-#include "capture/callback/continuity.h"
 #include "capture/callback/pure_call.h"
 #include "capture/helpers.h"
 #include "capture/link/arrays.h"
@@ -21,6 +20,7 @@ using namespace std::chrono_literals;
 constexpr std::size_t most_linkings = 8;
 constexpr std::int64_t free_links = 64;
 constexpr std::int64_t series_per_further_link = 16;
+constexpr std::int64_t links_per_failure = 16;  // One that is of no use counts as so many.
 
 // Where a path leaves the result.
 struct Outlet {
@@ -79,21 +79,27 @@ struct Callback::Linking {
   std::vector<Outlet> outlets;  // By block.
   std::unique_ptr<flow::CompiledFlow> compiled;
   std::uint64_t mode = ops::this_thread.mode;
-  bool is_continuous = false;
+  bool may_jump = false;
 };
 
 Callback::Series::Series(Callback& callback, PyObject* function, std::span<PyObject* const> arguments,
-                         std::size_t input_count, std::size_t size, std::size_t tangent_count)
+                         std::span<const Dependence> inputs, std::size_t size, std::size_t tangent_count)
     : callback_(callback),
       entry_(*callback.cache_.entry_for(std::ssize(arguments), nullptr)),
       slots_(Frame::first_local + 2),
-      input_count_(input_count),
+      inputs_(inputs),
       size_(size),
       tangent_count_(tangent_count) {
   slots_[Frame::first_local] = function;
   slots_.insert(slots_.end(), arguments.begin(), arguments.end());
   ++callback.series_count_;
   enter_any();
+}
+
+const Dependence* Callback::Series::input_for(PyObject* object) const {
+  const std::span arrays = std::span(slots_).last(inputs_.size());
+  const auto found = std::ranges::find(arrays, object);
+  return found != arrays.end() ? &inputs_[found - arrays.begin()] : nullptr;
 }
 
 bool Callback::Series::enter(std::shared_ptr<const Linking> linking) {
@@ -117,8 +123,7 @@ bool Callback::Series::enter(std::shared_ptr<const Linking> linking) {
     const std::optional<Tensor> tensor = array_in(object);
     if (!tensor || tensor->handle().weak != import.variable.weak) return false;
     const bool is_followed = numpy::is_wrapped(*tensor);
-    const bool is_input = std::ranges::count(std::span(slots_).last(input_count_), object) > 0;
-    if (is_followed != import.variable.tracked || (is_followed && !is_input)) return false;
+    if (is_followed != import.variable.tracked || (is_followed && input_for(object) == nullptr)) return false;
     std::size_t next = imported_.size();
     if (is_followed) {
       autograd::take_apart(*tensor, autograd::upper_transforms(), imported_);
@@ -133,7 +138,7 @@ bool Callback::Series::enter(std::shared_ptr<const Linking> linking) {
       compiled.set(workspace_, id, ops::address_of(part));
     }
   }
-  is_continuous_ = is_continuous_ && linking->is_continuous;
+  may_jump_ = may_jump_ || linking->may_jump;
   linking_ = std::move(linking);
   return true;
 }
@@ -144,8 +149,6 @@ bool Callback::Series::enter_any() {
 }
 
 std::shared_ptr<const Callback::Linking> Callback::Series::link_anew() {
-  if (callback_.links_ >= free_links + callback_.series_count_ / series_per_further_link) return nullptr;
-  ++callback_.links_;
   const CollectorPause pause;
   const RegionsAt regions_at = [&](const Frames& frames) { return regions_of_callback(callback_.cache_.find(frames)); };
   Linked linked = link(entry_.frames, slots_, regions_at, LinkFor::Lengths);
@@ -163,12 +166,12 @@ std::shared_ptr<const Callback::Linking> Callback::Series::link_anew() {
     linked.flow[exit].end = std::move(end);
   }
   if (tangent_count_ == 0) {
-    std::vector<flow::Variable> moving;
+    std::vector<std::pair<flow::Variable, Dependence>> inputs;
     for (std::size_t i = 0; i < linking->imports.size(); ++i) {
-      if (std::ranges::count(std::span(slots_).last(input_count_ - 1), linked.imported[i].get()) > 0)
-        moving.push_back(linking->imports[i].variable.variable());
+      if (const Dependence* input = input_for(linked.imported[i]))
+        inputs.emplace_back(linking->imports[i].variable.variable(), *input);
     }
-    linking->is_continuous = is_continuous_in(linked.flow, moving);
+    linking->may_jump = may_have_moving_jump(linked.flow, inputs);
   }
   linking->compiled = std::make_unique<flow::CompiledFlow>(std::move(linked.flow), flow::CompiledFlow::Options{});
   const flow::CompiledFlow& compiled = *linking->compiled;
@@ -182,16 +185,22 @@ std::shared_ptr<const Callback::Linking> Callback::Series::link_anew() {
 }
 
 bool Callback::Series::extend_and_call(double* result) {
+  if (callback_.links_ >= free_links + callback_.series_count_ / series_per_further_link) return false;
   const FloatFlags flags = FloatState().flags();
-  std::erase(callback_.linkings_, std::exchange(linking_, nullptr));
+  const std::shared_ptr<const Linking> outdated = linking_;
   if (!record_pure_call(callback_.cache_, entry_, slots_)) return false;
   const std::shared_ptr<const Linking> linking = link_anew();
-  if (linking == nullptr || !enter(linking)) return false;
-  if (callback_.linkings_.size() == most_linkings) callback_.linkings_.pop_back();
-  callback_.linkings_.insert(callback_.linkings_.begin(), linking);
+  const bool is_entered = linking != nullptr && enter(linking);
+  if (is_entered) {
+    std::erase(callback_.linkings_, outdated);
+    if (callback_.linkings_.size() == most_linkings) callback_.linkings_.pop_back();
+    callback_.linkings_.insert(callback_.linkings_.begin(), linking);
+  }
   FloatState().set_flags(flags);
   last_clock_ = Clock::now();
-  return try_call(result);
+  const bool has_result = is_entered && try_call(result);
+  callback_.links_ += has_result ? 1 : links_per_failure;
+  return has_result;
 }
 
 // A call so long gains nothing from a native caller.

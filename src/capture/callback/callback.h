@@ -3,10 +3,10 @@
 
 #include <chrono>
 #include <memory>
-#include <optional>
 #include <span>
 #include <vector>
 
+#include "capture/callback/continuity.h"
 #include "capture/jit/cache.h"
 #include "core/workspace.h"
 #include "flow/lower/frame.h"
@@ -33,10 +33,10 @@ class Callback {
 // Only the linked calls raise or lower floating-point flags.
 class Callback::Series final : private flow::Host {
  public:
-  // The last `input_count` arguments are the arrays of float64 whose contents change. Under a `jvp` within a `vmap`
-  // they may have tangents, and then so has the result. That is a vector of `size` floats.
-  Series(Callback& callback, PyObject* function, std::span<PyObject* const> arguments, std::size_t input_count,
-         std::size_t size, std::size_t tangent_count);
+  // The last arguments are the arrays of float64 whose contents change, and `inputs` says with what. Under a `jvp`
+  // within a `vmap` they may have tangents, and then so has the result. That is a vector of `size` floats.
+  Series(Callback& callback, PyObject* function, std::span<PyObject* const> arguments,
+         std::span<const Dependence> inputs, std::size_t size, std::size_t tangent_count);
 
   // Leaves the result, and after it each of its tangents. Returns false if the function cannot be linked or does not
   // give such a result, as when it has an effect or raises.
@@ -44,8 +44,8 @@ class Callback::Series final : private flow::Host {
   // The same, but only on the paths that are linked already.
   bool try_call(double* result);
 
-  // False if, on some path that was linked, it may jump as one of the inputs after the first moves.
-  bool is_continuous() const { return is_continuous_; }
+  // As `may_have_moving_jump` finds on the paths that were linked.
+  bool may_jump() const { return may_jump_; }
 
  private:
   using Clock = std::chrono::steady_clock;
@@ -54,20 +54,22 @@ class Callback::Series final : private flow::Host {
   bool extend_and_call(double* result);
   bool enter(std::shared_ptr<const Linking> linking);
   bool enter_any();
+  // Null for any other object.
+  const Dependence* input_for(PyObject* object) const;
   std::shared_ptr<const Linking> link_anew();
   void take_turns();
 
   Callback& callback_;
   Position& entry_;
   std::vector<PyObject*> slots_;
-  const std::size_t input_count_;
+  const std::span<const Dependence> inputs_;
   const std::size_t size_;
   const std::size_t tangent_count_;
   std::shared_ptr<const Linking> linking_;  // Null unless it has been entered.
   Tensors imported_;
   Workspace memory_;
   std::byte* workspace_ = nullptr;
-  bool is_continuous_ = true;
+  bool may_jump_ = false;
   int calls_to_clock_ = 0;
   int calls_between_clocks_ = 1;
   Clock::time_point last_clock_ = Clock::now();

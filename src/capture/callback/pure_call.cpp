@@ -60,6 +60,7 @@ class PureCall {
   }
 
   bool record(Position& position) {
+    if (cache_.profile.may_change) return false;  // Another thread is recording.
     // A suspect has a warning to give.
     if (std::exchange(position.suspect, nullptr) != nullptr || !cache_.should_record(position, slots_)) return false;
     in_frames_.clear();
@@ -68,7 +69,8 @@ class PureCall {
     Recorded recorded = record_region(stack_, cache_.profile,
                                       {.keeps = [&](const numpy::Heard& /*heard*/) { return !listener.notes(); }});
     if (recorded.region == nullptr) {
-      if (stack_.frames.empty() && stack_.raised && !listener.notes()) stack_.take_outcome();  // As from a signal.
+      const bool is_by_signal = recorded.refusal.why() == Refused::Interrupted;
+      if (stack_.frames.empty() && stack_.raised && is_by_signal) stack_.take_outcome();
       position.refusals += recorded.learnt ? 0 : 1;
       return false;
     }

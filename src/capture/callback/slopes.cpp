@@ -9,7 +9,7 @@
 namespace rp::capture {
 namespace {
 
-constexpr std::size_t slope_inputs = 3;
+constexpr std::array slope_inputs{OnTime, OnBoth, OnParameters};
 
 Ref vector_with(const ode::Vector& floats) { return array_with(floats, {std::ssize(floats)}); }
 

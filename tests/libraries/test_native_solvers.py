@@ -3,6 +3,7 @@
 import math
 import signal
 import warnings
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
@@ -10,7 +11,7 @@ from scipy.integrate import odeint, solve_ivp
 from solver_checks import assert_close, differences
 
 import reprise as rp
-from reprise._libraries.scipy.integrate import engine
+from reprise._libraries.scipy.integrate import engine, equations
 
 P = np.array([1.3, 0.7])
 TIMES = np.linspace(0, 2, 5)
@@ -31,7 +32,7 @@ def solved(monkeypatch):
 
 
 def oscillator(t, y, mu):
-    return [y[1], mu * (1 - y[0] * y[0]) * y[1] - y[0] + (1.0 if mu < 2 and 1 < t < 2 else 0.0)]
+    return [y[1], mu * (1 - y[0] * y[0]) * y[1] - y[0] + t / 100]
 
 
 def oscillators_jacobian(t, y, mu):
@@ -214,13 +215,32 @@ def test_a_derivative_comes_from_the_engine(name, solved):
     assert value == pytest.approx(f(P), rel=1e-7) and solved == [True] * 3
 
 
-def test_a_jump_that_moves_on_a_path_that_scipy_steps_over_is_an_error():
-    def f(p):
-        slope = lambda t, y: [(1.0 if t > 5 + p / 10 else 2.0) if 4.8 < t < 5.4 else 0.0]
-        return solve_ivp(slope, (0, 10), [100.0]).y[0, -1]
+MOVING_JUMPS = {
+    "on a path that SciPy steps over": lambda t, y, p: (1.0 if t > 5 + p / 10 else 2.0) if 4.8 < t < 5.4 else 0.0,
+    "of a pole and a kink": lambda t, y, p: 1 + 1e-3 * np.sqrt((t - p) ** 2) * (1 / (t - p)),
+    "of a pole that levels off": lambda t, y, p: 1 + 1e-3 * np.arctan(1 / (y[0] - 101 - p)),
+    "of a remainder": lambda t, y, p: 1e-3 * ((t + p) % 7),
+}
 
-    with pytest.raises(TypeError, match="moves with a differentiated value"):
+
+@pytest.mark.parametrize("name", MOVING_JUMPS)
+def test_the_engine_declines_a_jump_that_moves(name, solved, monkeypatch):
+    def stop(*args):
+        raise NotImplementedError
+
+    monkeypatch.setattr(equations, "_followed_solve", stop)
+    f = lambda p: solve_ivp(MOVING_JUMPS[name], (0, 10), [100.0], args=(p,)).y[0, -1]
+    with pytest.raises(NotImplementedError):
         rp.grad(f)(0.5)
+    assert solved == [False]
+
+
+def test_threads_share_the_recordings_of_a_function():
+    def f(rate):
+        return odeint(lambda y, t: -rate * y * (1.0 if t < 1 else 2.0), 1.0, [0, 2])[-1, 0]
+
+    with ThreadPoolExecutor(3) as pool:
+        assert_close(list(pool.map(rp.jit(f), TIMES.tolist() * 2)), np.exp(-3 * np.tile(TIMES, 2)), 1e-6)
 
 
 @pytest.mark.skipif(not hasattr(signal, "setitimer"), reason="needs timers")

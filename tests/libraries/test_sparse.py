@@ -245,7 +245,11 @@ def test_a_solver_sorts_its_matrix_in_place(solve, rows):
 def test_stencils_and_threads_add_the_terms_of_a_row_in_scipys_order(form):
     rng = np.random.default_rng(0)
     line = sp.diags([1.0, 1.0, 1.0], [-1, 0, 1], shape=(101, 101))
-    for pattern in (line, sp.kronsum(line, line), sp.kronsum(line, line) + sp.eye(101**2, k=7) + sp.eye(101**2, k=-900)):
+    for pattern in (
+        line,
+        sp.kronsum(line, line),
+        sp.kronsum(line, line) + sp.eye(101**2, k=7) + sp.eye(101**2, k=-900),
+    ):
         matrix = pattern.tocsr().asformat(form)
         matrix.data[:] = rng.normal(size=matrix.nnz)
         x, weights = rng.normal(size=(2, matrix.shape[0]))

@@ -1,6 +1,7 @@
 #include "capture/callback/continuity.h"
 
 #include <algorithm>
+#include <cmath>
 #include <cstring>
 
 #include "flow/lower/sources.h"
@@ -10,34 +11,51 @@ namespace {
 
 using flow::Variable;
 
-// A branch cut of a complex function is a jump. A pole may become one, as in `v / abs(v)` or `arctan(1 / x)`.
-bool is_continuous(Kernel kernel, DType output) {
+// Beside its `Dependence`, what a value may have at points that move. A quotient of smooth functions has no jump, but a
+// pole may become one by a kink, as in `v / abs(v)`, or in a function that levels off, as in `arctan(1 / x)`.
+constexpr unsigned has_kink = 4;
+constexpr unsigned has_pole = 8;
+
+enum class Smoothness : std::uint8_t { Linear, Polynomial, Quotient, Smooth, Continuous, None };
+
+// `exponent` is that of a power, or negative if it is not known. A branch cut of a complex function is a jump.
+Smoothness smoothness_of(Kernel kernel, DType output, double exponent) {
   using enum Kernel;
-  using enum Family;
-  if (!is_float(output)) return false;
-  return is_one_of(family(kernel), Reduction, Family::Matmul, Scan, Family::Sort, Family::Recurrence, Indexing) ||
-         is_one_of(kernel, Copy, Negative, Abs, Sqrt, Exp, Expm1, Log, Log1p, Sin, Cos, Asin, Acos, Atan, Sinh, Cosh, Tanh,
-                   Asinh, Acosh, Erf, Exp2, Log2, Log10, Cbrt, Erfc, Erfcx, Add, Subtract, Multiply, Maximum, Minimum,
-                   Where, SparseProduct, Determinant, Expm);
+  if (!is_float(output)) return Smoothness::None;
+  if (kernel == Power && exponent >= 0)
+    return exponent == std::floor(exponent) ? Smoothness::Polynomial : Smoothness::Continuous;
+  if (is_one_of(kernel, Copy, Negative, Add, Subtract, Sum, CumSum, Where) || family(kernel) == Family::Indexing)
+    return Smoothness::Linear;
+  if (is_one_of(kernel, Multiply, Product, CumProduct, Matmul, SparseProduct)) return Smoothness::Polynomial;
+  if (kernel == Divide) return Smoothness::Quotient;
+  if (is_one_of(kernel, Exp, Expm1, Exp2, Sin, Cos, Atan, Sinh, Cosh, Tanh, Asinh, Erf, Erfc))
+    return Smoothness::Smooth;
+  return is_one_of(kernel, Abs, Sqrt, Cbrt, Maximum, Minimum, Max, Min) ? Smoothness::Continuous : Smoothness::None;
 }
 
-bool is_natural_exponent(DType dtype, std::span<const std::byte> bytes) {
+double exponent_in(DType dtype, std::span<const std::byte> bytes) {
   double exponent = -1;
   if (dtype == DType::Float64 && bytes.size() >= sizeof exponent) std::memcpy(&exponent, bytes.data(), sizeof exponent);
-  return exponent >= 0;
+  return exponent;
 }
 
-// Spreads the dependences until they stop growing, whatever the order of the instructions. A branch hands on none: what
+bool moves(unsigned marks) { return (marks & OnBoth) == OnBoth; }
+
+// Spreads the marks until they stop growing, whatever the order of the instructions. A branch hands on none: what
 // it chooses stays the same between fixed times.
 class JumpAnalysis {
  public:
   explicit JumpAnalysis(const flow::Flow& flow)
-      : flow_(flow), control_(flow), sources_(flow, control_, {}), scalars_(flow.scalars.size()), memory_(sources_.all.size()) {}
+      : flow_(flow),
+        control_(flow),
+        sources_(flow, control_, {}),
+        scalars_(flow.scalars.size()),
+        memory_(sources_.all.size()) {}
 
-  void mark(Variable variable, unsigned dependence) {
+  void mark(Variable variable, unsigned marks) {
     const auto add = [&](unsigned& held) {
-      has_grown_ = has_grown_ || (dependence & ~held) != 0;
-      held |= dependence;
+      has_grown_ = has_grown_ || (marks & ~held) != 0;
+      held |= marks;
     };
     if (const auto* array = std::get_if<flow::ArrayId>(&variable)) {
       sources_.viewed_by(*array).each([&](std::size_t source) { add(memory_[source]); });
@@ -63,29 +81,31 @@ class JumpAnalysis {
 
  private:
   unsigned of(Variable variable) const {
-    unsigned dependence = 0;
+    unsigned marks = 0;
     if (const auto* array = std::get_if<flow::ArrayId>(&variable)) {
-      sources_.viewed_by(*array).each([&](std::size_t source) { dependence |= memory_[source]; });
+      sources_.viewed_by(*array).each([&](std::size_t source) { marks |= memory_[source]; });
     } else if (const auto scalar = std::get<flow::ScalarId>(variable); scalar != flow::ScalarId::None) {
-      dependence = scalars_[flow::number_of(scalar)];
+      marks = scalars_[flow::number_of(scalar)];
     }
-    return dependence;
+    return marks;
   }
 
-  // Takes the dependences of all the inputs, and of the last.
-  void judge(Kernel kernel, DType output, unsigned all, unsigned last, bool has_natural_exponent) {
-    if (is_float(output) && kernel == Kernel::Power && has_natural_exponent) return;
-    const unsigned dependence = is_float(output) && kernel == Kernel::Divide ? last : all;
-    may_jump_ = may_jump_ || (dependence == OnBoth && !is_continuous(kernel, output));
+  // The marks of a result, from those of all its inputs and of the last.
+  unsigned judge(Smoothness smoothness, unsigned all, unsigned last) {
+    if (!moves(all) || smoothness == Smoothness::Linear) return all;
+    if (smoothness == Smoothness::Quotient && moves(last)) all |= has_pole;
+    const bool keeps_poles =
+        is_one_of(smoothness, Smoothness::Polynomial, Smoothness::Quotient) && (all & has_kink) == 0;
+    may_jump_ = may_jump_ || smoothness == Smoothness::None || ((all & has_pole) != 0 && !keeps_poles);
+    return smoothness == Smoothness::Continuous ? all | has_kink : all;
   }
 
   void follow(const flow::Compute& compute) {
     const auto [first, second, third] = compute.inputs;
-    const unsigned all = of(first) | of(second) | of(third);
-    const bool is_natural = second != flow::ScalarId::None && flow_[second].is_constant &&
-                            is_natural_exponent(flow_[second].dtype, flow_[second].value);
-    judge(compute.kernel, flow_[compute.output].dtype, all, of(second), is_natural);
-    mark(compute.output, all);
+    const bool is_known = second != flow::ScalarId::None && flow_[second].is_constant;
+    const double exponent = is_known ? exponent_in(flow_[second].dtype, flow_[second].value) : -1;
+    const Smoothness smoothness = smoothness_of(compute.kernel, flow_[compute.output].dtype, exponent);
+    mark(compute.output, judge(smoothness, of(first) | of(second) | of(third), of(second)));
   }
 
   void follow(const flow::Load& load) { mark(load.output, of(load.source)); }
@@ -99,12 +119,13 @@ class JumpAnalysis {
       unsigned all = 0;
       for (const graph::View& input : node.inputs) all |= buffers[input.buffer];
       const graph::Buffer& last = graph.buffers[node.inputs.back().buffer];
-      judge(node.call != nullptr ? Kernel::Borrowed : node.kernel, graph.dtype(node.output), all,
-            buffers[node.inputs.back().buffer], last.size == 1 && is_natural_exponent(last.dtype, last.bytes));
-      buffers[node.output.buffer] |= all;
+      const double exponent = last.size == 1 ? exponent_in(last.dtype, last.bytes) : -1;
+      const Smoothness smoothness =
+          node.call != nullptr ? Smoothness::None : smoothness_of(node.kernel, graph.dtype(node.output), exponent);
+      buffers[node.output.buffer] |= judge(smoothness, all, buffers[node.inputs.back().buffer]);
     }
     for (const graph::Expectation& expectation : graph.expectations)
-      may_jump_ = may_jump_ || buffers[expectation.view.buffer] == OnBoth;
+      may_jump_ = may_jump_ || moves(buffers[expectation.view.buffer]);
     for (const flow::Run::Binding& binding : run.bindings) mark(binding.variable, buffers[binding.buffer]);
   }
 

@@ -12,8 +12,7 @@ namespace rp::capture {
 // What a value depends on. A state changes with both.
 enum Dependence : std::uint8_t { OnTime = 1, OnParameters = 2, OnBoth = OnTime | OnParameters };
 
-// False only if nothing that depends on both is compared, rounded, divided by or otherwise put through a function that
-// may jump.
+// False only if nothing that depends on both is compared, rounded or otherwise put through a function that may jump.
 bool may_have_moving_jump(const flow::Flow& flow, std::span<const std::pair<flow::Variable, Dependence>> inputs);
 
 }  // namespace rp::capture

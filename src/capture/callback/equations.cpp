@@ -170,8 +170,7 @@ class Equation {
 
   ode::Variation variation_for(const PlainSlope& slope) const {
     const std::size_t size = problem_.block;
-    ode::Variation variation{Vector(parameters_.size() * size, -0.0), parameters_, by_time_,
-                             slope.series().may_jump()};
+    ode::Variation variation{Vector(parameters_.size() * size, -0.0), parameters_, by_time_, slope.series().may_jump()};
     for (std::size_t k = 0; by_initial_ && k < size; ++k) {
       variation.parameters.push_back(problem_.initial[k]);
       for (std::size_t i = 0; i < size; ++i) variation.initial.push_back(i == k ? 1 : -0.0);

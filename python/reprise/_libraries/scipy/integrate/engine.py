@@ -117,7 +117,9 @@ def solve(
     parameters = found.vector()
     vectors = [[constant(x) for x in settings], y0, np.ravel(atol), times, parameters, *limits]
     given = tuple([constant(np.asarray(vector, float)) for vector in vectors])
-    outcome = call_outside(_solve_natively, (found.template, found.template is not equation), given, by_initial, by_time)
+    outcome = call_outside(
+        _solve_natively, (found.template, found.template is not equation), given, by_initial, by_time
+    )
     if outcome is None:
         return None
     if is_followed(start):

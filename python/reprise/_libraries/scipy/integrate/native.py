@@ -105,7 +105,9 @@ def _solve_ivp(
     if t_eval is not None:
         t = times[: len(samples.times)].copy() if is_stopped else times.copy()
     elif by_time:
-        t = graft(samples.times, np.concatenate([[settings[0]], samples.times[1:-1], [end if is_stopped else t_span[1]]]))
+        t = graft(
+            samples.times, np.concatenate([[settings[0]], samples.times[1:-1], [end if is_stopped else t_span[1]]])
+        )
     else:
         t = samples.times
     y = _moved(samples, t).T

@@ -171,7 +171,17 @@ def _is_usual(a: Any, b: Any, epsabs: Any, epsrel: Any, limit: Any) -> bool:
     return not anywhere(~has_finite_ends | ((sizes[0] == np.inf) & np.equal(constant(a), constant(b))))
 
 
-def _quad(func: Any, a: Any, b: Any, args: Any = (), full_output: Any = 0, epsabs: Any = 1.49e-8, epsrel: Any = 1.49e-8, limit: Any = 50, **options: Any) -> Any:
+def _quad(
+    func: Any,
+    a: Any,
+    b: Any,
+    args: Any = (),
+    full_output: Any = 0,
+    epsabs: Any = 1.49e-8,
+    epsrel: Any = 1.49e-8,
+    limit: Any = 50,
+    **options: Any,
+) -> Any:
     is_plain, accuracy = not full_output and not options, (epsabs, epsrel, limit)
     if not (_is_limit(a) and _is_limit(b)) or not callable(func) or isinstance(func, _C_FUNCTION):
         return NotImplemented

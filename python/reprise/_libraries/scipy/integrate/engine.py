@@ -101,7 +101,7 @@ def _solve_natively(context: tuple[Equation, bool], vectors: tuple[Any, ...], by
 
 def solve(
     equation: Equation, settings: list[Any], y0: Any, atol: Any, times: Any, by_time: bool, limits: Any = ((), ())
-) -> tuple[list[Samples], bool, tuple[int, ...]] | None:
+) -> tuple[list[Samples], bool, tuple[Any, ...]] | None:
     """The samples of the solution and of each event, whether one of those has stopped it, and SciPy's three counts.
 
     The settings and the limits of events are those of `solve_equation` in the engine. Only the start, the end, `y0`

@@ -1,6 +1,7 @@
 // The numerical differentiation formulas of Shampine and Reichelt, of orders 1 to 5, in backward differences.
 #include <algorithm>
 #include <array>
+#include <utility>
 
 #include "ode/factors.h"
 #include "ode/implicit.h"

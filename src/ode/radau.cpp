@@ -2,6 +2,7 @@
 #include <algorithm>
 #include <array>
 #include <complex>
+#include <utility>
 
 #include "ode/factors.h"
 #include "ode/implicit.h"

@@ -62,6 +62,8 @@ enum class Op : std::uint8_t {
 };
 // clang-format on
 
+constexpr bool divides(Op op) { return op == Op::Divide || op == Op::Modulo; }
+
 // UInt64s are compared without sign. NaN is neither equal nor less.
 enum class Test : std::uint8_t { Equal, NotEqual, Less, NotLess, LessEqual, NotLessEqual };
 struct TestInfo {
@@ -107,7 +109,8 @@ struct Instruction {
 
 struct Block {
   std::vector<Instruction> instructions;
-  float frequency = 1;  // A guess at how often it runs.
+  float frequency = 1;    // A guess at how often it runs.
+  bool has_copy = false;  // It is part of a loop that has a faster copy.
 };
 
 // Registers may be assigned any number of times. A run begins at the first block.

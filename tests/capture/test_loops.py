@@ -466,7 +466,7 @@ def test_a_loop_over_very_many_objects_is_not_unrolled():
 def test_a_loop_stays_linked_when_the_code_around_it_has_had_its_recordings():
     @rp.jit
     def f(x):
-        total = float(rp.asarray(x).max())
+        total = float(rp.unstack(rp.ones(len(x) - N + 1))[0])
         for value in x:
             total += value
         return total

@@ -87,9 +87,9 @@ def test_region_size():
 
 @capped
 def test_recordings():
-    f = rp.jit(lambda x: x * 2)
-    for size in range(1, 3000):
-        assert_array_equal(f(rp.ones(size)), 2)
+    f = rp.jit(lambda x: len(rp.unstack(x)))
+    for length in range(1, 40):
+        assert f(rp.ones(length)) == length
     assert f.stats.recordings == 32 and any("too many" in note.reason for note in rp.explain(f).notes)
 
 

@@ -46,6 +46,12 @@ bool is_last_resort(const Region& region) {
          is_one_of(region.interruption->reason, Reason::Raises, Reason::ChangingValue, Reason::Costly);
 }
 
+// The nearest region may be one for other tensors, such as those of a loop's first trip.
+bool may_be_of_tensors_length(const Region& region, const Miss& miss) {
+  if (miss.progress < region.prelude.size()) return region.origins[miss.progress].pins;
+  return is_one_of(miss.refusal.why(), Refused::StridesChanged, Refused::ElementChanged, Refused::TrackingChanged);
+}
+
 void retire_variants_through(Position& position, std::uint64_t site) {
   position.favourite = nullptr;
   for (Variant& variant : position.variants) {
@@ -158,23 +164,16 @@ void Cache::learn_lengths(Position& position, Variant& nearest, const Miss& miss
   const Lengths::Tensors tensors = profile.lengths.tensors_at(site);
   const bool is_unused = !region.in_loop && nearest.runs <= runs_of_unused;
   const int enough_misses = is_unused ? length_misses_if_unused : length_misses_if_used;
-  const bool is_of_arrays = uses.has_arrays && (is_count || is_length);
-  if (!is_count && !is_one_of(tensors, Lengths::Tensors::None, Lengths::Tensors::Unscriptable)) {
-    // The nearest region may be one for other tensors, such as those of a loop's first trip.
-    const bool may_be_length = is_guarded ? region.origins[miss.progress].pins
-                                          : is_one_of(miss.refusal.why(), Refused::StridesChanged,
-                                                      Refused::ElementChanged, Refused::TrackingChanged);
-    if (!is_length && !may_be_length) return;
-    if (!is_of_arrays || tensors != Lengths::Tensors::Steady) {
-      // The miss that showed the change may have been put down to a number.
-      const bool has_changed = tensors == Lengths::Tensors::Changing;
-      position.length_misses = std::max(position.length_misses, has_changed ? 1 : 0) + 1;
-      if (has_changed && position.length_misses >= enough_misses)
-        profile.lengths.set_tensors_at(site, Lengths::Tensors::Scripted);
-      return;
-    }
+  const bool has_changed = tensors == Lengths::Tensors::Changing;
+  if (!is_count && (has_changed || tensors == Lengths::Tensors::Scripted)) {
+    if (!is_length && !may_be_of_tensors_length(region, miss)) return;
+    // The miss that showed the change may have been put down to a number.
+    position.length_misses = std::max(position.length_misses, 1) + 1;
+    if (has_changed && position.length_misses >= enough_misses)
+      profile.lengths.set_tensors_at(site, Lengths::Tensors::Scripted);
+    return;
   }
-  if (!is_of_arrays) return;
+  if (!uses.has_arrays || !(is_count || is_length)) return;
   if (is_count && uses.scopes.empty()) {  // It would do its work up to the count on every call, only to fail.
     nearest.retired = true;
     position.favourite = nullptr;

@@ -4,6 +4,7 @@
 #include <array>
 
 #include "bridge/port.h"
+#include "capture/costs.h"
 #include "capture/numpy/objects.h"
 #include "capture/values.h"
 #include "reprise/elementwise.h"
@@ -227,6 +228,9 @@ void ScriptWriter::close() {
   for (const ops::Recorder::Input& input : recorder->inputs) {
     if (input.written) targets_.push_back(&ops::memory_of(input.tensor));
   }
+  // The count of a backward pass's elements is missing from the estimate that is made call by call.
+  for (const graph::Node& node : recorder->graph.nodes)
+    script_.eager_cost += costs::array_node + element_count(node.output.shape) / costs::elements_per_nanosecond;
   sources_.clear();
 }
 
@@ -294,7 +298,7 @@ void ScriptWriter::finish(std::int64_t eager_cost) {
     if (action.a >= 0 && !is_late[action.a] && !is_atom(ledger_.value_in(action.a))) script_.keys.push_back(action.a);
   }
   script_.nodes = static_cast<std::int64_t>(nodes_);
-  script_.eager_cost = eager_cost;
+  script_.eager_cost = std::max(script_.eager_cost, eager_cost);
   region_.script = std::make_unique<ScriptRunner>(std::move(script_), std::move(first), ledger_.registers());
   region_.in_loop = false;  // No flow can hold it.
 }

@@ -8,6 +8,7 @@
 
 #include "codegen/builder.h"
 #include "codegen/executable.h"
+#include "codegen/loops/memory_marks.h"
 #include "core/workspace.h"
 
 namespace rp::flow {
@@ -26,6 +27,7 @@ class Code {
   // A workspace is aligned to a cache line.
   std::int64_t workspace_bytes() const { return frame_offset_ + frame_bytes_; }
   std::byte* frame(std::byte* workspace) const { return workspace + frame_offset_; }
+  std::byte* workspace(std::byte* frame) const { return frame - frame_offset_; }
   // Gives what the routine returns, which is not negative. Throws if it gave up.
   std::int64_t run(std::byte* workspace) const;
 
@@ -72,6 +74,11 @@ class Emitter : public codegen::Builder {
   // For a failure that has no block to go to.
   Label nowhere() const { return nowhere_; }
 
+  // Notes which memory the addresses that start from this one lie in.
+  void mark(const Address& address, std::uint64_t marks) {
+    if (is_register(address.base)) marks_[address.base] |= marks;
+  }
+
   Code finish();
 
   const bool is_native;
@@ -85,6 +92,7 @@ class Emitter : public codegen::Builder {
   };
 
   Code code_;
+  codegen::MemoryMarks marks_;
   std::vector<Scratch> scratch_;
   std::size_t scratch_in_use_ = 0;  // Those come first.
   const Label out_of_memory_;

@@ -1,4 +1,5 @@
-// The bit generators that Reprise runs itself, which is quicker than a call of NumPy's for each word.
+// The bit generators that Reprise runs itself, which is quicker than a call of NumPy's for each word. Each works on the
+// state where that lies, and leaves in the frame what its `undo` needs.
 #pragma once
 
 #include <bit>
@@ -10,13 +11,15 @@
 
 namespace rp::cpu {
 
-// For a sampler that knows only a BitSource. Its state is an Engine.
+// For a sampler that knows no engine.
 template <class Engine>
-inline constexpr BitSource functions_of{nullptr, [](void* self) { return static_cast<Engine*>(self)->next_uint64(); },
-                                        [](void* self) { return static_cast<Engine*>(self)->next_uint32(); },
-                                        [](void* self) { return static_cast<Engine*>(self)->uniform(); }, nullptr};
+BitSource source_of(Engine& engine) {
+  return {&engine, [](void* self) { return static_cast<Engine*>(self)->next_uint64(); },
+          [](void* self) { return static_cast<Engine*>(self)->next_uint32(); },
+          [](void* self) { return static_cast<Engine*>(self)->uniform(); }, nullptr};
+}
 
-// MT19937. It works on the state where that lies, and leaves in the frame what `undo_draw` needs.
+// MT19937.
 class Twister {
  public:
   static constexpr int table_length = 624;
@@ -33,6 +36,11 @@ class Twister {
         table_(reinterpret_cast<Half*>(frame.state) + table_in(engine) / 4) {
     frame.old_position = static_cast<std::int32_t>(*position_);
     frame.has_old_state = false;
+  }
+
+  static void undo(const StreamEngine& engine, const DrawInPlace::Frame& frame) {
+    if (frame.has_old_state) std::memcpy(frame.state, frame.old_state.data(), sizeof frame.old_state);
+    reinterpret_cast<Half*>(frame.state)[position_in(engine) / 4] = frame.old_position;
   }
 
   std::uint32_t next_untempered() {
@@ -71,7 +79,6 @@ class Twister {
   Half* const table_;
 };
 
-// PCG64, as a copy of the state that can stay in registers.
 class Pcg64 {
  public:
   static constexpr std::uint64_t low_factor = 4865540595714422341U;
@@ -80,27 +87,35 @@ class Pcg64 {
   // In bytes from the start of the state: the low and the high word of the counter, and then those of its increment.
   static std::int64_t counter_in(const StreamEngine& engine) { return engine.links[0].byte; }
 
-  Pcg64(const StreamEngine& engine, const std::int64_t* state) {
-    std::memcpy(&counter_, state + counter_in(engine) / 8, sizeof counter_);
-    std::memcpy(&increment_, state + counter_in(engine) / 8 + 2, sizeof increment_);
-    std::memcpy(&spare_, state + spare_word(engine), sizeof spare_);
+  // The saved words lie apart, or the compiler would load two at once, which has to wait for their stores.
+  Pcg64(const StreamEngine& engine, DrawInPlace::Frame& frame)
+      : counter_(frame.state + counter_in(engine) / 8), spare_(frame.state + spare_word(engine)) {
+    frame.old_state[0] = counter_[0];
+    frame.old_state[2] = counter_[1];
+    frame.old_state[4] = *spare_;
   }
 
-  void store(const StreamEngine& engine, std::int64_t* state) const {
-    std::memcpy(state + counter_in(engine) / 8, &counter_, sizeof counter_);
-    std::memcpy(state + spare_word(engine), &spare_, sizeof spare_);
+  static void undo(const StreamEngine& engine, const DrawInPlace::Frame& frame) {
+    frame.state[counter_in(engine) / 8] = frame.old_state[0];
+    frame.state[counter_in(engine) / 8 + 1] = frame.old_state[2];
+    frame.state[spare_word(engine)] = frame.old_state[4];
   }
 
   std::uint64_t next_uint64() {
-    const Wide next = joined(counter_) * joined({low_factor, high_factor}) + joined(increment_);
-    counter_ = {static_cast<std::uint64_t>(next), static_cast<std::uint64_t>(next >> 64)};
-    return std::rotr(counter_.low ^ counter_.high, static_cast<int>(counter_.high >> 58));
+    const Wide next =
+        joined(counter_[0], counter_[1]) * joined(low_factor, high_factor) + joined(counter_[2], counter_[3]);
+    const auto low = static_cast<std::uint64_t>(next);
+    const auto high = static_cast<std::uint64_t>(next >> 64);
+    counter_[0] = static_cast<std::int64_t>(low);
+    counter_[1] = static_cast<std::int64_t>(high);
+    return std::rotr(low ^ high, static_cast<int>(high >> 58));
   }
 
   std::uint32_t next_uint32() {
-    if (std::exchange(spare_.is_there, 0) != 0) return spare_.half;
+    constexpr std::int64_t low_half = UINT32_MAX;
+    if ((*spare_ & low_half) != 0) return static_cast<std::uint32_t>((*spare_ &= ~low_half) >> 32);
     const std::uint64_t word = next_uint64();
-    spare_ = {1, static_cast<std::uint32_t>(word >> 32)};
+    *spare_ = (static_cast<std::int64_t>(word) & ~low_half) | 1;
     return static_cast<std::uint32_t>(word);
   }
 
@@ -108,21 +123,12 @@ class Pcg64 {
 
  private:
   __extension__ using Wide = unsigned __int128;
-  struct Words {
-    std::uint64_t low;
-    std::uint64_t high;
-  };
-  struct Spare {
-    std::int32_t is_there;
-    std::uint32_t half;
-  };
 
-  static Wide joined(Words words) { return Wide{words.high} << 64 | words.low; }
+  static Wide joined(std::uint64_t low, std::uint64_t high) { return Wide{high} << 64 | low; }
   static std::int64_t spare_word(const StreamEngine& engine) { return engine.links[0].word + 1; }
 
-  Words counter_;
-  Words increment_;
-  Spare spare_;
+  std::int64_t* const counter_;
+  std::int64_t* const spare_;  // The high half of the last word, and below it whether that is still to be used.
 };
 
 }  // namespace rp::cpu

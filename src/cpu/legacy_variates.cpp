@@ -137,17 +137,7 @@ class BinomialEnvelope {
 
 // The polar method.
 double normal(DrawRequest& from) {
-  if (std::exchange(from.spare->is_there, 0) != 0) return std::exchange(from.spare->value, 0);
-  for (;;) {
-    const double x = 2 * uniform(from) - 1;
-    const double y = 2 * uniform(from) - 1;
-    const double square = x * x + y * y;
-    if (square >= 1 || square == 0) continue;
-    const double factor = std::sqrt(-2 * std::log(square) / square);
-    from.spare->is_there = 1;
-    from.spare->value = factor * x;
-    return factor * y;
-  }
+  return normal(*from.spare, [&] { return uniform(from); });
 }
 
 double exponential(DrawRequest& from) { return -std::log(1 - uniform(from)); }

@@ -1,6 +1,7 @@
 #include "cpu/quick_samplers.h"
 
 #include <algorithm>
+#include <array>
 #include <bit>
 #include <cmath>
 #include <optional>
@@ -8,6 +9,7 @@
 #include <utility>
 
 #include "cpu/engines.h"
+#include "cpu/legacy_variates.h"
 #include "cpu/ziggurat.h"
 
 namespace rp::cpu {
@@ -26,23 +28,13 @@ struct LentEngine {
   double uniform() const { return bits.next_double(bits.state); }
 };
 
-// For work that goes through the request's own source, of which the engine may be a copy.
-template <class Engine, class Work>
-auto through_source(Engine& engine, const DrawRequest& request, const Work& work) {
-  if constexpr (std::is_same_v<Engine, Pcg64>) *static_cast<Pcg64*>(request.bits.state) = engine;
-  const auto result = work();
-  if constexpr (std::is_same_v<Engine, Pcg64>) engine = *static_cast<Pcg64*>(request.bits.state);
-  return result;
-}
-
-// Each of these is made for one request, and gives a value or none for each element's parameters.
-struct Plain {
-  explicit Plain(const DrawRequest& /*request*/) {}
+// What a sampler has besides its engine. Each gives a value, or none, for one element's parameters.
+struct Means {
+  void* function;
+  SpareNormal* spare;
 };
 
-struct Uniform : Plain {
-  using Plain::Plain;
-
+struct Uniform : Means {
   double operator()(auto& engine) const { return engine.uniform(); }
   std::optional<double> operator()(auto& engine, double low, double high) const {
     const double range = high - low;
@@ -55,34 +47,46 @@ double scaled(double x) { return x; }
 double scaled(double x, double scale) { return scale * x; }
 double scaled(double x, double location, double scale) { return location + scale * x; }
 
-// The request's function is NumPy's for the same parameters, which are a location and a scale, or just the last.
+bool has_valid_scale(auto... parameters) {
+  const double scale = std::array{1.0, parameters...}.back();
+  return std::isfinite(scale) && !std::signbit(scale);
+}
+
+struct OldNormal : Means {
+  std::optional<double> operator()(auto& engine, auto... parameters) const {
+    if (!has_valid_scale(parameters...)) return std::nullopt;
+    return scaled(legacy::normal(*spare, [&] { return engine.uniform(); }), parameters...);
+  }
+};
+
+// The function is NumPy's for the same parameters, which are a location and a scale, or just the last.
 template <Form form, class... Parameters>
 class FromZiggurat {
  public:
-  explicit FromZiggurat(const DrawRequest& request) : request_(request), ziggurat_(measured(request)) {}
+  explicit FromZiggurat(const Means& means)
+      : function_(reinterpret_cast<Function>(means.function)), ziggurat_(measured(function_)) {}
 
-  double operator()(auto& engine, Parameters... parameters) const {
+  std::optional<double> operator()(auto& engine, Parameters... parameters) const {
+    if (!has_valid_scale(parameters...)) return std::nullopt;
     const Word word = engine.next_uint64();
     if (ziggurat_.settles(form, word)) [[likely]]
       return scaled(ziggurat_.value(form, word), parameters...);
-    return through_source(engine, request_, [&] { return resume(request_, word, parameters...); });
+    return resume(engine, function_, word, parameters...);
   }
 
  private:
-  static double call(const DrawRequest& request, BitSource* bits, Parameters... parameters) {
-    return reinterpret_cast<double (*)(BitSource*, Parameters...)>(request.function)(bits, parameters...);
-  }
+  using Function = double (*)(BitSource*, Parameters...);
 
   // A NumPy that was built to fuse a product with a sum rounds in another way.
-  [[gnu::noinline]] static Ziggurat measure(const DrawRequest& request) {
+  [[gnu::noinline]] static Ziggurat measure(Function function) {
     const auto with = [&](double location, double scale, const auto& use) {
       if constexpr (sizeof...(Parameters) == 2) return use(location, scale);
       if constexpr (sizeof...(Parameters) == 1) return use(scale);
       if constexpr (sizeof...(Parameters) == 0) return use();
     };
     const auto sampler = [&](double location, double scale) {
-      return [=, &request](BitSource* bits) {
-        return with(location, scale, [&](auto... parameters) { return call(request, bits, parameters...); });
+      return [=](BitSource* bits) {
+        return with(location, scale, [&](auto... parameters) { return function(bits, parameters...); });
       };
     };
     Ziggurat ziggurat(form, sampler(0, 1));
@@ -92,39 +96,37 @@ class FromZiggurat {
     return ziggurat;
   }
 
-  static const Ziggurat& measured(const DrawRequest& request) {
-    static const Ziggurat ziggurat = measure(request);
+  static const Ziggurat& measured(Function function) {
+    static const Ziggurat ziggurat = measure(function);
     return ziggurat;
   }
 
-  [[gnu::noinline]] static double resume(const DrawRequest& request, Word word, Parameters... parameters) {
-    Resumed source(word, request.bits);
+  [[gnu::noinline]] static double resume(auto engine, Function function, Word word, Parameters... parameters) {
+    const BitSource rest = source_of(engine);
+    Resumed source(word, rest);
     BitSource bits = source.bits();
-    return call(request, &bits, parameters...);
+    return function(&bits, parameters...);
   }
 
-  const DrawRequest& request_;
+  Function function_;
   const Ziggurat& ziggurat_;
 };
 
 // A `RandomState` rejects masked words, and a `Generator` follows Lemire. The function is `random_bounded_uint64`.
 template <bool ByMask, bool HasEndpoint>
-class IntegerBetween {
- public:
-  explicit IntegerBetween(DrawRequest& request) : request_(request) {}
-
+struct IntegerBetween : Means {
   std::optional<Count> operator()(auto& engine, Count low, Count high) const {
     if (HasEndpoint ? low > high : low >= high) return std::nullopt;
     const Word greatest = static_cast<Word>(high) - static_cast<Word>(low) - (HasEndpoint ? 0 : 1);
     return static_cast<Count>(static_cast<Word>(low) + (greatest > 0 ? up_to(engine, greatest) : 0));
   }
 
- private:
   Word up_to(auto& engine, Word greatest) const {
     const Word mask = ~Word{0} >> std::countl_zero(greatest);
     if (greatest >= UINT32_MAX) {
-      const auto bounded = reinterpret_cast<Word (*)(BitSource*, Word, Word, Word, bool)>(request_.function);
-      return through_source(engine, request_, [&] { return bounded(&request_.bits, 0, greatest, mask, ByMask); });
+      auto copy = engine;  // The engine itself can then stay in registers.
+      BitSource bits = source_of(copy);
+      return reinterpret_cast<Word (*)(BitSource*, Word, Word, Word, bool)>(function)(&bits, 0, greatest, mask, ByMask);
     }
     const auto count = static_cast<std::uint32_t>(greatest + 1);
     for (;;) {
@@ -134,8 +136,6 @@ class IntegerBetween {
       if (!ByMask && (rest >= count || rest >= (0 - count) % count)) return word * count >> 32;
     }
   }
-
-  DrawRequest& request_;
 };
 
 // Those of Python's `random`.
@@ -148,19 +148,15 @@ Count take_bits(auto& engine, Count width) {
   return static_cast<Count>(bits);
 }
 
-struct RandomBits : Plain {
-  using Plain::Plain;
-
+struct RandomBits : Means {
   std::optional<Count> operator()(auto& engine, Count width) const {
-    return width < 64 ? std::optional(take_bits(engine, width)) : std::nullopt;
+    return width >= 0 && width < 64 ? std::optional(take_bits(engine, width)) : std::nullopt;
   }
 };
 
-struct Below : Plain {
-  using Plain::Plain;
-
+struct Below : Means {
   std::optional<Count> operator()(auto& engine, Count bound) const {
-    if (bound == 0) return std::nullopt;
+    if (bound <= 0) return std::nullopt;
     for (;;) {
       const Count candidate = take_bits(engine, static_cast<Count>(std::bit_width<Word>(bound)));
       if (candidate < bound) return candidate;
@@ -168,59 +164,83 @@ struct Below : Plain {
   }
 };
 
-// Parameters have the type of the values.
-template <class Draw, class Value, std::size_t... Positions>
-[[gnu::always_inline]] inline bool fill_from(auto& engine, DrawRequest& request,
-                                             std::index_sequence<Positions...> /*parameters*/) {
-  const Draw draw(request);
-  [[maybe_unused]] const std::array<DrawParameter, sizeof...(Positions)> parameters{request.parameters[Positions]...};
-  auto* const values = static_cast<Value*>(request.values);
-  for (Count i = 0, count = request.count; i < count; ++i) {
-    const std::optional<Value> value = draw(engine, parameters[Positions].template at<Value>(i)...);
-    if (!value) return false;
-    values[i] = *value;
+// Parameters have the type of the values. They are checked as they are used.
+template <class Each, class Value, std::size_t... Positions>
+struct Compiled {
+  static bool fill_from(auto engine, const Means& means, void* values, Count count, const auto& parameter) {
+    const Each draw{means};
+    for (Count i = 0; i < count; ++i) {
+      const std::optional<Value> value = draw(engine, parameter(Positions).template at<Value>(i)...);
+      if (!value) return false;
+      static_cast<Value*>(values)[i] = *value;
+    }
+    return true;
   }
-  return true;
+
+  static bool fill(DrawRequest& request) {
+    return fill_from(LentEngine{request.bits}, {request.function, request.spare}, request.values, request.count,
+                     [&](std::size_t i) { return request.parameters[i]; });
+  }
+
+  template <class Engine>
+  [[gnu::flatten]] static std::int64_t run(const DrawInPlace* site, DrawInPlace::Frame* frame) noexcept {
+    if constexpr (std::is_same_v<Each, OldNormal>) frame->old_spare = {frame->spare->is_there, frame->spare->value};
+    const auto parameter = [&](std::size_t i) { return DrawParameter{frame->parameters[i], site->parameters[i].step}; };
+    if (fill_from(Engine(site->draw.engine, *frame), {site->draw.function, frame->spare}, frame->values, site->count,
+                  parameter))
+      return 1;
+    undo_draw(site, frame);
+    return 0;
+  }
+};
+
+struct Row {
+  Sampler sampler;
+  RunDraw on_pcg;
+  RunDraw on_twister;
+};
+
+template <class Each, class Value, std::size_t... Positions>
+constexpr Row row(std::string_view name, const char* function = nullptr) {
+  using Code = Compiled<Each, Value, Positions...>;
+  constexpr bool is_real = std::is_same_v<Value, double>;
+  return {{name, std::string_view(is_real ? "rr" : "ii", sizeof...(Positions)), is_real ? DType::Float64 : DType::Int64,
+           Code::fill, function, std::is_same_v<Each, OldNormal>},
+          Code::template run<Pcg64>,
+          Code::template run<Twister>};
 }
 
-template <class Draw, class Value, std::size_t ParameterCount>
-[[gnu::flatten]] bool fill(DrawRequest& request) {
-  constexpr std::make_index_sequence<ParameterCount> parameters;
-  if (request.engine == EngineKind::Lent) {
-    LentEngine engine{request.bits};
-    return fill_from<Draw, Value>(engine, request, parameters);
-  }
-  if (request.engine != EngineKind::Pcg64)
-    return fill_from<Draw, Value>(*static_cast<Twister*>(request.bits.state), request, parameters);
-  Pcg64 engine = *static_cast<Pcg64*>(request.bits.state);
-  const bool is_done = fill_from<Draw, Value>(engine, request, parameters);
-  *static_cast<Pcg64*>(request.bits.state) = engine;
-  return is_done;
-}
-
-std::vector<Sampler> list_samplers() {
-  using enum Ziggurat::Form;
-  constexpr DType real = DType::Float64;
-  constexpr DType whole = DType::Int64;
-  constexpr const char* bounded = "random_bounded_uint64";
-  return {
-      {"random", "", real, fill<Uniform, double, 0>},
-      {"uniform", "rr", real, fill<Uniform, double, 2>},
-      {"standard_normal", "", real, fill<FromZiggurat<Normal>, double, 0>, "random_standard_normal"},
-      {"normal", "rn", real, fill<FromZiggurat<Normal, double, double>, double, 2>, "random_normal"},
-      {"standard_exponential", "", real, fill<FromZiggurat<Exponential>, double, 0>, "random_standard_exponential"},
-      {"exponential", "n", real, fill<FromZiggurat<Exponential, double>, double, 1>, "random_exponential"},
-      {"integers", "ii", whole, fill<IntegerBetween<false, false>, Count, 2>, bounded},
-      {"closed_integers", "ii", whole, fill<IntegerBetween<false, true>, Count, 2>, bounded},
-      {"old_integers", "ii", whole, fill<IntegerBetween<true, false>, Count, 2>, bounded},
-      {"bits", "k", whole, fill<RandomBits, Count, 1>},
-      {"below", "k", whole, fill<Below, Count, 1>},
-  };
-}
+constexpr const char* bounded = "random_bounded_uint64";
+constexpr std::array rows{
+    row<Uniform, double>("random"),
+    row<Uniform, double, 0, 1>("uniform"),
+    row<FromZiggurat<Form::Normal>, double>("standard_normal", "random_standard_normal"),
+    row<FromZiggurat<Form::Normal, double, double>, double, 0, 1>("normal", "random_normal"),
+    row<FromZiggurat<Form::Exponential>, double>("standard_exponential", "random_standard_exponential"),
+    row<FromZiggurat<Form::Exponential, double>, double, 0>("exponential", "random_exponential"),
+    row<IntegerBetween<false, false>, Count, 0, 1>("integers", bounded),
+    row<IntegerBetween<false, true>, Count, 0, 1>("closed_integers", bounded),
+    row<IntegerBetween<true, false>, Count, 0, 1>("old_integers", bounded),
+    row<OldNormal, double>("old_standard_normal"),
+    row<OldNormal, double, 0, 1>("old_normal"),
+    row<RandomBits, Count, 0>("bits"),
+    row<Below, Count, 0>("below"),
+};
 
 }  // namespace
 }  // namespace quick
 
-std::vector<Sampler> quick_samplers() { return quick::list_samplers(); }
+std::vector<Sampler> quick_samplers() {
+  std::vector<Sampler> all(quick::rows.size());
+  std::ranges::transform(quick::rows, all.begin(), &quick::Row::sampler);
+  return all;
+}
+
+RunDraw quick_runner(const Draw& draw) {
+  const auto* row =
+      std::ranges::find(quick::rows, draw.sampler.name, [](const quick::Row& each) { return each.sampler.name; });
+  if (row == quick::rows.end() || draw.engine.kind == StreamEngine::Kind::Lent) return nullptr;
+  return draw.engine.kind == StreamEngine::Kind::Pcg64 ? row->on_pcg : row->on_twister;
+}
 
 }  // namespace rp::cpu

@@ -115,8 +115,9 @@ std::optional<Count> hypergeometric(DrawRequest& from, Count good, Count bad, Co
 
 // Those of a `RandomState`.
 
-double old_normal(DrawRequest& from, double loc, double scale) { return loc + scale * legacy::normal(from); }
-double old_lognormal(DrawRequest& from, double mean, double sigma) { return std::exp(old_normal(from, mean, sigma)); }
+double old_lognormal(DrawRequest& from, double mean, double sigma) {
+  return std::exp(mean + sigma * legacy::normal(from));
+}
 double old_exponential(DrawRequest& from, double scale) { return scale * legacy::exponential(from); }
 double old_gamma(DrawRequest& from, double shape, double scale) { return scale * legacy::gamma(from, shape); }
 double old_chisquare(DrawRequest& from, double df) { return 2 * legacy::gamma(from, df / 2); }
@@ -306,8 +307,6 @@ std::vector<Sampler> list_samplers() {
       each<old_binomial>("old_binomial", "ku"),
       each<old_geometric>("old_geometric", "c"),
       {"old_multinomial", "ku", DType::Int64, multinomial<true>},
-      with_spare(each<legacy::normal>("old_standard_normal", "")),
-      with_spare(each<old_normal>("old_normal", "rn")),
       with_spare(each<old_lognormal>("old_lognormal", "rn")),
       with_spare(each<legacy::gamma>("old_standard_gamma", "n")),
       with_spare(each<old_gamma>("old_gamma", "nn")),

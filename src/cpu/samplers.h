@@ -21,9 +21,6 @@ struct BitSource {
   std::uint64_t (*next_raw)(void* state);
 };
 
-// All but the first are run here (`engines.h`). The twisters differ only in where their position lies.
-enum class EngineKind : std::uint8_t { Lent, NumpyTwister, PythonTwister, Pcg64 };
-
 // The second normal number of a pair, as a `RandomState` keeps it.
 struct SpareNormal {
   int is_there;
@@ -48,7 +45,6 @@ struct DrawParameter {
 
 struct DrawRequest {
   BitSource bits;
-  EngineKind engine;
   SpareNormal* spare;
   void* function;  // NumPy's, if the sampler names one.
   std::array<DrawParameter, max_draw_parameters> parameters;

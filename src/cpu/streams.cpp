@@ -7,6 +7,7 @@
 
 #include "cpu/borrowed.h"
 #include "cpu/engines.h"
+#include "cpu/quick_samplers.h"
 
 namespace rp::cpu {
 namespace streams {
@@ -20,17 +21,14 @@ constexpr std::int64_t word_bytes = sizeof(std::int64_t);
 // The state may be a copy, such as a checkpoint's.
 void* open_lent_state(const StreamEngine& engine, Frame& frame) {
   std::memcpy(frame.old_state.data(), frame.state, engine.words * word_bytes);
-  frame.has_old_state = true;
   auto* const start = reinterpret_cast<std::byte*>(frame.state);
   for (const auto& [word, byte] : engine.links) frame.state[word] = reinterpret_cast<std::intptr_t>(start + byte);
   return start + engine.first_byte;
 }
 
-bool fill(const DrawInPlace& site, const Frame& frame, const BitSource& functions, void* state) {
+bool fill(const DrawInPlace& site, const Frame& frame, const BitSource& bits) {
   const Sampler& sampler = site.draw.sampler;
-  DrawRequest request{functions,       site.draw.engine.kind, frame.spare, site.draw.function,
-                      site.parameters, frame.values,          site.count};
-  request.bits.state = state;
+  DrawRequest request{bits, frame.spare, site.draw.function, site.parameters, frame.values, site.count};
   for (std::size_t i = 0; i < sampler.domains.size(); ++i) {
     request.parameters[i].first = frame.parameters[i];
     if (!lies_in(sampler.domains[i], request.parameters[i])) return false;
@@ -44,16 +42,24 @@ bool fill(const DrawInPlace& site, const Frame& frame, const BitSource& function
 
 bool fill_from_engine(const DrawInPlace& site, Frame& frame) {
   const StreamEngine& engine = site.draw.engine;
-  if (engine.kind == Kind::Lent) return fill(site, frame, engine.bits, open_lent_state(engine, frame));
-  if (engine.kind != Kind::Pcg64) {
-    Twister twister(engine, frame);
-    return fill(site, frame, functions_of<Twister>, &twister);
+  if (engine.kind == Kind::Lent) {
+    BitSource bits = engine.bits;
+    bits.state = open_lent_state(engine, frame);
+    return fill(site, frame, bits);
   }
-  Pcg64 pcg(engine, frame.state);
-  pcg.store(engine, frame.old_state.data());
-  const bool is_done = fill(site, frame, functions_of<Pcg64>, &pcg);
-  pcg.store(engine, frame.state);
-  return is_done;
+  if (engine.kind == Kind::Pcg64) {
+    Pcg64 pcg(engine, frame);
+    return fill(site, frame, source_of(pcg));
+  }
+  Twister twister(engine, frame);
+  return fill(site, frame, source_of(twister));
+}
+
+std::int64_t run_draw(const DrawInPlace* site, Frame* frame) noexcept {
+  if (site->draw.sampler.uses_spare) std::memcpy(&frame->old_spare, frame->spare, sizeof(SpareNormal));
+  if (fill_from_engine(*site, *frame)) return 1;
+  undo_draw(site, frame);
+  return 0;
 }
 
 constinit thread_local bool has_failed = false;
@@ -78,7 +84,7 @@ void draw_loop(char** addresses, const std::intptr_t* extents, const std::intptr
     frame.parameters[i - states] = reinterpret_cast<const std::byte*>(addresses[i]);
     site.parameters[i - states] = {nullptr, extents[1 + i] > 1 ? steps[output + 1 + i] : 0, extents[1 + i]};
   }
-  has_failed = run_draw(&site, &frame) == 0;
+  has_failed = runner_of(site)(&site, &frame) == 0;
   for (const StreamEngine::Link& link : engine.links)
     std::memcpy(&state[link.word], addresses[0] + link.word * word_bytes, word_bytes);
   std::memcpy(addresses[output], state.data(), engine.words * word_bytes);
@@ -115,7 +121,7 @@ void Twister::renew() {
 
 void recognise(StreamEngine& engine) {
   constexpr std::int64_t counter_words = 4;
-  const bool has_layout = engine.kind == EngineKind::Lent && engine.links.size() == 1 &&
+  const bool has_layout = engine.kind == StreamEngine::Kind::Lent && engine.links.size() == 1 &&
                           engine.links[0].word * streams::word_bytes == engine.first_byte &&
                           engine.links[0].byte % 16 == 0 &&
                           engine.links[0].byte / streams::word_bytes >= engine.links[0].word + 2 &&
@@ -128,14 +134,14 @@ void recognise(StreamEngine& engine) {
   frame.state = state.data();
   void* const lent = streams::open_lent_state(engine, frame);
   std::array own_state = state;
-  Pcg64 own(engine, state.data());
+  frame.state = own_state.data();
+  Pcg64 own(engine, frame);
   bool agrees = true;
   for (int i = 0; i < 5; ++i) {
     agrees = agrees && own.next_uint32() == engine.bits.next_uint32(lent) &&
              own.next_uint64() == engine.bits.next_uint64(lent) && own.uniform() == engine.bits.next_double(lent);
   }
-  own.store(engine, own_state.data());
-  if (agrees && own_state == state) engine.kind = EngineKind::Pcg64;
+  if (agrees && own_state == state) engine.kind = StreamEngine::Kind::Pcg64;
 }
 
 std::int64_t add_draw(const Draw& draw) {
@@ -166,21 +172,17 @@ const Draw* draw_numbered(std::int64_t number) {
   return loop.function == streams::draw_loop ? static_cast<const Draw*>(loop.data) : nullptr;
 }
 
-std::int64_t run_draw(const DrawInPlace* site, DrawInPlace::Frame* frame) noexcept {
-  if (site->draw.sampler.uses_spare) std::memcpy(&frame->old_spare, frame->spare, sizeof(SpareNormal));
-  if (streams::fill_from_engine(*site, *frame)) return 1;
-  undo_draw(site, frame);
-  return 0;
+RunDraw runner_of(const DrawInPlace& site) {
+  const RunDraw quick = quick_runner(site.draw);
+  return quick != nullptr ? quick : streams::run_draw;
 }
 
 void undo_draw(const DrawInPlace* site, const DrawInPlace::Frame* frame) noexcept {
   const StreamEngine& engine = site->draw.engine;
   if (site->draw.sampler.uses_spare) std::memcpy(frame->spare, &frame->old_spare, sizeof(SpareNormal));
-  if (engine.kind == EngineKind::Pcg64) return Pcg64(engine, frame->old_state.data()).store(engine, frame->state);
-  if (frame->has_old_state) std::memcpy(frame->state, frame->old_state.data(), engine.words * streams::word_bytes);
-  if (engine.kind == EngineKind::Lent) return;
-  std::memcpy(reinterpret_cast<std::byte*>(frame->state) + Twister::position_in(engine), &frame->old_position,
-              sizeof frame->old_position);
+  if (engine.kind == StreamEngine::Kind::Pcg64) return Pcg64::undo(engine, *frame);
+  if (engine.kind != StreamEngine::Kind::Lent) return Twister::undo(engine, *frame);
+  std::memcpy(frame->state, frame->old_state.data(), engine.words * streams::word_bytes);
 }
 
 }  // namespace rp::cpu

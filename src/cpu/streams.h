@@ -18,7 +18,8 @@ inline constexpr std::int64_t spare_words = sizeof(SpareNormal) / sizeof(std::in
 
 // One class of bit generator.
 struct StreamEngine {
-  using Kind = EngineKind;
+  // All but the first are run here (`engines.h`). The twisters differ only in where their position lies.
+  enum class Kind : std::uint8_t { Lent, NumpyTwister, PythonTwister, Pcg64 };
   // A word of the state that holds the address of one of its bytes.
   struct Link {
     std::int64_t word;
@@ -70,7 +71,8 @@ struct DrawInPlace {
 };
 
 // Gives 0, having changed no state, if the parameters are left to the library.
-std::int64_t run_draw(const DrawInPlace* site, DrawInPlace::Frame* frame) noexcept;
+using RunDraw = std::int64_t (*)(const DrawInPlace* site, DrawInPlace::Frame* frame) noexcept;
+RunDraw runner_of(const DrawInPlace& site);
 void undo_draw(const DrawInPlace* site, const DrawInPlace::Frame* frame) noexcept;
 
 }  // namespace rp::cpu

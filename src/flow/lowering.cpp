@@ -8,6 +8,7 @@
 #include "flow/adjoint/taping.h"
 #include "flow/lower/binding.h"
 #include "flow/lower/checked.h"
+#include "flow/lower/draws.h"
 #include "flow/lower/graph_emitter.h"
 #include "flow/lower/selection.h"
 #include "flow/lower/variables.h"
@@ -96,9 +97,23 @@ class Lowering {
   Value value_of(ScalarId scalar) { return scalar == ScalarId::None ? Value::None : variables_[scalar].element.value; }
   Value slot_value(std::size_t slot) { return emitter_.constant(static_cast<std::int64_t>(slot)); }
 
+  // The trips of a loop that draws cannot run in vectors, which would be quicker than any table.
+  bool draws_and_takes_exponentials() const {
+    bool draws = false;
+    bool takes = false;
+    each_operation<Compute>(flow_, control_, [&](const Compute& compute) { takes |= compute.kernel == Kernel::Exp; });
+    each_operation<Run>(flow_, control_, [&](const Run& run) {
+      draws |= has_draws(run.graph);
+      takes |= std::ranges::count(run.graph.nodes, Kernel::Exp, &Node::kernel) > 0;
+    });
+    return draws && takes;
+  }
+
   void enter() {
     emitter_.assign(emitter_.fuel, emitter_.is_self_contained ? emitter_.constant(time_between_clock_reads)
                                                               : emitter_.call(full_fuel, {Value::Frame}));
+    if (emitter_.is_native && draws_and_takes_exponentials())
+      emitter_.exponentials.begin(emitter_, emitter_.reserve(Exponentials::bytes));
     if (flow_.log_count > 0) {
       words_ = emitter_.reserve(most_gathered_words * sizeof(LoggedWord));
       emitter_.store(in_frame(offsetof(FrameHeader, words)), emitter_.pointer(words_));

@@ -167,3 +167,20 @@ def test_appended_numbers_keep_their_order_among_other_items():
         return mixed, narrow
 
     links_and_agrees(record, uniform(1500).astype(np.float32))
+
+
+@pytest.mark.parametrize("exp", [np.exp, math.exp])
+def test_exponentials_of_a_few_energies_follow_the_temperature(exp):
+    def anneal(levels):
+        rng, heat, odds = np.random.default_rng(0), 30.0, np.zeros(len(levels))
+        for i in range(len(levels)):
+            odds[i] = exp(-levels[i] / heat)
+            if rng.random() < 0.02:
+                heat *= 0.99
+        return odds
+
+    levels = integers(-3, 3, 2000) * 32 + integers(0, 2, 2000, seed=1)
+    jitted = rp.jit(anneal)
+    for _ in range(2):
+        np.testing.assert_allclose(jitted(levels), anneal(levels), rtol=0 if exp is math.exp else 1e-15)
+    assert sum(loop.trips for loop in rp.explain(jitted).loops) > 3000

@@ -116,7 +116,9 @@ class CheckedArithmetic {
 
   Value compute_elementary() {
     const Kernel kernel = operation_.kernel;
-    if (auto* function = info(kernel).library.wide) return emitter_.call_real(function, {a_});
+    const auto call = [&] { return emitter_.call_real(info(kernel).library.wide, {a_}); };
+    if (kernel == Kernel::Exp) return emitter_.exponentials.of(emitter_, a_, Exponentials::Library::C, call);
+    if (info(kernel).library.wide != nullptr) return call();
     if (kernel == Kernel::Atan2) return emitter_.call_real(static_cast<Binary*>(std::atan2), {a_, b_});
     if (kernel != Kernel::Power) return unchecked().value;
     return emitter_.call_real(static_cast<Binary*>(std::pow), {a_, b_});

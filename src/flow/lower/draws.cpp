@@ -138,8 +138,8 @@ std::function<void()> emit_uniform(GraphMemory& memory, const Node& step, const 
     emitter.require(emitter.compare(Test::Less, real, range, infinity), failure);
   }
   const Address state = memory.for_writing(step.inputs[1]);
-  auto [bits, emit_undo] = draw.engine.kind == cpu::EngineKind::Pcg64 ? step_pcg(emitter, draw.engine, state)
-                                                                      : step_twister(emitter, draw, state);
+  auto [bits, emit_undo] = draw.engine.kind == cpu::StreamEngine::Kind::Pcg64 ? step_pcg(emitter, draw.engine, state)
+                                                                              : step_twister(emitter, draw, state);
   Value value =
       emitter.apply(Kernel::Multiply, real, emitter.convert(DType::Int64, real, bits), emitter.real(0x1p-53, real));
   if (low != Value::None)
@@ -179,7 +179,7 @@ std::function<void()> emit_draw(GraphMemory& memory, const Node& step, Label fai
   Emitter& emitter = memory.emitter;
   cpu::DrawInPlace site{*draw_of(memory.graph, step), element_count(step.output.shape)};
   const bool is_uniform = site.draw.sampler.name == "random" || site.draw.sampler.name == "uniform";
-  if (is_uniform && site.count == 1 && emitter.is_native && site.draw.engine.kind != cpu::EngineKind::Lent)
+  if (is_uniform && site.count == 1 && emitter.is_native && site.draw.engine.kind != cpu::StreamEngine::Kind::Lent)
     return emit_uniform(memory, step, site.draw, failure);
   const Address frame = emitter.scratch(sizeof(DrawFrame));
   const auto pass = [&](std::int64_t field, const Address& address) {
@@ -194,7 +194,7 @@ std::function<void()> emit_draw(GraphMemory& memory, const Node& step, Label fai
   if (site.draw.sampler.uses_spare) pass(offsetof(DrawFrame, spare), memory.for_writing(step.inputs[2]));
   pass(offsetof(DrawFrame, values), memory.for_writing(step.output));
   const cpu::DrawInPlace* kept = emitter.keep(site);
-  emitter.require(emitter.call(cpu::run_draw, {emitter.constant(kept), emitter.pointer(frame)}), failure);
+  emitter.require(emitter.call(cpu::runner_of(site), {emitter.constant(kept), emitter.pointer(frame)}), failure);
   return [&emitter, kept, frame] { emitter.call(cpu::undo_draw, {emitter.constant(kept), emitter.pointer(frame)}); };
 }
 

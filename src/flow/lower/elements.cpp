@@ -29,6 +29,7 @@ Element convert(Emitter& emitter, DType from, DType to, const Element& x) {
   const Value zero = emitter.real(0, DType::Float64);
   if (to == DType::Bool) return {emitter.compare(Test::NotEqual, from, x.value, zero)};
   const auto part = [&](Value value) { return emitter.convert(real_type(from), real_type(to), value); };
+  if (is_integer(from) && to == DType::Float64) emitter.exponentials.note_conversion(part(x.value), x.value);
   return {part(x.value), !is_complex(to) ? Value::None : is_complex(from) ? part(x.imaginary) : zero};
 }
 
@@ -150,6 +151,19 @@ void require_domain(Emitter& emitter, const cpu::Formula::Domain& domain, DType 
   emitter.require(emitter.compare(Test::LessEqual, dtype, x, highest), otherwise);
 }
 
+Value compute_float(Emitter& emitter, const Operation& operation, Value a, Value b) {
+  const Kernel kernel = operation.kernel;
+  const DType dtype = operation.last_input();
+  const auto expand = [&] { return compute_in_turns(emitter, operation, dtype, {Copies{a}}, 1)[0]; };
+  if (kernel == Kernel::Exp) return emitter.exponentials.of(emitter, a, Exponentials::Library::NumPy, expand);
+  if (has_elementary_formula(operation)) return expand();
+  const Value result = emitter.apply(kernel, dtype, a, b);
+  if (is_one_of(kernel, Kernel::Negative, Kernel::Multiply, Kernel::Divide))
+    emitter.exponentials.note_multiple(result, a);
+  if (kernel == Kernel::Multiply) emitter.exponentials.note_multiple(result, b);
+  return result;
+}
+
 }  // namespace
 
 Element constant_element(Emitter& emitter, const std::byte* bytes, DType dtype) {
@@ -234,8 +248,7 @@ Element compute(Emitter& emitter, const Operation& operation, const Elements& in
   if (kernel == Kernel::Complex) return {a.value, b.value};
   if (is_complex(dtype)) return compute_complex(emitter, kernel, dtype, a, b);
   if (is_comparison(kernel)) return {emitter.compare(test_of(kernel), dtype, a.value, b.value)};
-  if (is_elementary) return {compute_in_turns(emitter, operation, dtype, {Copies{a.value}}, 1)[0]};
-  if (is_float(dtype)) return {emitter.apply(kernel, dtype, a.value, b.value)};
+  if (is_float(dtype)) return {compute_float(emitter, operation, a.value, b.value)};
   const Value result = compute_whole(emitter, kernel, dtype, a.value, b.value);
   const bool stays_in_range =
       is_one_of(kernel, Kernel::And, Kernel::Or, Kernel::Xor, Kernel::ShiftRight, Kernel::Maximum, Kernel::Minimum);

@@ -9,6 +9,7 @@
 #include "codegen/builder.h"
 #include "codegen/executable.h"
 #include "core/workspace.h"
+#include "flow/lower/exponentials.h"
 
 namespace rp::flow {
 
@@ -77,6 +78,7 @@ class Emitter : public codegen::Builder {
   const bool is_native;
   const bool is_self_contained;  // It must use no other thread and no memory but the frame.
   const Value fuel;
+  Exponentials exponentials;
 
  private:
   struct Scratch {

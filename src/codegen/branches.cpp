@@ -5,6 +5,7 @@
 #include <optional>
 #include <span>
 #include <unordered_map>
+#include <unordered_set>
 #include <utility>
 #include <vector>
 
@@ -18,7 +19,7 @@ namespace {
 constexpr std::size_t longest_side = 160;
 // A misprediction takes as long as some forty instructions, and comes at most every other time.
 constexpr int most_extra_work = 12;
-// In cycles. A processor gains more by guessing a slower condition, if the next trip may load what is chosen.
+// In cycles. If a condition takes longer to follow from the float that it chooses, the processor had better guess it.
 constexpr int slow_condition = 40;
 
 using Code = std::span<const Instruction>;
@@ -46,9 +47,12 @@ class BranchRemover {
         assignments_(routine.banks.size()),
         cycles_(routine.banks.size()) {
     ++ways_in_[0];
+    for (const Block& block : routine.blocks) count(block.instructions, 1);
     for (const Block& block : routine.blocks) {
-      count(block.instructions, 1);
-      for (const Instruction& instruction : block.instructions) note_cycles(instruction);
+      for (const Instruction& instruction : block.instructions) {
+        note_cycles(instruction);
+        note_singles(instruction);
+      }
     }
   }
 
@@ -76,6 +80,7 @@ class BranchRemover {
     // By side, results that equal another value when it is the other side's turn.
     std::array<std::unordered_map<Value, Value>, 2> idle;
     std::size_t moves_begin = 0;  // Only Moves come after it.
+    Value mask = Value::None;     // Of the relation that the branch tests or denies.
     int extra_work = 0;
   };
 
@@ -89,17 +94,42 @@ class BranchRemover {
     }
   }
 
-  int cycles_until(Value value) const {
-    return is_register(value) && number_of(value) < cycles_.size() ? cycles_[number_of(value)] : 0;
+  // A Move does not say. To take a Float32 for a Float64 does no harm to what is only moved.
+  DType dtype_in(Value variable) const {
+    if (routine_.bank(variable) == Bank::Integer) return DType::Int64;
+    return singles_.contains(variable) ? DType::Float32 : DType::Float64;
+  }
+
+  void note_singles(const Instruction& instruction) {
+    if (instruction.dtype != DType::Float32 && instruction.source != DType::Float32) return;
+    for (std::size_t i = 0; i < instruction.inputs.size(); ++i) {
+      if (dtype_of(signature(instruction.op).inputs[i], instruction) == DType::Float32)
+        singles_.insert(instruction.inputs[i]);
+    }
+  }
+
+  bool is_variable(Value value) const {
+    return is_register(value) && number_of(value) < assignments_.size() && assignments_[number_of(value)] > 1;
+  }
+
+  int cycles_until(const Instruction& instruction) const {
+    int cycles = 0;
+    for (const Value input : instruction.inputs) {
+      if (is_register(input) && number_of(input) < cycles_.size()) cycles = std::max(cycles, cycles_[number_of(input)]);
+      if (is_variable(input) && routine_.bank(input) == Bank::Real) cycles = std::max(cycles, 1);
+    }
+    return cycles;
   }
 
   void note_cycles(const Instruction& instruction) {
-    if (instruction.output == Value::None) return;
-    const bool calls = instruction.op == Op::Call || instruction.op == Op::CallReal;
-    const int own = calls ? slow_condition : instruction.op == Op::Float ? 4 : 0;
-    int before = 0;
-    for (const Value input : instruction.inputs) before = std::max(before, cycles_until(input));
-    cycles_[number_of(instruction.output)] = instruction.op == Op::Load ? 0 : std::min(before + own, slow_condition);
+    const int before = cycles_until(instruction);
+    if (before == 0 || instruction.output == Value::None) return;
+    const bool is_long = is_one_of(instruction.float_op, FloatOp::Divide, FloatOp::Sqrt);
+    const int own = instruction.op == Op::CallReal ? slow_condition
+                    : instruction.op != Op::Float  ? 0
+                    : is_long                      ? 15
+                                                   : 3;
+    cycles_[number_of(instruction.output)] = std::min(before + own, slow_condition);
   }
 
   Instruction renamed(Instruction instruction) const {
@@ -218,59 +248,55 @@ class BranchRemover {
   }
 
   bool can_tame(const Instruction& instruction) {
+    if (instruction.op == Op::Float) return is_one_of(instruction.float_op, FloatOp::Add, FloatOp::Subtract);
     return is_one_of(instruction.op, Op::Add, Op::Subtract, Op::Multiply, Op::Branch) &&
            !is_float(instruction.source) && instruction.target != Label::None && leads_out(instruction.target);
   }
 
   bool add_alone(Instruction instruction, int side) {
-    const auto unless_taken = [&](Value value, Value otherwise) {
-      return side == 0 ? choice(value, otherwise, DType::Int64) : choice(otherwise, value, DType::Int64);
+    const auto choose = [&](Value& operand, Value otherwise, DType dtype) {
+      operand = side == 0 ? choice(operand, otherwise, dtype) : choice(otherwise, operand, dtype);
+      return operand != Value::None;
     };
-    Value* chosen = instruction.inputs.data();
+    auto& [a, b, c, d, e, f] = instruction.inputs;
+    if (routine_.is_vector(instruction.output)) return false;
     if (instruction.op == Op::Move) {
-      // A float is mostly chosen as a running extreme is, which is easy to predict.
-      const bool is_variable = assignments_[number_of(instruction.output)] > 1;
-      if (is_variable && routine_.bank(instruction.output) != Bank::Integer) return false;
-      if (is_variable) *chosen = unless_taken(*chosen, instruction.output);
+      if (is_variable(instruction.output) && !choose(a, instruction.output, dtype_in(instruction.output))) return false;
     } else if (!can_tame(instruction)) {
       return false;
+    } else if (instruction.op == Op::Float) {  // Adding zero raises no flag.
+      if (!choose(is_variable(b) ? a : b, constant(0), instruction.dtype)) return false;
+      merger_.extra_work += 4;
     } else if (instruction.op == Op::Branch) {
       Instruction test = instruction;
       test.op = Op::Compare;
       test.target = Label::None;
       test.output = routine_.add_register(Bank::Integer);
       add(test);
-      instruction = {.op = Op::Branch,
-                     .test = Test::NotEqual,
-                     .target = instruction.target,
-                     .inputs = {unless_taken(test.output, constant(0)), constant(0)}};
+      instruction = {
+          .op = Op::Branch, .test = Test::NotEqual, .target = instruction.target, .inputs = {test.output, constant(0)}};
+      if (!choose(a, b, DType::Int64)) return false;
       merger_.extra_work += 2;
     } else {
-      ++chosen;
-      *chosen = unless_taken(*chosen, constant(instruction.op == Op::Multiply ? 1 : 0));
-      merger_.idle[side][instruction.output] = when_idle(instruction.inputs[0], side);
+      if (!choose(b, constant(instruction.op == Op::Multiply ? 1 : 0), DType::Int64)) return false;
+      merger_.idle[side][instruction.output] = when_idle(a, side);
       ++merger_.extra_work;
     }
-    if (*chosen == Value::None) return false;
     add_with_effect(instruction);
     return true;
   }
 
   bool add_for_both(Instruction a, const Instruction& b) {
-    const bool is_slow =
-        std::max(cycles_until(merger_.branch.inputs[0]), cycles_until(merger_.branch.inputs[1])) == slow_condition;
     for (std::size_t i = 0; i < a.inputs.size(); ++i) {
       if (a.inputs[i] == b.inputs[i]) continue;
       const Holds holds = signature(a.op).inputs[i];
-      const bool is_real =
-          holds == Holds::AsOutput ? routine_.bank(a.output) != Bank::Integer : is_float(dtype_of(holds, a));
+      const DType dtype = a.op == Op::Move ? dtype_in(a.output) : dtype_of(holds, a);
       const bool is_vector = a.lanes > 0 || routine_.is_vector(a.output) || holds == Holds::Vector;
       const bool needs_constant = a.op == Op::Float && is_one_of(a.float_op, FloatOp::ShiftLeft, FloatOp::ShiftRight);
       if (is_vector || needs_constant || a.inputs[i] == Value::None || b.inputs[i] == Value::None) return false;
-      a.inputs[i] = choice(a.inputs[i], b.inputs[i], is_real ? DType::Float64 : DType::Int64);
+      a.inputs[i] = choice(a.inputs[i], b.inputs[i], dtype);
       if (a.inputs[i] == Value::None) return false;
     }
-    if (is_slow && a.op == Op::Store && merger_.extra_work > 0) return false;
     if (a.output != b.output) merger_.twins[b.output] = a.output;
     add_with_effect(a);
     return true;
@@ -295,11 +321,12 @@ class BranchRemover {
   }
 
   // It goes in front of the last Moves, which may overwrite what the branch compares. None if that is not enough.
-  // All the bits of a float are chosen, so a Float32 may be taken for a Float64.
   Value choice(Value taken, Value other, DType dtype) {
+    const Bank bank = is_float(dtype) ? Bank::Real : Bank::Integer;
     if (when_idle(taken, 0) == other) return taken;
     if (when_idle(other, 1) == taken) return other;
     Instruction by = merger_.branch;
+    if (bank == Bank::Real && cycles_until(by) == slow_condition) return Value::None;
     std::vector<Instruction>& code = merger_.code;
     for (std::size_t i = 0; i < code.size(); ++i) {
       const bool is_passed = i >= merger_.moves_begin;
@@ -308,29 +335,43 @@ class BranchRemover {
         return Value::None;
       }
     }
-    const auto insert = [&](Instruction instruction, Bank bank) {
-      instruction.target = Label::None;
-      instruction.output = routine_.add_register(bank);
-      code.insert(code.begin() + static_cast<std::ptrdiff_t>(merger_.moves_begin++), instruction);
-      ++merger_.extra_work;
-      return instruction.output;
-    };
-    if (is_float(dtype) && is_float(by.source)) {
+    if (bank == Bank::Real && by.source == dtype) {
+      const Test relation = traits(by.test).relation;
+      if (by.test != relation) std::swap(taken, other);
+      const FloatOp op = relation == Test::Equal  ? FloatOp::Equal
+                         : relation == Test::Less ? FloatOp::Less
+                                                  : FloatOp::LessEqual;
+      if (merger_.mask == Value::None)
+        merger_.mask = insert({.op = Op::Float, .dtype = by.source, .float_op = op, .inputs = by.inputs}, bank);
+      return insert(
+          {.op = Op::Float, .dtype = by.source, .float_op = FloatOp::Select, .inputs = {merger_.mask, taken, other}},
+          bank);
+    }
+    if (bank == Bank::Real && is_float(by.source)) {
       by.op = Op::Compare;
       by = {.test = Test::NotEqual, .inputs = {insert(by, Bank::Integer), constant(0)}};
     }
     by.op = Op::Choose;
-    by.dtype = dtype;
+    by.dtype = bank == Bank::Real ? dtype : DType::Int64;
     by.inputs[2] = taken;
     by.inputs[3] = other;
-    return insert(by, is_float(dtype) ? Bank::Real : Bank::Integer);
+    return insert(by, bank);
+  }
+
+  Value insert(Instruction instruction, Bank bank) {
+    instruction.target = Label::None;
+    instruction.output = routine_.add_register(bank);
+    merger_.code.insert(merger_.code.begin() + static_cast<std::ptrdiff_t>(merger_.moves_begin++), instruction);
+    ++merger_.extra_work;
+    return instruction.output;
   }
 
   Routine& routine_;
   std::vector<int> ways_in_;      // By block.
   std::vector<int> assignments_;  // By register, the Moves to it.
-  std::vector<int> cycles_;       // By register: about how long after its loads it is known, up to `slow_condition`.
+  std::vector<int> cycles_;       // By register: how long it waits for a float variable, up to `slow_condition`.
   std::unordered_map<Value, Value> names_;  // The twins of all the mergers so far.
+  std::unordered_set<Value> singles_;       // Those that are used as Float32s.
   Merger merger_;
 };
 

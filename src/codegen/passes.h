@@ -24,8 +24,8 @@ bool share_across_blocks(Routine& routine);
 // Gives true if that happened anywhere.
 bool fuse_overflow_tests(Routine& routine);
 
-// Where the two sides of a branch soon meet again, and differ only in some operands and a little arithmetic on
-// integers, one piece of code takes their place and chooses between values. Gives true if that happened anywhere.
+// Where the two sides of a branch soon meet again, and differ only in some operands and a little
+// arithmetic, one piece of code takes their place and chooses between values. Gives true if that happened anywhere.
 bool remove_branches(Routine& routine);
 
 // Gives each innermost loop a faster copy, which takes over after a pass through the original. The copy leaves out

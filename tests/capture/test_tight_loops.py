@@ -184,3 +184,23 @@ def test_exponentials_of_a_few_energies_follow_the_temperature(exp):
     for _ in range(2):
         np.testing.assert_allclose(jitted(levels), anneal(levels), rtol=0 if exp is math.exp else 1e-15)
     assert sum(loop.trips for loop in rp.explain(jitted).loops) > 3000
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+def test_sums_and_extremes_under_a_condition_skip_what_would_warn(dtype):
+    def summary(x):
+        total, least, place, zero = dtype(0), dtype(9), -1, dtype(-0.0)
+        for i in range(len(x)):
+            if abs(x[i]) < 2:
+                total += x[i]
+            if x[i] < least:
+                least, place = x[i], i
+            if x[i] == 7:
+                zero -= x[i]
+        return total, least, place, zero
+
+    x = uniform(2000).astype(dtype)
+    x[1::5], x[2::5], x[3::7] = np.inf, np.nan, np.finfo(dtype).max
+    links_and_agrees(summary, x, least=1900)
+    x[1::100] = 7
+    links_and_agrees(summary, x, least=1900)

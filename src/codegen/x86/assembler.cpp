@@ -6,6 +6,7 @@
 #include <array>
 #include <bit>
 #include <memory>
+#include <span>
 #include <string>
 #include <utility>
 #include <vector>
@@ -38,7 +39,7 @@ class X86Assembler : X86Floats {
     for (const Block& block : routine_.blocks) {
       if (block.frequency > 4 * std::exchange(frequency, block.frequency)) align(16);
       starts_.push_back(getSize());
-      for (const Instruction& instruction : block.instructions) emit(instruction);
+      emit(block);
     }
     for (const NegativeIndex& index : negative_indices_) emit(index);
     for (const DoubtfulGate& gate : doubtful_gates_) emit(gate);
@@ -65,6 +66,20 @@ class X86Assembler : X86Floats {
     std::size_t branch;
     std::size_t resume;  // A second branch ends there.
   };
+
+  // A last branch to the next block and the jump after it become one branch.
+  void emit(const Block& block) {
+    const std::span code(block.instructions);
+    const Instruction& branch = code[std::max<std::size_t>(code.size(), 2) - 2];
+    const bool turns = branch.op == Op::Branch && code.back().op == Op::Jump &&
+                       static_cast<std::size_t>(branch.target) == starts_.size();
+    for (const Instruction& instruction : code.first(code.size() - (turns ? 2 : 0))) emit(instruction);
+    if (!turns) return;
+    Instruction turned = branch;
+    turned.test = opposite(branch.test);
+    turned.target = code.back().target;
+    emit(turned);
+  }
 
   void emit(const Instruction& instruction) {
     const Value output = instruction.output;

@@ -1,8 +1,9 @@
 #include "capture/callback/continuity.h"
 
 #include <algorithm>
+#include <cmath>
+#include <cstring>
 
-#include "core/bit_set.h"
 #include "flow/lower/sources.h"
 
 namespace rp::capture {
@@ -10,90 +11,122 @@ namespace {
 
 using flow::Variable;
 
-// Wherever its result is finite, and a float. A branch cut of a complex function is a jump.
-bool is_continuous(Kernel kernel, DType output) {
+// Beside its `Dependence`, what a value may have at points that move. A quotient of smooth functions has no jump, but a
+// pole may become one by a kink, as in `v / abs(v)`, or in a function that levels off, as in `arctan(1 / x)`.
+constexpr unsigned has_kink = 4;
+constexpr unsigned has_pole = 8;
+
+enum class Smoothness : std::uint8_t { Linear, Polynomial, Quotient, Smooth, Continuous, None };
+
+// `exponent` is that of a power, or negative if it is not known. A branch cut of a complex function is a jump.
+Smoothness smoothness_of(Kernel kernel, DType output, double exponent) {
   using enum Kernel;
-  if (!is_float(output)) return false;
-  if (is_one_of(family(kernel), Family::Reduction, Family::Matmul, Family::Scan, Family::Sort, Family::Recurrence,
-                Family::Indexing, Family::Sparse)) {
-    return true;
-  }
-  return is_one_of(kernel, Copy, Negative, Abs, Sqrt, Exp, Expm1, Log, Log1p, Sin, Cos, Tan, Asin, Acos, Atan, Sinh,
-                   Cosh, Tanh, Asinh, Acosh, Atanh, Erf, Exp2, Log2, Log10, Cbrt, Erfc, Erfcx, Gamma, LogGamma,
-                   NormalQuantile, TanhSlope, Add, Subtract, Multiply, Maximum, Minimum, Power, Divide, Polygamma, Gate,
-                   Where, Solve, SolveLower, Cholesky, Determinant, Expm);
+  if (!is_float(output)) return Smoothness::None;
+  if (kernel == Power && exponent >= 0)
+    return exponent == std::floor(exponent) ? Smoothness::Polynomial : Smoothness::Continuous;
+  if (is_one_of(kernel, Copy, Negative, Add, Subtract, Sum, CumSum, Where) || family(kernel) == Family::Indexing)
+    return Smoothness::Linear;
+  if (is_one_of(kernel, Multiply, Product, CumProduct, Matmul, SparseProduct)) return Smoothness::Polynomial;
+  if (kernel == Divide) return Smoothness::Quotient;
+  if (is_one_of(kernel, Exp, Expm1, Exp2, Sin, Cos, Atan, Sinh, Cosh, Tanh, Asinh, Erf, Erfc))
+    return Smoothness::Smooth;
+  return is_one_of(kernel, Abs, Sqrt, Cbrt, Maximum, Minimum, Max, Min) ? Smoothness::Continuous : Smoothness::None;
 }
 
-// Marks what depends on the variables, whatever the order of the instructions. Only floats are ever marked, since it
-// stops at the first step.
-class Dependence {
+double exponent_in(DType dtype, std::span<const std::byte> bytes) {
+  double exponent = -1;
+  if (dtype == DType::Float64 && bytes.size() >= sizeof exponent) std::memcpy(&exponent, bytes.data(), sizeof exponent);
+  return exponent;
+}
+
+bool moves(unsigned marks) { return (marks & OnBoth) == OnBoth; }
+
+// Spreads the marks until they stop growing, whatever the order of the instructions. A branch hands on none: what
+// it chooses stays the same between fixed times.
+class JumpAnalysis {
  public:
-  Dependence(const flow::Flow& flow, std::span<const Variable> variables)
+  explicit JumpAnalysis(const flow::Flow& flow)
       : flow_(flow),
         control_(flow),
         sources_(flow, control_, {}),
         scalars_(flow.scalars.size()),
-        memory_(sources_.all.size()) {
-    for (const Variable variable : variables) mark(variable);
+        memory_(sources_.all.size()) {}
+
+  void mark(Variable variable, unsigned marks) {
+    const auto add = [&](unsigned& held) {
+      has_grown_ = has_grown_ || (marks & ~held) != 0;
+      held |= marks;
+    };
+    if (const auto* array = std::get_if<flow::ArrayId>(&variable)) {
+      sources_.viewed_by(*array).each([&](std::size_t source) { add(memory_[source]); });
+    } else {
+      add(scalars_[flow::number_of(std::get<flow::ScalarId>(variable))]);
+    }
   }
 
-  bool finds_step() {
-    while (std::exchange(has_grown_, false) && !has_step_) {
+  bool finds_jump() {
+    while (std::exchange(has_grown_, false) && !may_jump_) {
       for (const flow::BlockId id : control_.order) {
         for (const flow::Instruction& instruction : flow_[id].instructions)
           std::visit([&](const auto& operation) { follow(operation); }, instruction.operation);
         const auto* jump = std::get_if<flow::Jump>(&flow_[id].end);
         for (std::size_t i = 0; jump != nullptr && i < jump->assignments.size(); ++i) {
           const auto& [target, source] = jump->assignments[i];
-          if (std::holds_alternative<flow::ScalarId>(target) && is_marked(source)) mark(target);
+          if (std::holds_alternative<flow::ScalarId>(target)) mark(target, of(source));
         }
       }
     }
-    return has_step_;
+    return may_jump_;
   }
 
  private:
-  bool is_marked(Variable variable) const {
-    if (const auto* array = std::get_if<flow::ArrayId>(&variable)) return memory_.meets(sources_.viewed_by(*array));
-    const auto scalar = std::get<flow::ScalarId>(variable);
-    return scalar != flow::ScalarId::None && scalars_.contains(flow::number_of(scalar));
+  unsigned of(Variable variable) const {
+    unsigned marks = 0;
+    if (const auto* array = std::get_if<flow::ArrayId>(&variable)) {
+      sources_.viewed_by(*array).each([&](std::size_t source) { marks |= memory_[source]; });
+    } else if (const auto scalar = std::get<flow::ScalarId>(variable); scalar != flow::ScalarId::None) {
+      marks = scalars_[flow::number_of(scalar)];
+    }
+    return marks;
   }
 
-  void mark(Variable variable) {
-    if (const auto* array = std::get_if<flow::ArrayId>(&variable)) {
-      has_grown_ = memory_.merge(sources_.viewed_by(*array)) || has_grown_;
-    } else if (!is_marked(variable)) {
-      scalars_.insert(flow::number_of(std::get<flow::ScalarId>(variable)));
-      has_grown_ = true;
-    }
+  // The marks of a result, from those of all its inputs and of the last.
+  unsigned judge(Smoothness smoothness, unsigned all, unsigned last) {
+    if (!moves(all) || smoothness == Smoothness::Linear) return all;
+    if (smoothness == Smoothness::Quotient && moves(last)) all |= has_pole;
+    const bool keeps_poles =
+        is_one_of(smoothness, Smoothness::Polynomial, Smoothness::Quotient) && (all & has_kink) == 0;
+    may_jump_ = may_jump_ || smoothness == Smoothness::None || ((all & has_pole) != 0 && !keeps_poles);
+    return smoothness == Smoothness::Continuous ? all | has_kink : all;
   }
 
   void follow(const flow::Compute& compute) {
-    if (std::ranges::none_of(compute.inputs, [&](flow::ScalarId input) { return is_marked(input); })) return;
-    has_step_ = has_step_ || !is_continuous(compute.kernel, flow_[compute.output].dtype);
-    mark(compute.output);
+    const auto [first, second, third] = compute.inputs;
+    const bool is_known = second != flow::ScalarId::None && flow_[second].is_constant;
+    const double exponent = is_known ? exponent_in(flow_[second].dtype, flow_[second].value) : -1;
+    const Smoothness smoothness = smoothness_of(compute.kernel, flow_[compute.output].dtype, exponent);
+    mark(compute.output, judge(smoothness, of(first) | of(second) | of(third), of(second)));
   }
 
-  void follow(const flow::Load& load) {
-    if (is_marked(load.source)) mark(load.output);
-  }
+  void follow(const flow::Load& load) { mark(load.output, of(load.source)); }
 
   void follow(const flow::Run& run) {
     const graph::Graph& graph = run.graph;
-    BitSet buffers(graph.buffers.size());
-    for (const flow::Run::Binding& binding : run.bindings) {
-      if (is_marked(binding.variable)) buffers.insert(binding.buffer);
-    }
-    const auto shows = [&](const graph::View& view) { return buffers.contains(view.buffer); };
+    std::vector<unsigned> buffers(graph.buffers.size());
+    for (const flow::Run::Binding& binding : run.bindings) buffers[binding.buffer] = of(binding.variable);
     for (const graph::Node& node : graph.nodes) {
-      if (std::ranges::none_of(node.inputs, shows)) continue;
-      has_step_ = has_step_ || node.call != nullptr || !is_continuous(node.kernel, graph.dtype(node.output));
-      buffers.insert(node.output.buffer);
+      if (node.inputs.empty()) continue;
+      unsigned all = 0;
+      for (const graph::View& input : node.inputs) all |= buffers[input.buffer];
+      const graph::Buffer& last = graph.buffers[node.inputs.back().buffer];
+      const double exponent = last.size == 1 ? exponent_in(last.dtype, last.bytes) : -1;
+      const Smoothness smoothness =
+          node.call != nullptr ? Smoothness::None : smoothness_of(node.kernel, graph.dtype(node.output), exponent);
+      buffers[node.output.buffer] |= judge(smoothness, all, buffers[node.inputs.back().buffer]);
     }
-    has_step_ = has_step_ || std::ranges::any_of(graph.expectations, shows, &graph::Expectation::view);
-    for (const flow::Run::Binding& binding : run.bindings) {
-      if (buffers.contains(binding.buffer)) mark(binding.variable);
-    }
+    for (const graph::Expectation& expectation : graph.expectations)
+      may_jump_ = may_jump_ || moves(buffers[expectation.view.buffer]);
+    for (const flow::Run::Binding& binding : run.bindings) mark(binding.variable, buffers[binding.buffer]);
   }
 
   // The others take only integers and bools, or make views.
@@ -102,16 +135,18 @@ class Dependence {
   const flow::Flow& flow_;
   const flow::Control control_;
   const flow::Sources sources_;
-  BitSet scalars_;
-  BitSet memory_;  // By source.
+  std::vector<unsigned> scalars_;
+  std::vector<unsigned> memory_;  // By source.
   bool has_grown_ = false;
-  bool has_step_ = false;
+  bool may_jump_ = false;
 };
 
 }  // namespace
 
-bool is_continuous_in(const flow::Flow& flow, std::span<const Variable> variables) {
-  return !Dependence(flow, variables).finds_step();
+bool may_have_moving_jump(const flow::Flow& flow, std::span<const std::pair<Variable, Dependence>> inputs) {
+  JumpAnalysis analysis(flow);
+  for (const auto& [variable, dependence] : inputs) analysis.mark(variable, dependence);
+  return analysis.finds_jump();
 }
 
 }  // namespace rp::capture

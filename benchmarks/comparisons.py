@@ -8,6 +8,8 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 
 import chart
+import whole_programs
+from classic_kernels import KERNELS, WITHOUT_GRADIENT
 from limits import find_limits
 from loops import LOOPS
 from markdown import number, ratio, table
@@ -44,9 +46,17 @@ class Runner:
         print(f"Running {workload}, {size}", file=sys.stderr, flush=True)
         skipped = self.left_out | {system for name, system in SLOW_TO_COMPILE if name == workload and not self.patient}
         rows = compare([s for s in systems if s not in skipped], workload, self.seconds * effort, self.limit, size)
+        return self.noting_problems(rows, f"{workload} ({size})")
+
+    def compare_program(self, name: str) -> Rows:
+        print(f"Running {name}", file=sys.stderr, flush=True)
+        systems = [system for system in ("plain", "port", "reprise") if system not in self.left_out]
+        return self.noting_problems({s: whole_programs.measure_in_process(s, name, self.limit) for s in systems}, name)
+
+    def noting_problems(self, rows: Rows, name: str) -> Rows:
         for system, row in rows.items():
             if "error" in row and system.startswith("reprise"):
-                self.problems.append(f"{workload} ({size}) on {system}: {row['error']}")
+                self.problems.append(f"{name} on {system}: {row['error']}")
         return rows
 
 
@@ -115,14 +125,45 @@ def headline(results: dict[str, Rows]) -> str:
     )
 
 
+def programs_headline(results: dict[str, Rows]) -> str:
+    def mean(peer: str, figure: str) -> str:
+        return number(mean_speed_up(results, "reprise", (peer,), figure), "x")
+
+    calls = {name: speed_up(rows, "reprise", ("port",), "call_us")[0] or 0 for name, rows in results.items()}
+    furthest = min(calls, key=calls.__getitem__)
+    return (
+        f"- A call is {mean('port', 'call_us')} as fast as the port's, in geometric mean. The port wins on "
+        f"{sum(value < 1 for value in calls.values())} of the {len(calls)},\n  most clearly on `{furthest}`, where "
+        f"Reprise has {number(calls[furthest], 'x')} its speed.\n"
+        f"- The first three calls, compiling included, are {mean('port', 'warm_up_ms')} as fast."
+    )
+
+
 def draw_chart(results: dict[str, Rows]) -> str:
     def bars(figure: str) -> chart.Bars:
-        found = {name: speed_up(rows, "reprise", COMPILERS, figure) for name, rows in results.items()}
-        return {name: (value or 1, peer or "(no result)") for name, (value, peer) in found.items()}
+        return {name: speed_up(rows, "reprise", ("port",), figure)[0] or 1 for name, rows in results.items()}
 
-    return chart.draw(
-        {"Speed-up over the best peer, per call": bars("call_us"), "First three calls": bars("warm_up_ms")}
-    )
+    per_call = dict(sorted(bars("call_us").items(), key=lambda bar: -bar[1]))
+    return chart.draw({"Speed-up over the port, per call": per_call, "First three calls": bars("warm_up_ms")})
+
+
+def describe_programs(results: dict[str, Rows]) -> str:
+    def cells(rows: Rows, figure: str) -> list[str]:
+        times = [number(figure_of(rows, system, figure)) for system in ("port", "reprise")]
+        return [*times, ratio(speed_up(rows, "reprise", ("port",), figure)[0])]
+
+    def mean(figure: str) -> list[str]:
+        return ["", "", ratio(mean_speed_up(results, "reprise", ("port",), figure))]
+
+    lines = [
+        [f"`{name}`", rows["reprise"].get("want", ""), number(figure_of(rows, "plain", "call_us"))]
+        + [cell for figure in ("call_us", "warm_up_ms") for cell in cells(rows, figure)]
+        for name, rows in results.items()
+    ]
+    lines.append(["Geometric mean", "", "", *mean("call_us"), *mean("warm_up_ms")])
+    heads = ["Program", "Wanted", "Plain value, us", "Port, us", "Reprise, us", "Speed-up"]
+    heads += ["Port's first three, ms", "Reprise's, ms", "Speed-up"]
+    return "\n\n".join([table(heads, lines), *errors(results)])
 
 
 def run_workloads(runner: Runner, names: Iterable[str] = WORKLOADS) -> dict[str, Rows]:
@@ -145,18 +186,19 @@ def describe_workloads(results: dict[str, Rows]) -> str:
 def sweep(runner: Runner, names: Iterable[str] = SWEPT) -> str:
     peers = ("jax", "jax_scan", "torch_eager")
     speeds, growth, notes = [], [], []
+    sizes = [size for size in SIZES if size != "usual"]
     for name in names:
         systems = ("reprise", *(peers if name == "convolution" else peers[:2]))
-        results = {size: runner.compare(systems, name, size, 0.4) for size in SIZES if (name, size) not in UNSWEPT}
+        results = {size: runner.compare(systems, name, size, 0.4) for size in sizes if (name, size) not in UNSWEPT}
         notes += errors({f"{name}, {size}": rows for size, rows in results.items()})
         ratios = {size: ratio(speed_up(rows, "reprise", peers, "call_us")[0]) for size, rows in results.items()}
         costs = {
             size: " / ".join(number(figure_of(rows, "reprise", figure)) for figure in ("call_us", "peak_mb"))
             for size, rows in results.items()
         }
-        speeds.append([f"`{name}`", *(ratios.get(size, "") for size in SIZES)])
-        growth.append([f"`{name}`", *(costs.get(size, "") for size in SIZES)])
-    heads = ["Workload", *SIZES]
+        speeds.append([f"`{name}`", *(ratios.get(size, "") for size in sizes)])
+        growth.append([f"`{name}`", *(costs.get(size, "") for size in sizes)])
+    heads = ["Workload", *sizes]
     return "\n\n".join(
         [
             f"### Speed-up per call\n\n{table(heads, speeds)}",
@@ -176,3 +218,20 @@ def loops(runner: Runner, names: Iterable[str] = LOOPS) -> str:
             *errors(results),
         ]
     )
+
+
+def kernels(runner: Runner, names: Iterable[str] = KERNELS) -> str:
+    results = {name: runner.compare(("reprise_numpy", "numba"), name, effort=0.3) for name in names}
+    lines, costs = [], []
+    for name, rows in results.items():
+        value, port = (figure_of(rows, system, "call_us") for system in ("reprise_numpy", "numba"))
+        lines.append([f"`{name}`", number(port), number(value), ratio(port and value and port / value), "", ""])
+        if name in WITHOUT_GRADIENT:
+            continue
+        both = figure_of(runner.compare(("reprise_gradient",), name, effort=0.3), "reprise_gradient", "call_us")
+        costs += [both / value] if both and value else []
+        lines[-1][-2:] = number(both), number(both and value and both / value)
+    mean = ratio(mean_speed_up(results, "reprise_numpy", ("numba",), "call_us"))
+    lines.append(["Geometric mean", "", "", mean, "", number(statistics.geometric_mean(costs) if costs else None)])
+    heads = ["Kernel", "Numba, us", "Reprise, us", "Speed-up", "With its gradient, us", "In values"]
+    return "\n\n".join([table(heads, lines), *errors(results)])

@@ -1,6 +1,6 @@
 """Runs the benchmarks, prints their tables, and writes them into the manual and the README.
 
-PEER_PYTHON names a Python that has jax, autograd, numba and optree, and TORCH_PYTHON one that has PyTorch.
+PEER_PYTHON names a Python that has the peers of scripts/bench.sh, and TORCH_PYTHON one that has PyTorch.
 `make bench` sets both up.
 """
 
@@ -13,15 +13,23 @@ import sys
 from pathlib import Path
 
 import comparisons
+from classic_kernels import KERNELS
 from loops import LOOPS
 from markdown import replace_section
 from run import launch_settings
+from whole_programs import PROGRAMS
 from workloads import WORKLOADS
 
 ROOT = Path(__file__).parents[1]
 PAGE = ROOT / "docs/performance.md"
 # By part: the workloads that it compares, or else the page that takes what the script of its name prints.
-COMPARED = {"workloads": tuple(WORKLOADS), "sweep": comparisons.SWEPT, "loops": tuple(LOOPS)}
+COMPARED = {
+    "programs": PROGRAMS,
+    "workloads": tuple(WORKLOADS),
+    "sweep": comparisons.SWEPT,
+    "loops": tuple(LOOPS),
+    "kernels": tuple(KERNELS),
+}
 SCRIPTS = dict.fromkeys(
     (
         "simulation",
@@ -50,12 +58,15 @@ def run_part(part: str, runner: comparisons.Runner, only: list[str] | None) -> t
             runner.problems.append(f"{script.name} failed")
         return done.stdout, {}
     names = [name for name in COMPARED[part] if only is None or name in only]
-    if part != "workloads":
-        return {"sweep": comparisons.sweep, "loops": comparisons.loops}[part](runner, names), {}
-    results = comparisons.run_workloads(runner, names)
-    picture = "![Reprise's speed-up over the best peer on each workload]"
-    return f"{picture}(speed.svg)\n\n{comparisons.describe_workloads(results)}", {
-        ROOT / "README.md": f"{comparisons.headline(results)}\n\n{picture}(docs/speed.svg)",
+    if part == "workloads":
+        results = comparisons.run_workloads(runner, names)
+        return comparisons.describe_workloads(results), {ROOT / "README.md": comparisons.headline(results)}
+    if part != "programs":
+        return getattr(comparisons, part)(runner, names), {}
+    results = {name: runner.compare_program(name) for name in names}
+    picture = "![Reprise's speed-up over the port of each program](docs/speed.svg)"
+    return comparisons.describe_programs(results), {
+        ROOT / "README.md": f"{comparisons.programs_headline(results)}\n\n{picture}",
         ROOT / "docs/speed.svg": comparisons.draw_chart(results),
     }
 

@@ -21,6 +21,7 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+from classic_kernels import KERNELS
 from loops import LOOPS
 from systems import SYSTEMS
 from workloads import HAS_LOOP, SIZES, WORKLOADS, convolution
@@ -40,6 +41,8 @@ def measure(system_name: str, workload: str, size: str, seconds: float) -> Row:
     system = SYSTEMS[system_name]()
     if workload in LOOPS:
         function, args = LOOPS[workload](system)
+    elif workload in KERNELS:
+        function, args = KERNELS[workload](system.independent_range)
     else:
         function, args = (WORKLOADS | {"convolution": convolution})[workload](system, SIZES[size])
     run, wait = system.jit(function), system.wait
@@ -75,8 +78,12 @@ def launch_settings(system: str) -> tuple[str, dict[str, str]]:
 def measure_in_process(system: str, workload: str, seconds: float, limit: float, size: str = "usual") -> Row:
     python, env = launch_settings(system)
     command = [python, __file__, system, "--only", workload, "--size", size, "--seconds", str(seconds), "--child"]
+    return run_child(command, env, limit)
+
+
+def run_child(command: list[str], env: dict[str, str], limit: float) -> Row:
     with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as cache:
-        env |= {"TMPDIR": cache, "TORCHINDUCTOR_CACHE_DIR": cache, "XDG_CACHE_HOME": cache}
+        env = env | {"TMPDIR": cache, "TORCHINDUCTOR_CACHE_DIR": cache, "XDG_CACHE_HOME": cache}
         try:
             done = subprocess.run(command, env=env, capture_output=True, text=True, timeout=limit)
         except subprocess.TimeoutExpired:
@@ -105,7 +112,7 @@ def compare(systems: Iterable[str], workload: str, seconds: float, limit: float,
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("systems", nargs="+", choices=SYSTEMS)
-    parser.add_argument("--only", default=",".join(WORKLOADS), help="workload names, or 'loops' for loops.py")
+    parser.add_argument("--only", default=",".join(WORKLOADS), help="workload names, 'loops' or 'kernels'")
     parser.add_argument("--size", default="usual", choices=SIZES)
     parser.add_argument("--seconds", type=float, default=1.5, help="timing budget for one pair")
     parser.add_argument("--limit", type=float, default=600, help="seconds before one pair is given up")
@@ -118,7 +125,7 @@ def main() -> int:
 
     table = {}
     print(f"{'workload':17}{'system':15}{'first 3 calls ms':>17}{'per call us':>13}{'peak MB':>9}")
-    for workload in LOOPS if options.only == "loops" else options.only.split(","):
+    for workload in {"loops": LOOPS, "kernels": KERNELS}.get(options.only, options.only.split(",")):
         table[workload] = compare(options.systems, workload, options.seconds, options.limit, options.size)
         for name, row in table[workload].items():
             text = row.get("error") or f"{row['warm_up_ms']:17.1f}{row['call_us']:13.2f}{row['peak_mb']:9.0f}"

@@ -172,7 +172,7 @@ def main() -> None:
             usual, large = (pool.apply(measure, (name, size * factor)) for factor in (1, 10))
             rows.append([name, f"{size:,}"])
             for small, big, unit, least in zip(usual, large, (1e3, 1e3, 2**-20), (0, 0, least_bytes), strict=True):
-                rows[-1] += [number(small * unit), number(big / max(small, least), "x")]
+                rows[-1] += [number(small * unit), number(big / small, "x") if small > least else ""]
     print(table(heads, rows))
 
 

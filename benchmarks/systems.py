@@ -35,6 +35,7 @@ class System:
     value_and_grad: Function
     jit: Function
     loop: Function = python_loop
+    independent_range: Function = range  # for a loop whose trips may run on any core
     wait: Function = identity  # blocks until an asynchronous result is computed
     convolve: Function = no_convolutions  # channels last, padded by one
 
@@ -60,6 +61,20 @@ def reprise_numpy() -> System:
     import reprise as rp
 
     return System(np, np.asarray, np.max, rp.value_and_grad, rp.jit)
+
+
+def reprise_gradient() -> System:
+    """The same code's squared first result, with its gradient by the first argument."""
+    import reprise as rp
+
+    def jit(f: Function) -> Function:
+        def loss(*args: Any) -> Any:
+            result = f(*args)
+            return ((result[0] if isinstance(result, tuple) else result) ** 2).sum()
+
+        return rp.jit(rp.value_and_grad(loss))
+
+    return replace(reprise_numpy(), jit=jit)
 
 
 def jax() -> System:
@@ -135,9 +150,12 @@ def numpy() -> System:
 def numba() -> System:
     import numba
 
-    return replace(numpy(), jit=numba.njit)
+    def jit(f: Function) -> Function:
+        return numba.njit(f, parallel=any(cell.cell_contents is numba.prange for cell in f.__closure__ or ()))
+
+    return replace(numpy(), jit=jit, independent_range=numba.prange)
 
 
-_OURS = (reprise, reprise_eager, reprise_numpy)
+_OURS = (reprise, reprise_eager, reprise_numpy, reprise_gradient)
 _PEERS = (jax, jax_scan, torch_compile, torch_eager, autograd, numpy, numba)
 SYSTEMS = {s.__name__: s for s in _OURS + _PEERS}

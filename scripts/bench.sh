@@ -11,10 +11,11 @@ has_modules() {
 if [[ -z ${PEER_PYTHON:-} ]]; then
   peers="$cache/peers-$(.venv/bin/python -c 'import sys; print(sys.implementation.cache_tag)')"
   export PEER_PYTHON="$peers/bin/python"
-  if ! has_modules "$PEER_PYTHON" autograd jax numba optree; then
+  modules=(autograd diffrax jax numba optimistix optree pandas scipy tqdm)
+  if ! has_modules "$PEER_PYTHON" "${modules[@]}"; then
     echo "Installing the peers into $peers"
     has_modules "$PEER_PYTHON" pip || .venv/bin/python -m venv --clear "$peers"
-    "$PEER_PYTHON" -m pip install -q autograd jax numba optree
+    "$PEER_PYTHON" -m pip install -q "${modules[@]}"
   fi
 fi
 

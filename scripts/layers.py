@@ -10,7 +10,8 @@ FOLDERS = """
     codegen/loops graph graph/passes schedule tensor ops ops/linalg autograd replay flow/lower flow/adjoint flow
     nn io program
     bridge capture capture/decode capture/frames capture/numpy capture/region capture/record capture/escapes
-    capture/model capture/model/numpy capture/interpreter capture/link capture/jit capture/export capture/callback python
+    capture/model capture/model/numpy capture/interpreter capture/link capture/jit capture/export
+    capture/callback python
 """.split()  # noqa: SIM905
 RANKS = {folder: rank for rank, folder in enumerate(FOLDERS)}
 

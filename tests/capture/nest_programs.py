@@ -31,12 +31,30 @@ class NestWriter(Writer):
         "num": ["s", "t"],
     }
     atoms = {
-        "num": [*["x[i]", "A[i, j]"] * 3, "x[i + 1]", "x[i - 1]", "x[j]", "A[j, 1]", "<cell>", "<cell>", "rate", "0.75", "<odd>"],
+        "num": [
+            *["x[i]", "A[i, j]"] * 3,
+            "x[i + 1]",
+            "x[i - 1]",
+            "x[j]",
+            "A[j, 1]",
+            "<cell>",
+            "<cell>",
+            "rate",
+            "0.75",
+            "<odd>",
+        ],
         "odd": ["x[counts[i]]", "x[i + j]", "x[2 * i % 7]", "<shared>", "x[n - i]", "x[i + m]", "i", "c"],
         "int": ["i", "j", "c", "3", "m", "int(counts[i])"],
         "bool": ["x[i] > 1", "s < t", "A[i, j] < x[i]"],
         "outer": [*["range(n)"] * 4, "range(1, n)", "range(n - 1, 0, -1)", "range(0, n, 2)", "range(2, n - 1)"],
-        "inner": [*["range(m)"] * 3, "range(9)", "range(2)", "range(i % 4)", "range(counts[i] % 9)", "range(m - 1, -1, -1)"],
+        "inner": [
+            *["range(m)"] * 3,
+            "range(9)",
+            "range(2)",
+            "range(i % 4)",
+            "range(counts[i] % 9)",
+            "range(m - 1, -1, -1)",
+        ],
     }
     expressions = {
         "num": """
@@ -62,14 +80,24 @@ class NestWriter(Writer):
     )
 
     def body(self):
-        trip = ["s, t, c, j = x[i], x[0], 0, 1", *self.block(2, False, self.random.randint(1, 3)), self.fill("<cell!> += s + t + c")]
+        trip = [
+            "s, t, c, j = x[i], x[0], 0, 1",
+            *self.block(2, False, self.random.randint(1, 3)),
+            self.fill("<cell!> += s + t + c"),
+        ]
         return [self.fill("for i in <outer>:"), *(f"    {line}" for line in trip)]
 
     def changes(self, calls):
         """For each call: its seed, how many awkward values it gets, how its arrays overlap, their dtype, and the filter."""
-        dtype, action = self.random.choice([np.float64] * 4 + [np.float32]), self.random.choice(["always", "ignore", "error"])
+        dtype, action = (
+            self.random.choice([np.float64] * 4 + [np.float32]),
+            self.random.choice(["always", "ignore", "error"]),
+        )
         shift = self.random.choice([None] * 6 + [0, 1, 3, 20])
-        return [(self.random.randrange(2**32), self.random.choice([0, 0, 0, 1, 3]) * (call > 2), shift, dtype, action) for call in range(calls)]
+        return [
+            (self.random.randrange(2**32), self.random.choice([0, 0, 0, 1, 3]) * (call > 2), shift, dtype, action)
+            for call in range(calls)
+        ]
 
 
 def _arguments(seed, awkward, shift, dtype):
@@ -82,7 +110,17 @@ def _arguments(seed, awkward, shift, dtype):
         x[rng.integers(ROWS)] = rng.choice([0.0, -1.0, np.finfo(dtype).max, math.inf, math.nan])
         counts[rng.integers(ROWS)] = rng.choice([-3, 5, 900])
         trips = int(rng.choice([trips, trips, 3, ROWS + 2]))
-    return x, y, a, b, counts, np.zeros(2 * ROWS, dtype)[::2], float(rng.integers(1, 3)), trips, int(rng.integers(COLUMNS))
+    return (
+        x,
+        y,
+        a,
+        b,
+        counts,
+        np.zeros(2 * ROWS, dtype)[::2],
+        float(rng.integers(1, 3)),
+        trips,
+        int(rng.integers(COLUMNS)),
+    )
 
 
 def _run(source, changes, wrap):

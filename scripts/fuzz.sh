@@ -9,7 +9,7 @@ for version in ${*:-$python_versions}; do
   build_for "$version"
   seed=$((${SEED:-0} + ${version#*.} * 40000))
   for native in 1 0; do
-    for share in python:8500 loops:3000 containers:1500 numpy:2000 warnings:2000 gradients:2000 transforms:1000 lengths:1000 \
+    for share in python:6000 loops:3000 nests:1000 draws:1500 containers:1500 numpy:2000 warnings:2000 gradients:2000 transforms:1000 lengths:1000 \
       whole-lengths:500 tensor-lengths:500; do
       kind=${share%:*} programs=${share#*:}
       echo "-- $kind, REPRISE_NATIVE=$native, from seed $seed"

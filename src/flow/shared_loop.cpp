@@ -10,8 +10,11 @@
 #include <vector>
 
 #include "core/float_state.h"
+#include "core/stages.h"
 #include "core/thread_pool.h"
 #include "flow/compiled_flow.h"
+#include "graph/text.h"
+#include "graph/verify.h"
 #include "reprise/threads.h"
 #include "schedule/backup.h"
 #include "tensor/layout.h"
@@ -264,7 +267,9 @@ const CompiledFlow& SharedLoop::trips() const {
         options.overlaps.emplace_back(*x, *y);
     }
   }
-  auto made = std::make_unique<const CompiledFlow>(flow_of_trips(whole_, loop), options);
+  Flow flow = flow_of_trips(whole_, loop);
+  after_stage("share", flow);
+  auto made = std::make_unique<const CompiledFlow>(std::move(flow), options);
   return trips_.compare_exchange_strong(known, made.get()) ? *made.release() : *known;
 }
 
@@ -303,7 +308,7 @@ std::int64_t SharedLoop::share(const SharedLoop* loop, std::byte* frame, std::in
     loop->skipped_ = (std::int64_t{1} << loop->setbacks_) / 4;
     if (const double each = loop->nanoseconds_per_trip_; each > 0)
       at(frame, loop->gate) = loop->least_trips_ =
-          std::max<std::int64_t>(2, static_cast<std::int64_t>(min_shared_nanoseconds / each));
+          std::max<std::int64_t>(2, static_cast<std::int64_t>(least_time_of_task / each));
   } catch (const std::exception&) {
     at(frame, loop->gate) = never;
   }

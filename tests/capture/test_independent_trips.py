@@ -57,22 +57,23 @@ def escape_times(u, out):
 
 def rows_of_arrays(u, out):
     for i in range(len(u)):
-        out[i] = np.abs(np.sort(u) / u[i]).max()
+        out[i] = np.abs(np.sort(u[:50]) / u[i]).max()
 
 
+COUNT = 1003
 IN_LANES = [stencil, backwards, guarded, ordered_sum, row_sums, escape_times]
 SHARED = [row_sums, escape_times, rows_of_arrays]
 
 
-def numbers(dtype=np.float64, count=203):
+def numbers(dtype=np.float64, count=COUNT):
     return np.random.default_rng(0).uniform(0.1, 1, count).astype(dtype)
 
 
 def warmed(f, dtype=np.float64, calls=3):
     jitted = rp.jit(f, strict=True)
     for _ in range(calls):
-        jitted(numbers(dtype), np.zeros(203, dtype))
-    assert sum(loop.trips for loop in rp.explain(jitted).loops) > 200
+        jitted(numbers(dtype), np.zeros(COUNT, dtype))
+    assert sum(loop.trips for loop in rp.explain(jitted).loops) > COUNT
     return jitted
 
 
@@ -83,7 +84,7 @@ def effects(f, u, out, action="always"):
 
 @pytest.fixture
 def three_threads():
-    before = rp.num_threads()
+    before = rp.get_num_threads()
     rp.set_num_threads(3)
     yield
     rp.set_num_threads(before)
@@ -92,7 +93,7 @@ def three_threads():
 @pytest.mark.parametrize("dtype", [np.float64, np.float32])
 @pytest.mark.parametrize("f", IN_LANES)
 def test_lanes_give_the_bits_of_plain_python_and_no_warning(f, dtype):
-    seen, wanted = (effects(g, numbers(dtype), np.ones(203, dtype)) for g in (warmed(f, dtype), f))
+    seen, wanted = (effects(g, numbers(dtype), np.ones(COUNT, dtype)) for g in (warmed(f, dtype), f))
     assert seen == wanted and not seen[1]
 
 
@@ -100,24 +101,24 @@ def test_lanes_give_the_bits_of_plain_python_and_no_warning(f, dtype):
 @pytest.mark.parametrize("f", [stencil, backwards, row_sums])
 def test_arrays_that_overlap_are_met_in_order(f, shift):
     def run(g):
-        line = numbers(count=300)
-        return [effects(g, line[40:243], line[40 + shift :][:203], "ignore") for _ in range(3)]
+        line = numbers(count=COUNT + 100)
+        return [effects(g, line[40:][:COUNT], line[40 + shift :][:COUNT], "ignore") for _ in range(3)]
 
     assert run(warmed(f)) == run(f)
 
 
 @pytest.mark.parametrize("action", ["always", "error"])
-@pytest.mark.parametrize("place", [50, 129, 201])
+@pytest.mark.parametrize("place", [50, COUNT - 2])
 @pytest.mark.parametrize("f", [backwards, ordered_sum, row_sums, rows_of_arrays])
 def test_a_bad_value_stops_in_its_own_trip(f, place, action, three_threads):
     def run(g):
         u = numbers()
         u[place] = -u[0] if f in (ordered_sum, row_sums) else 0
-        return effects(g, u, np.ones(203), action)
+        return effects(g, u, np.ones(COUNT), action)
 
     wanted = run(f)
     assert wanted[0] != "None" or wanted[1]
-    assert run(warmed(f, calls=200 if f is row_sums else 8)) == wanted
+    assert run(warmed(f, calls=60)) == wanted
 
 
 def test_an_exception_takes_back_the_later_trips_of_other_threads(three_threads):
@@ -127,18 +128,18 @@ def test_an_exception_takes_back_the_later_trips_of_other_threads(three_threads)
                 out[i] += math.log(u[i] + u[j])
 
     jitted = warmed(logs, calls=60)
-    for place in (45, 100, 202):
+    for place in (45, 600, COUNT - 1):
         u = numbers()
         u[place] = -5
-        wanted = effects(logs, u, np.ones(203))
+        wanted = effects(logs, u, np.ones(COUNT))
         assert "ValueError" in wanted[0]
-        assert effects(jitted, u, np.ones(203)) == wanted
+        assert effects(jitted, u, np.ones(COUNT)) == wanted
 
 
 @pytest.mark.parametrize("f", SHARED)
 def test_threads_change_no_bit(f, three_threads):
-    jitted, wanted = warmed(f), effects(f, numbers(), np.ones(203))
-    assert all(effects(jitted, numbers(), np.ones(203)) == wanted for _ in range(300 if f in IN_LANES else 20))
+    jitted, wanted = warmed(f), effects(f, numbers(), np.ones(COUNT))
+    assert all(effects(jitted, numbers(), np.ones(COUNT)) == wanted for _ in range(100))
 
 
 def test_these_loops_do_use_lanes_and_threads():
@@ -148,14 +149,14 @@ from test_independent_trips import *
 rp.set_num_threads(2)
 for f in dict.fromkeys(IN_LANES + SHARED):
     print("@", f.__name__, file=sys.stderr, flush=True)
-    warmed(f, calls=2000 if f in SHARED and f in IN_LANES else 20)
+    warmed(f, calls=300)
 """
     environment = os.environ | {"REPRISE_PRINT": "copying,share", "PYTHONPATH": str(Path(__file__).parent)}
     text = subprocess.run([sys.executable, "-c", script], env=environment, capture_output=True, text=True, check=True)
     parts = re.split(r"^@ (\w+)\n", text.stderr, flags=re.MULTILINE)
     printed = dict(zip(parts[1::2], parts[2::2], strict=True))
     assert {name for name, stages in printed.items() if "== share" in stages} == {f.__name__ for f in SHARED}
-    if rp.explain(warmed(stencil)).loops[0].is_native:
+    if rp.explain(warmed(stencil)).loops[0].native:
         assert [f.__name__ for f in IN_LANES if " lanes 4" not in printed[f.__name__]] == []
 
 

@@ -32,6 +32,11 @@ constexpr int export_allowance = 6;  // Multiplies those four.
 // copies, which keeps it linear in what was recorded. The paths that are left out go through the interpreter.
 constexpr std::size_t nodes_of_large_flow = 1000;
 constexpr std::size_t max_copies = 6;
+constexpr std::size_t work_of_small_nest = 2000;
+
+bool comes_before(const Frames& a, const Frames& b) {
+  return std::ranges::lexicographical_compare(a, b, {}, &Frame::pc, &Frame::pc);
+}
 
 int allowance_for(LinkFor purpose) { return purpose == LinkFor::Export ? export_allowance : 1; }
 
@@ -85,6 +90,7 @@ class Pass {
     Signature signature;
     State state;
     BlockId block;
+    const Frames* earliest;  // Of the positions on the way here, in the order of the code.
 
     bool polls = false;
   };
@@ -124,10 +130,16 @@ class Pass {
     const bool can_go_on = purpose_ != LinkFor::Export || fix_extents(frames, state);
     writer_.flow[block].instructions = std::exchange(writer_.draft, {}).instructions;
     Signature signature = signature_of(writer_, state);
+    const Frames* earliest =
+        path_.empty() || comes_before(frames, *path_.back()->earliest) ? &frames : path_.back()->earliest;
     std::size_t siblings = 0;
     for (Version& version : versions_) {
       if (*version.frames != frames) continue;
-      if (can_go_on && version.signature.words == signature.words) return jump(block, std::move(state), version);
+      // A flow begins in the middle of a nest. If whole trips joined that first one, their loop would have two ways in.
+      const bool is_first_trip =
+          *version.earliest != *earliest && purpose_ == LinkFor::Loop && work_ < work_of_small_nest;
+      if (can_go_on && version.signature.words == signature.words && !is_first_trip)
+        return jump(block, std::move(state), version);
       ++siblings;
     }
     if (!can_go_on || siblings == allowance_ * max_versions_per_position ||
@@ -137,7 +149,7 @@ class Pass {
       depart(block, {.frames = frames, .state = std::move(state)});
       return;
     }
-    Version& version = versions_.emplace_back(Version{&frames, std::move(signature), state, new_block()});
+    Version& version = versions_.emplace_back(Version{&frames, std::move(signature), state, new_block(), earliest});
     give_variables(version);
     jump(block, std::move(state), version);
     build(version);

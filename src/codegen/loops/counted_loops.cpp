@@ -18,6 +18,9 @@ constexpr std::size_t most_instructions = 2000;
 constexpr float least_passes = 4;           // Guessed, for a loop that the compiler itself has written.
 constexpr float most_share_kept = 0.85F;    // Of its instructions, for a copy with no vectors to be made.
 constexpr std::int64_t telling_trips = 64;  // A copy that fails after so many is tried again at once.
+constexpr std::int64_t brief_trips = 6;
+constexpr std::size_t longest_aligned = 48;
+constexpr std::int64_t least_aligned_trips = 64;
 
 struct Plan {
   int head;
@@ -84,6 +87,13 @@ class Liveness {
   std::vector<BitSet> on_entry_;
 };
 
+std::size_t kept_length(const Nest& nest) {
+  std::size_t length = nest.cells.size() + 2;
+  for (int node = Trip::head; node < nest.terms.trip().size(); ++node)
+    length += std::ranges::count_if(nest.terms.in(node), [&](Value value) { return nest.terms[value].is_needed; });
+  return length;
+}
+
 class Planner {
  public:
   Planner(Builder& builder, const Routine& routine, Value fuel, const MemoryMarks& marks)
@@ -136,11 +146,38 @@ class Planner {
     return only_polls && cycles.predecessors[next].size() == 1 ? next : head;
   }
 
+  // What each way into the loop has just assigned to the variable, if that is one constant.
+  std::optional<std::int64_t> first_value(int head, Value variable) const {
+    std::optional<std::int64_t> first;
+    for (const int from : cycles.predecessors[head]) {
+      if (cycles.contains(head, from)) continue;
+      const auto move = std::ranges::find(code(from), variable, &Instruction::output);
+      const auto given =
+          move != code(from).end() && move->op == Op::Move ? builder_.known(move->inputs[0]) : std::nullopt;
+      if (!given || given != first.value_or(*given)) return std::nullopt;
+      first = given;
+    }
+    return first;
+  }
+
+  // True if it is known to end before the checks of a copy have paid.
+  bool is_brief(const Plan& plan) const {
+    const Sum& end = plan.nest->bounds[0];
+    Sum left{{}, end.constant};
+    for (const auto& [value, factor] : end.parts) {
+      const std::optional<std::int64_t> first = value == plan.nest->terms.count() ? 0 : first_value(plan.head, value);
+      if (!first) return false;
+      left = left.plus(Sum{{}, *first}, factor);
+    }
+    return left.constant < (plan.trip.has_inner_loops ? 3 : brief_trips);
+  }
+
   bool choose(Plan& plan) {
     if (plan.trip.has_inner_loops && routine_.vector_bytes == 0) return false;
     if (!liveness_) liveness_.emplace(routine_);
     const std::vector<Value> live = liveness_->at(plan.head);
     plan.nest = Nest::of(plan.trip, routine_, builder_, live, marks_, true);
+    if (plan.nest && is_brief(plan)) return false;
     if (plan.nest) plan.lanes = Lanes::of(*plan.nest, routine_.vector_bytes);
     if (plan.lanes) plan.overlaps = Overlaps::of(*plan.nest, plan.lanes->per_vector * plan.lanes->vectors);
     if (plan.overlaps) return true;
@@ -153,13 +190,6 @@ class Planner {
     }
     return plan.nest &&
            static_cast<float>(kept_length(*plan.nest)) <= most_share_kept * static_cast<float>(length_of(plan.blocks));
-  }
-
-  static std::size_t kept_length(const Nest& nest) {
-    std::size_t length = nest.cells.size() + 2;
-    for (int node = Trip::head; node < nest.terms.trip().size(); ++node)
-      length += std::ranges::count_if(nest.terms.in(node), [&](Value value) { return nest.terms[value].is_needed; });
-    return length;
   }
 
   Builder& builder_;
@@ -200,6 +230,7 @@ class CopyWriter {
     const Label first = builder_.label();
     builder_.begin(first, frequency_ / 8);
     if (const std::optional<Lanes>& lanes = plan_.lanes) {
+      if (const Nest::Cell* cell = cell_to_align(*lanes)) write_loop(single_, 1, carried, trips_to_align(*cell, limit));
       if (lanes->vectors > 1) write_loop(*lanes, lanes->vectors, carried, limit);
       write_loop(*lanes, 1, carried, limit);
     }
@@ -311,6 +342,21 @@ class CopyWriter {
       builder_.assign(variables.back(), fixed_.scalar(each.first));
     }
     return variables;
+  }
+
+  // A short loop spends its time on memory, and a store that lies across two cache lines is slow.
+  const Nest::Cell* cell_to_align(const Lanes& lanes) const {
+    if (plan_.trip.has_inner_loops || lanes.is_reversed || kept_length(nest_) > longest_aligned) return nullptr;
+    const auto found =
+        std::ranges::find_if(nest_.cells, [&](const Nest::Cell& cell) { return lanes.stores_vectors(cell.store); });
+    return found != nest_.cells.end() ? &*found : nullptr;
+  }
+
+  Value trips_to_align(const Nest::Cell& cell, Value limit) {
+    const std::int64_t size = item_size(cell.store.dtype);
+    const Value bytes =
+        builder_.whole(Op::And, fixed_.scalar(cell.address.times(-1)), plan_.lanes->per_vector * size - 1);
+    return builder_.choose(builder_.compare(Test::Less, limit, least_aligned_trips), number(0), steps_in(bytes, size));
   }
 
   void write_loop(const Lanes& lanes, int copies, std::span<const Value> carried, Value limit) {

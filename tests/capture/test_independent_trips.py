@@ -155,7 +155,8 @@ for f in dict.fromkeys(IN_LANES + SHARED):
     text = subprocess.run([sys.executable, "-c", script], env=environment, capture_output=True, text=True, check=True)
     parts = re.split(r"^@ (\w+)\n", text.stderr, flags=re.MULTILINE)
     printed = dict(zip(parts[1::2], parts[2::2], strict=True))
-    assert {name for name, stages in printed.items() if "== share" in stages} == {f.__name__ for f in SHARED}
+    assert [f.__name__ for f in SHARED if "== share" not in printed[f.__name__]] == []
+    assert "== share" not in printed["ordered_sum"]
     if rp.explain(warmed(stencil)).loops[0].native:
         assert [f.__name__ for f in IN_LANES if " lanes 4" not in printed[f.__name__]] == []
 

@@ -10,6 +10,8 @@ add_custom_command(OUTPUT policy.program expected.safetensors DEPENDS policy.py
 add_custom_target(policy ALL DEPENDS policy.program)
 
 add_link_options($<IF:$<PLATFORM_ID:Darwin>,LINKER:-dead_strip,LINKER:--gc-sections>)
+# It then carries only the parts of the C++ library that it calls, and runs where that is not installed.
+add_link_options($<$<PLATFORM_ID:Linux>:-static-libstdc++>)
 
 enable_testing()
 foreach(source check.cpp latency.cpp plain.c)

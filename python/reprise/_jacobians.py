@@ -244,7 +244,7 @@ class _Hessian(Derivative):
 
         if self._has_tangents and 0 < count <= _FEW and not _holds_anywhere(x, _is_extreme):
             # Only a tape can tell that a penalty such as `abs(x).sum()` has no curvature at zero.
-            goes_by_pairs = count <= _FEW_FOR_PAIRS and not _holds_anywhere(x, lambda size: size == 0)
+            goes_by_pairs = count <= _FEW_FOR_PAIRS
             inner = _forwards if goes_by_pairs else _backwards
             result = _with_tangents_or_else(x, lambda: _twice(_forwards, inner, f, x, self._has_aux), without_tangents)
         else:

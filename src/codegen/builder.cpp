@@ -145,7 +145,7 @@ Copies Builder::expand(const cpu::Formula& formula, DType dtype, const std::arra
 }
 
 Value Builder::apply(Kernel kernel, DType dtype, Value a, Value b) {
-  if (kernel == Kernel::Gate && !is_vector(a) && !is_vector(b)) {
+  if (kernel == Kernel::Gate && !is_vector(a) && !is_vector(b) && !is_constant(b)) {
     return computed({.op = Op::Gate, .dtype = dtype, .inputs = {a, b, real(-0.0, dtype)}}, Bank::Real);
   }
   return expand(*cpu::find_formula(kernel, dtype), dtype, {Copies{a}, Copies{b}}, 1)[0];
@@ -160,7 +160,6 @@ Value Builder::broadcast(DType dtype, Value value) {
 }
 
 Value Builder::pack(DType dtype, std::span<const Value> elements) {
-  if (const auto found = packed_.find({elements.begin(), elements.end()}); found != packed_.end()) return found->second;
   Value vector = broadcast(dtype, elements[0]);
   for (int lane = 1; lane < std::ssize(elements); ++lane) {
     if (elements[lane] != elements[lane - 1]) vector = blend(dtype, vector, lane, broadcast(dtype, elements[lane]));
@@ -177,7 +176,6 @@ std::vector<Value> Builder::unpack(DType dtype, Value vector, std::size_t count)
     element = on_lanes(Op::First, dtype, 0, element, Value::None, Bank::Real);
     ++lane;
   }
-  packed_[elements] = vector;
   return elements;
 }
 

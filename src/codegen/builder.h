@@ -4,7 +4,6 @@
 #include <array>
 #include <cstdint>
 #include <initializer_list>
-#include <map>
 #include <optional>
 #include <span>
 #include <unordered_map>
@@ -64,9 +63,7 @@ class Builder {
   Value broadcast(DType dtype, Value value);
   // Copies of the last element fill the other lanes, where they raise no other flags.
   Value pack(DType dtype, std::span<const Value> elements);
-  // Of a vector that is filled in that way. To pack these again costs nothing.
   std::vector<Value> unpack(DType dtype, Value vector, std::size_t count);
-  bool is_packed(std::span<const Value> elements) const { return packed_.contains({elements.begin(), elements.end()}); }
   Value swap(DType dtype, Value vector, int distance);
   Value blend(DType dtype, Value first, int count, Value others);
   Value all(Value mask);
@@ -179,7 +176,6 @@ class Builder {
   Routine routine_;
   std::vector<Comparison> comparisons_;  // By register. Empty operands for one that holds no comparison.
   std::unordered_map<std::int64_t, Value> constants_;
-  std::map<std::vector<Value>, Value> packed_;  // The vector that these elements were taken from.
   std::array<Recent, 1024> recent_{};           // By hash. Those of another epoch are forgotten.
   std::uint32_t epoch_ = 1;
   std::vector<Label> order_;

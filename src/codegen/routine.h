@@ -40,7 +40,7 @@ enum class Op : std::uint8_t {
   And, Or, Xor, MultiplyHigh,
   ShiftLeft, ShiftRight, ShiftRightUnsigned,  // By 0 to 63.
   Float,      // `float_op`, on floats or on vectors of them.
-  Gate,       // As its kernel, on floats. c is -0.
+  Gate,       // As its kernel, on floats, for a b that is a times something. c is -0.
   Convert,    // From `source`. A float converts with Int64, Int32 or a float; an integer narrows to any integer.
   Compare,    // 1 if a and b, of dtype `source`, pass the test, and otherwise 0.
   Choose,     // c if they pass, and otherwise d. Floats are chosen only by comparing integers.

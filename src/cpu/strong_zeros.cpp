@@ -6,7 +6,7 @@
 #include "cpu/loops/complex_ops.h"
 #include "cpu/loops/simple_loops.h"
 #include "cpu/loops/walk.h"
-#include "cpu/matmul/matmul.h"
+#include "cpu/strong_products.h"
 
 namespace rp::cpu {
 namespace {
@@ -118,12 +118,10 @@ void add_gate_loops(LoopTable& table) {
 }
 
 void run_strong_matmul(Kernel kernel, const Array& a, const Array& b, const Array& output) {
-  constexpr std::int64_t most_tiny_outputs = 64;
   if (element_count(output) == 0) return;
   const bool heeds_both = kernel == Kernel::BothStrongMatmul;
   const std::int64_t depth = a.shape[a.rank - 1];
-  const bool is_tiny = depth > 0 && depth <= max_shallow_depth && is_float(output.dtype) &&
-                       output.shape[output.rank - 2] * output.shape[output.rank - 1] <= most_tiny_outputs;
+  const bool is_tiny = is_float(output.dtype) && gates_in_order(output.shape[output.rank - 2], output.shape[output.rank - 1], depth);
   if (!is_tiny) run_matmul(a, b, output);
   Walk stack;
   for (int axis = output.rank - 3; axis >= 0; --axis) {

@@ -66,6 +66,7 @@ class Lowering {
         layout_(layout),
         emitter_(emitter),
         taping_(taping),
+        held_(flow, control, sources, emitter, taping == nullptr),
         variables_(flow, control, emitter),
         in_cells_(variable_count(flow)),
         slots_(sources.slot_count) {}
@@ -81,7 +82,7 @@ class Lowering {
         emitter_.release_scratch();
       }
       if (const auto* jump = std::get_if<Jump>(&flow_[id].end)) {
-        variables_.jump(*jump);
+        variables_.jump(*jump, held_);
       } else {
         fill_cells(std::get<Exit>(flow_[id].end).variables);
         emitter_.finish_with(emitter_.constant(static_cast<std::int64_t>(id)));
@@ -106,6 +107,7 @@ class Lowering {
       const Address cell = in_frame(layout_.cell(variable));
       if (const auto* array = std::get_if<ArrayId>(&variable)) {
         variables_[variable] = {{emitter_.load(cell)}, {}, slot_value(sources_.defined_by[number_of(*array)])};
+        held_.load(*array, variables_[variable]);
         for (const ScalarId extent : flow_[*array].extents) {
           if (extent != ScalarId::None) variables_[extent].element = {emitter_.load(in_frame(layout_.cell(extent)))};
         }
@@ -114,7 +116,7 @@ class Lowering {
       }
       if (!control_.assigned.contains(number_of(flow_, variable))) in_cells_.insert(number_of(flow_, variable));
     }
-    variables_.jump({BlockId{0}});
+    variables_.jump({BlockId{0}}, held_);
   }
 
   void fill_cell(ScalarId id) {
@@ -125,6 +127,7 @@ class Lowering {
   void fill_cell(ArrayId id) {
     if (in_cells_.contains(number_of(flow_, id))) return;
     const Address cell = in_frame(layout_.cell(id));
+    held_.store(id, variables_[id]);
     emitter_.store(cell + offsetof(ArrayCell, first), emitter_.pointer(variables_[id].address));
     emitter_.store(cell + offsetof(ArrayCell, slot), variables_[id].slot);
     for (const ScalarId extent : flow_[id].extents) fill_cell(extent);
@@ -164,6 +167,7 @@ class Lowering {
     Place held = variables_[select.source];
     std::vector<Value> extents;
     held.address = emit_selection(emitter_, flow_, select, held.address, subscripts, extents, failure_);
+    held.held.clear();
     variables_[select.output] = held;
     for (std::size_t axis = 0; const ScalarId extent : flow_[select.output].extents) {
       if (extent != ScalarId::None) require(extent, extents[axis]);
@@ -174,10 +178,15 @@ class Lowering {
   void lower(const Review& review) {
     Place& held = variables_[review.output] = variables_[review.source];
     held.address = held.address + review.offset * item_size(flow_[review.source].dtype);
+    held.held.clear();
   }
 
   void lower(const Load& load) {
-    variables_[load.output].element = load_element(emitter_, variables_[load.source].address, flow_[load.output].dtype);
+    const Place& source = variables_[load.source];
+    const DType dtype = flow_[load.output].dtype;
+    const bool is_at_hand = !source.held.empty();
+    variables_[load.output].element = !is_at_hand ? load_element(emitter_, source.address, dtype)
+        : emitter_.is_vector(source.held[0]) ? Element{emitter_.unpack(dtype, source.held[0], 1)[0]} : Element{source.held[0]};
   }
 
   void lower(const Log& log) {
@@ -238,6 +247,7 @@ class Lowering {
     std::vector<Value> viewers;
     for (const ArrayId viewer : source.viewers) {
       const Value slot = variables_[viewer].slot;
+      if (held_.needs_one_slot(array)) break;
       if (slot != Value::None && std::ranges::find(viewers, slot) == viewers.end()) viewers.push_back(slot);
     }
     Value slot = slot_value(source.first_slot);
@@ -314,24 +324,31 @@ class Lowering {
     std::vector<Value> symbols;
     for (const ScalarId extent : extents.scalars) symbols.push_back(value_of(extent));
     std::vector<Place> places(graph.buffers.size());
-    std::vector<std::pair<ScalarId, std::size_t>> scalar_results;
+    std::vector<std::pair<Variable, std::size_t>> results;  // Those that are left in registers.
     for (std::size_t id = 0; id < variables.size(); ++id) {
       if (!variables[id]) continue;
       const Variable variable = *variables[id];
-      if (graph.buffers[id].role != Role::Result) {
-        places[id] = variables_[variable];
-      } else if (const auto* array = std::get_if<ArrayId>(&variable)) {
-        places[id] = variables_[variable] = place_result(*array);
-      } else {
-        scalar_results.emplace_back(std::get<ScalarId>(variable), id);
-      }
+      const bool is_result = graph.buffers[id].role == Role::Result;
+      const auto* array = std::get_if<ArrayId>(&variable);
+      if (is_result && array != nullptr) variables_[variable] = place_result(*array);
+      if (!is_result || array != nullptr) places[id] = variables_[variable];
+      if (is_result && (array == nullptr || held_.holds(*array))) results.emplace_back(variable, id);
+      if (array == nullptr) continue;
+      places[id].lanes = lane_axis_of(emitter_, flow_[*array]);
+      if (!held_.holds(*array)) continue;
+      places[id].address = {};
+      graph.buffers[id].size = element_count(flow_[*array].shape);
+      graph.buffers[id].alias_sets = 0;
     }
     if (adjoint && !adjoint->graph.nodes.empty()) {
       taping_->emit(emitter_, std::move(graph), std::move(*adjoint), places, symbols, failure_);
     } else {
       emit_graph(emitter_, std::move(graph), places, symbols, failure_);
     }
-    for (const auto& [scalar, buffer] : scalar_results) variables_[scalar].element = places[buffer].element;
+    for (const auto& [variable, buffer] : results) {
+      variables_[variable].element = places[buffer].element;
+      variables_[variable].held = std::move(places[buffer].held);
+    }
   }
 
   const Flow& flow_;
@@ -340,6 +357,7 @@ class Lowering {
   const FrameLayout& layout_;
   Emitter& emitter_;
   Taping* taping_;
+  const HeldArrays held_;
   Variables variables_;
   BitSet in_cells_;  // The variables whose cells always hold them.
   std::vector<Slot> slots_;

@@ -37,6 +37,8 @@ struct Array {
   Strides strides;  // Elements.
   // Empty, or by axis: None, or the Int64 that holds its extent. Only what defines or assigns the array sets those.
   std::vector<ScalarId> extents;
+  // A hint that its first axes are those of batches of examples or tangents. Each batch has a number, below 64.
+  std::vector<int> batches;
 
   bool varies(int axis) const { return !extents.empty() && extents[axis] != ScalarId::None; }
 };

@@ -91,7 +91,7 @@ Tensor strong_zero(DType dtype) {
 
 Tensor is_strong_zero(const Tensor& g) {
   const Tensor witness = real_witness(g);
-  return (witness == 0) & signbit(witness);
+  return gate(witness, cast(1.0, witness.dtype())) == 0;
 }
 
 Tensor weakened(const Tensor& x) { return x + 0.0; }

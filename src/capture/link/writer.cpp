@@ -1,6 +1,7 @@
 #include "capture/link/writer.h"
 
 #include <algorithm>
+#include <bit>
 
 #include "capture/link/arrays.h"
 #include "capture/link/numbers.h"
@@ -14,6 +15,22 @@ using flow::ScalarId;
 
 // The first word of a key is a kernel, or else negative.
 constexpr std::int64_t truth_key = -1;
+
+// Their levels, the oldest first. A tangent is in its own batches, and in those that were opened within its derivative.
+std::vector<int> batches_of(const autograd::Wrapping& wrapping, const autograd::Wrapping::Part& part) {
+  using autograd::LevelSet;
+  LevelSet derivatives = 0;
+  LevelSet levels = 0;
+  for (const autograd::Wrapping::Part& other : wrapping.parts) {
+    derivatives |= other.tangent_in;
+    const LevelSet older = other.tangent_in ^ part.tangent_in;
+    const LevelSet parting = std::bit_floor(older);
+    if (older == 0 || (parting & part.tangent_in) != 0) levels |= other.levels & ~(older == 0 ? 0 : parting - 1);
+  }
+  std::vector<int> batches;
+  for (levels &= ~derivatives; levels != 0; levels &= levels - 1) batches.push_back(std::countr_zero(levels));
+  return std::ssize(batches) == part.batch_shape.size() ? batches : std::vector<int>();
+}
 
 }  // namespace
 
@@ -31,7 +48,7 @@ flow::ArrayId Writer::new_array(flow::Array array, const autograd::Wrapping& wra
     std::vector<ScalarId> extents(array.extents.empty() ? 0 : part.batch_shape.size(), ScalarId::None);
     extents.insert(extents.end(), array.extents.begin(), array.extents.end());
     flow.arrays.push_back({array.dtype, ops::joined(part.batch_shape, array.shape),
-                           ops::joined(part.batch_strides, array.strides), std::move(extents)});
+                           ops::joined(part.batch_strides, array.strides), std::move(extents), batches_of(wrapping, part)});
     for (ScalarId& extent : array.extents) extent = extent != ScalarId::None ? new_scalar(DType::Int64) : extent;
   }
   return id;

@@ -17,28 +17,11 @@
 namespace rp::flow {
 namespace {
 
-// A node is unrolled if it has this many elements at most, or fewer where a graph would otherwise be too long.
-constexpr std::int64_t max_unrolled = 16;
-constexpr std::int64_t max_unrolled_in_graph = 1536;
-// Multiplies those for a graph with batches of tangents of small matrices, whose products are slow to call.
-constexpr std::int64_t tangent_allowance = 4;
 // A Schedule takes longer to make and to enter, but it has threads and it plans its memory.
 constexpr std::int64_t min_scheduled_elements = 4096;
 constexpr std::int64_t min_scheduled_steps = 64;
 // Less work than this is within what a Poll assumes.
 constexpr std::int64_t min_counted_nanoseconds = 32;
-
-std::int64_t unrolling_limit(const Graph& graph) {
-  const auto is_batch_of_tangents = [](const Node& step) {
-    return step.kernel == Kernel::StrongMatmul && step.output.shape.size() > 2;
-  };
-  const std::int64_t allowance = std::ranges::any_of(graph.nodes, is_batch_of_tangents) ? tangent_allowance : 1;
-  for (std::int64_t limit = allowance * max_unrolled;; limit /= 2) {
-    std::int64_t total = 0;
-    for (const Node& step : graph.nodes) total += can_unroll(graph, step, limit) ? element_count(step.output.shape) : 0;
-    if (limit == 1 || total <= allowance * max_unrolled_in_graph) return limit;
-  }
-}
 
 bool suits_schedule(const Graph& graph, std::int64_t limit) {
   const auto calls = [](const Node& step) { return step.call != nullptr; };
@@ -216,12 +199,19 @@ class NodeEmitter {
 void emit_graph(Emitter& emitter, Graph graph, std::span<Place> places, std::span<const Value> extents, Label failure) {
   GraphMemory memory(emitter, graph, places, extents);
   spend_time(memory);
-  const std::int64_t limit = unrolling_limit(graph);
+  std::int64_t examples = 1;
+  for (const Place& place : places) examples = std::max(examples, place.lanes.examples);
+  const std::int64_t limit = unrolling_limit(graph, examples);
   NodeEmitter nodes(graph, memory, limit, failure);
   suits_schedule(graph, limit) ? call_schedule(memory, failure) : nodes.emit_all();
   for (BufferId buffer = 0; buffer < std::ssize(places); ++buffer) {
-    const bool is_scalar = places[buffer].address.base == Value::None;
-    if (graph.buffers[buffer].role == Role::Result && is_scalar) places[buffer].element = memory.read(buffer, 0);
+    Place& place = places[buffer];
+    if (graph.buffers[buffer].role != Role::Result || place.address.base != Value::None) continue;
+    if (place.slot == Value::None) {
+      place.element = memory.read(buffer, 0);
+    } else {
+      place.held = memory.hold(buffer);
+    }
   }
   nodes.emit_undoing();
   emitter.release_scratch();

@@ -7,7 +7,7 @@
 
 namespace rp::flow {
 
-// `places` are by buffer, and get the values of scalar Results. `extents` are the values of the graph's symbols. If a
+// `places` are by buffer, and get the values of the Results that are scalars or are held. `extents` are the values of the graph's symbols. If a
 // node fails, the code goes to `failure`, and unless that is nowhere, it first puts every Input back as it was.
 void emit_graph(Emitter& emitter, Graph graph, std::span<Place> places, std::span<const Value> extents, Label failure);
 

@@ -9,11 +9,16 @@ namespace rp::flow {
 
 GraphMemory::GraphMemory(Emitter& emitter, const Graph& graph, std::span<const Place> places,
                          std::span<const Value> extents)
-    : emitter(emitter), graph(graph), states_(graph.buffers.size()), extents_(extents) {
+    : emitter(emitter), graph(graph), bundles(emitter), states_(graph.buffers.size()), extents_(extents) {
   for (BufferId buffer = 0; buffer < std::ssize(places); ++buffer) {
     states_[buffer].address = places[buffer].address;
     states_[buffer].writes_through = places[buffer].address.base != Value::None;
-    if (places[buffer].element.value != Value::None) write(buffer, 0, places[buffer].element);
+    states_[buffer].lanes = places[buffer].lanes;
+    if (places[buffer].element.value != Value::None) cell(buffer, 0).item = {places[buffer].element};
+    if (const std::vector<Value>& held = places[buffer].held; !held.empty()) {
+      for (std::size_t i = 0; const LaneAxis::Span& span : spans_of(places[buffer].lanes, graph.buffers[buffer].size))
+        add_span(buffer, span, held[i++], false);
+    }
     if (graph.buffers[buffer].alias_sets != 0) shared_.push_back(buffer);
   }
 }
@@ -69,25 +74,83 @@ Address GraphMemory::address(BufferId buffer, std::int64_t offset) {
   return start + offset * item_size(described.dtype);
 }
 
-Element GraphMemory::read(BufferId buffer, std::int64_t offset) {
-  const Buffer& described = graph.buffers[buffer];
-  if (described.role == Role::Constant) {
-    return constant_element(emitter, described.bytes.data() + offset * item_size(described.dtype), described.dtype);
-  }
+// A new one holds nothing.
+GraphMemory::Cell& GraphMemory::cell(BufferId buffer, std::int64_t offset) {
   std::vector<Cell>& cells = state(buffer).cells;
-  if (const auto cell = std::ranges::find(cells, offset, &Cell::offset); cell != cells.end()) return cell->element;
-  return cells.emplace_back(Cell{offset, load_element(emitter, address(buffer, offset), described.dtype), true})
-      .element;
+  const auto found = std::ranges::lower_bound(cells, offset, {}, &Cell::offset);
+  return found != cells.end() && found->offset == offset ? *found : *cells.insert(found, {offset, {}, false});
 }
 
-void GraphMemory::write(BufferId buffer, std::int64_t offset, const Element& element) {
+void GraphMemory::add_span(BufferId buffer, const LaneAxis::Span& span, Value value, bool is_stored) {
+  Item item = span.form.count > 0 ? bundles.add(value, span.form) : Item{{value}};
+  for (; item.lane < std::max(span.form.count, 1); ++item.lane) {
+    Cell& each = cell(buffer, span.first + item.lane * state(buffer).lanes.stride);
+    if (each.item == Item{}) each = {each.offset, item, is_stored};
+  }
+}
+
+Item GraphMemory::item(BufferId buffer, std::int64_t offset) {
   const Buffer& described = graph.buffers[buffer];
-  const bool stores = state(buffer).writes_through;
-  if (stores) store_element(emitter, address(buffer, offset), element, described.dtype);
-  forget_others(buffer);
+  if (described.role == Role::Constant) {
+    return {constant_element(emitter, described.bytes.data() + offset * item_size(described.dtype), described.dtype)};
+  }
+  if (Cell& found = cell(buffer, offset); found.item != Item{}) return found.item;
+  const LaneAxis& lanes = state(buffer).lanes;
+  if (lanes.extent == 0) {
+    return (cell(buffer, offset) = {offset, {load_element(emitter, address(buffer, offset), described.dtype)}, true}).item;
+  }
+  const LaneAxis::Span span = lanes.span_with(offset);
+  add_span(buffer, span, load_span(emitter, address(buffer, 0), lanes, span), true);
+  return cell(buffer, offset).item;
+}
+
+Element GraphMemory::read(BufferId buffer, std::int64_t offset) {
+  return bundles.element(item(buffer, offset), graph.buffers[buffer].dtype);
+}
+
+Row GraphMemory::read_all(const View& view) {
+  Row row;
+  for (const std::int64_t offset : offsets_of(view)) row.push_back(item(view.buffer, offset));
+  return row;
+}
+
+void GraphMemory::write_all(const View& view, const Row& row) {
+  forget_others(view.buffer);
+  for (std::size_t i = 0; const std::int64_t offset : offsets_of(view)) cell(view.buffer, offset) = {offset, row[i++], false};
+  if (state(view.buffer).writes_through) store_cells(view.buffer);
+}
+
+std::vector<Value> GraphMemory::hold(BufferId buffer) {
+  const DType dtype = graph.buffers[buffer].dtype;
+  const LaneAxis lanes = state(buffer).lanes;
+  std::vector<Value> held;
+  for (const LaneAxis::Span& span : spans_of(lanes, graph.buffers[buffer].size)) {
+    Row row;
+    for (int lane = 0; lane < span.form.count; ++lane) row.push_back(item(buffer, span.first + lane * lanes.stride));
+    held.push_back(row.empty() ? read(buffer, span.first).value
+                               : bundles.vector(bundles.join(span.form, dtype, row), dtype, dtype));
+  }
+  return held;
+}
+
+void GraphMemory::store_cells(BufferId buffer) {
+  const DType dtype = graph.buffers[buffer].dtype;
   std::vector<Cell>& cells = state(buffer).cells;
-  const auto cell = std::ranges::find(cells, offset, &Cell::offset);
-  (cell != cells.end() ? *cell : cells.emplace_back()) = {offset, element, stores};
+  for (auto cell = cells.begin(); cell != cells.end(); ++cell) {
+    if (cell->is_stored) continue;
+    const Item& first = cell->item;
+    const int count = first.is_bundled() && is_float(dtype) ? bundles.form(first).count : 0;
+    bool is_whole = count > 1 && cells.end() - cell >= count;
+    for (int lane = 0; lane < count && is_whole; ++lane) {
+      is_whole = cell[lane].offset == cell->offset + lane && cell[lane].item == Item{{}, first.bundle, lane};
+    }
+    if (is_whole) {
+      emitter.store(address(buffer, cell->offset), bundles.vector(first, dtype, dtype), dtype, count);
+    } else {
+      store_element(emitter, address(buffer, cell->offset), bundles.element(first, dtype), dtype);
+    }
+    for (int lane = 0; lane < (is_whole ? count : 1); ++lane) cell[lane].is_stored = true;
+  }
 }
 
 void GraphMemory::forget_others(BufferId written) {
@@ -100,10 +163,7 @@ void GraphMemory::forget_others(BufferId written) {
 bool GraphMemory::is_stored(BufferId buffer) { return std::ranges::all_of(state(buffer).cells, &Cell::is_stored); }
 
 Address GraphMemory::for_reading(const View& view) {
-  for (Cell& cell : state(view.buffer).cells) {
-    if (std::exchange(cell.is_stored, true)) continue;
-    store_element(emitter, address(view.buffer, cell.offset), cell.element, graph.dtype(view));
-  }
+  store_cells(view.buffer);
   return address(view.buffer, view.offset);
 }
 

@@ -5,7 +5,7 @@
 #include <span>
 #include <vector>
 
-#include "flow/lower/elements.h"
+#include "flow/lower/lane_axis.h"
 #include "graph/passes/passes.h"
 #include "graph/views.h"
 
@@ -26,6 +26,8 @@ struct Place {
   Address address;
   Element element;
   Value slot = Value::None;  // Of a variable's array.
+  LaneAxis lanes;
+  std::vector<Value> held;  // For an array that is held, a register for each of its `spans_of`.
 
   friend bool operator==(const Place&, const Place&) = default;
 };
@@ -33,7 +35,7 @@ struct Place {
 // An element of a temporary or a scalar is stored only once its address is asked for. Any other is stored at once.
 class GraphMemory {
  public:
-  // `places` are by buffer: an Input or a Result with no address is a scalar. `extents` are the values of the graph's
+  // `places` are by buffer: an Input or a Result with no address is a scalar, or is held. `extents` are the values of the graph's
   // symbols. It may gain temporaries.
   GraphMemory(Emitter& emitter, const Graph& graph, std::span<const Place> places, std::span<const Value> extents);
 
@@ -44,10 +46,14 @@ class GraphMemory {
   // Before anything is written. Goes to `failure` if there is not enough.
   void allocate_large_temporaries(Label failure);
 
+  Item item(BufferId buffer, std::int64_t offset);
   Element read(BufferId buffer, std::int64_t offset);
-  void write(BufferId buffer, std::int64_t offset, const Element& element);
+  // Both are in row-major order.
+  Row read_all(const View& view);
+  void write_all(const View& view, const Row& row);
+  // All of a buffer, as `Place::held` has it.
+  std::vector<Value> hold(BufferId buffer);
 
-  bool is_in_registers(BufferId buffer) { return !state(buffer).cells.empty(); }  // In part, at least.
   // True if memory is up to date, so that asking for the address costs nothing.
   bool is_stored(BufferId buffer);
   Address for_reading(const View& view);
@@ -58,21 +64,26 @@ class GraphMemory {
 
   Emitter& emitter;
   const Graph& graph;
+  Bundles bundles;
 
  private:
   struct Cell {
     std::int64_t offset;
-    Element element;
+    Item item;
     bool is_stored;
   };
   struct State {
     Address address;
-    std::vector<Cell> cells;
+    LaneAxis lanes;
+    std::vector<Cell> cells;  // By rising offset.
     bool writes_through = false;
   };
 
   State& state(BufferId buffer);
   Address address(BufferId buffer, std::int64_t offset);
+  Cell& cell(BufferId buffer, std::int64_t offset);
+  void add_span(BufferId buffer, const LaneAxis::Span& span, Value value, bool is_stored);
+  void store_cells(BufferId buffer);
   void forget_others(BufferId written);
 
   std::vector<State> states_;

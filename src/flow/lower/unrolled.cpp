@@ -8,8 +8,9 @@
 #include "core/workspace.h"
 #include "cpu/loops/loops.h"
 #include "cpu/loops/walk.h"
-#include "cpu/matmul/matmul.h"
+
 #include "cpu/reduction_order.h"
+#include "cpu/strong_products.h"
 #include "flow/lower/checked.h"
 #include "graph/views.h"
 #include "tensor/layout.h"
@@ -18,60 +19,59 @@ namespace rp::flow {
 namespace {
 
 using Offsets = std::vector<std::int64_t>;
-using Row = std::vector<Element>;
 
 constexpr std::int64_t max_vector_cost = 1000;  // A function that costs more calls the C library for each element.
 
-Row read_all(GraphMemory& memory, const graph::View& view) {
-  Row row;
-  for (const std::int64_t offset : offsets_of(view)) row.push_back(memory.read(view.buffer, offset));
-  return row;
+// The elements that a graph may unroll in all, and in bundles.
+constexpr std::int64_t max_unrolled_in_graph = 1536;
+constexpr std::int64_t max_bundled_in_graph = 32768;
+// Multiplies the first for a graph with batches of tangents of small matrices, whose products are slow to call.
+constexpr std::int64_t tangent_allowance = 4;
+
+std::vector<Element> elements_of(GraphMemory& memory, const View& view) {
+  std::vector<Element> elements;
+  for (const std::int64_t offset : offsets_of(view)) elements.push_back(memory.read(view.buffer, offset));
+  return elements;
 }
 
-void write_all(GraphMemory& memory, const View& view, const Row& row) {
-  for (std::size_t i = 0; const std::int64_t offset : offsets_of(view)) memory.write(view.buffer, offset, row[i++]);
+Item combine(Bundles& bundles, Kernel kernel, DType dtype, const Item& a, const Item& b) {
+  return bundles.compute({kernel, 2, {dtype, dtype}, is_comparison(kernel) ? DType::Bool : dtype}, {a, b});
 }
 
-Element combine(Emitter& emitter, Kernel kernel, DType dtype, const Element& a, const Element& b) {
-  return compute(emitter, {kernel, 2, {dtype, dtype}, dtype}, {a, b});
+Item zero_of(Emitter& emitter, DType dtype) { return {constant_element(emitter, Bits{}.data(), dtype)}; }
+
+// Leaves only the leaders whose vectors can do the work.
+void restrict_leaders(const Bundles& bundles, const Operation& operation, Row& leaders) {
+  const std::array takes{vector_formula(operation, DType::Float32) != nullptr, vector_formula(operation, DType::Float64) != nullptr};
+  for (Item& leader : leaders) {
+    if (leader.is_bundled() && !takes[bundles.form(leader).dtype == DType::Float64 ? 1 : 0]) leader = {};
+  }
 }
 
-Element zero_of(Emitter& emitter, DType dtype) { return constant_element(emitter, Bits{}.data(), dtype); }
-
-// Works on a vector's worth of floats at a time. Gives nothing if `needs_packed` and no input is in vectors already, or
-// one would have to be packed from several values.
-std::optional<Row> compute_in_vectors(GraphMemory& memory, const Node& step, const Operation& operation,
-                                      bool needs_packed) {
-  Emitter& emitter = memory.emitter;
+// A function of one float, on whole vectors. The elements that are in no bundle are packed into some.
+Row map_in_turns(GraphMemory& memory, const Operation& operation, const Row& input) {
+  Bundles& bundles = memory.bundles;
   const DType dtype = operation.output;
-  const std::int64_t lanes = emitter.lanes(dtype);
-  const std::int64_t count = element_count(step.output.shape);
-  std::array<std::vector<Value>, 3> inputs;
-  const auto part = [&](std::size_t input, std::int64_t first) {
-    return std::span(inputs[input]).subspan(first, std::min(lanes, count - first));
-  };
-  bool has_packed = false;
-  for (std::size_t i = 0; i < step.inputs.size(); ++i) {
-    const bool repeats = element_count(without_repeats(step.inputs[i]).shape) == 1;
-    if (needs_packed && !repeats && !memory.is_in_registers(step.inputs[i].buffer)) return std::nullopt;
-    for (const Element& element : read_all(memory, step.inputs[i])) inputs[i].push_back(element.value);
-    if (needs_packed && !repeats && !emitter.is_packed(part(i, 0))) return std::nullopt;
-    has_packed = has_packed || !repeats;
-  }
-  if (needs_packed && !has_packed) return std::nullopt;
-  Row row;
-  for (std::int64_t first = 0; first < count; first += lanes * codegen::max_copies) {
-    const int copies = std::min(static_cast<int>(divide_up(count - first, lanes)), codegen::max_copies);
-    std::array<Copies, 3> vectors{};
-    for (std::size_t i = 0; i < step.inputs.size(); ++i) {
-      for (int copy = 0; copy < copies; ++copy) vectors[i][copy] = emitter.pack(dtype, part(i, first + copy * lanes));
+  std::vector<Group> groups;
+  std::vector<Group> packed;
+  for (const Group& group : bundles.group(input)) {
+    if (group.form.count > 0) {
+      groups.push_back(group);
+      continue;
     }
-    const Copies results = compute_in_turns(emitter, operation, dtype, vectors, copies);
-    for (int copy = 0; copy < copies; ++copy) {
-      for (const Value x : emitter.unpack(dtype, results[copy], part(0, first + copy * lanes).size()))
-        row.push_back({x});
-    }
+    if (packed.empty() || packed.back().form.count == memory.emitter.lanes(dtype)) packed.push_back({{dtype}});
+    packed.back().lanes[packed.back().form.count++] = group.lanes[0];
   }
+  groups.insert(groups.end(), packed.begin(), packed.end());
+  Row vectors;
+  for (const Group& group : groups) {
+    const Item joined = bundles.join(group, dtype, [&](std::size_t position) { return input[position]; });
+    const Value vector = bundles.vector(joined, dtype, dtype);
+    vectors.push_back(bundles.add(is_constant(vector) ? memory.emitter.broadcast(dtype, vector) : vector, group.form));
+  }
+  bundles.compute_in_turns(operation, vectors);
+  Row row(input.size());
+  for (std::size_t i = 0; i < groups.size(); ++i) Bundles::split(groups[i], vectors[i], row);
   return row;
 }
 
@@ -101,7 +101,7 @@ Row call_loop_on_row(GraphMemory& memory, const Node& step, const Operation& ope
     }
     const std::int64_t item = item_size(operation.inputs[i]);
     inputs[i] = emitter.scratch(count * item);
-    for (std::int64_t position = 0; const Element& element : read_all(memory, view)) {
+    for (std::int64_t position = 0; const Element& element : elements_of(memory, view)) {
       store_element(emitter, inputs[i] + item * position++, element, operation.inputs[i]);
     }
   }
@@ -111,95 +111,132 @@ Row call_loop_on_row(GraphMemory& memory, const Node& step, const Operation& ope
                 emitter.pointer(inputs[2]), emitter.constant(count)});
   Row row;
   for (std::int64_t i = 0; i < count; ++i) {
-    row.push_back(load_element(emitter, output + i * item_size(operation.output), operation.output));
+    row.push_back({load_element(emitter, output + i * item_size(operation.output), operation.output)});
+  }
+  return row;
+}
+
+// Puts the results of a call back into bundles, for the steps that follow.
+Row bundled_like(Bundles& bundles, const Row& leaders, DType dtype, Row row) {
+  for (const Group& group : bundles.group(leaders)) {
+    if (group.form.count > 1 && group.form.dtype == dtype)
+      Bundles::split(group, bundles.join(group, dtype, [&](std::size_t position) { return row[position]; }), row);
   }
   return row;
 }
 
 Row map(GraphMemory& memory, const Node& step, Label failure) {
+  Bundles& bundles = memory.bundles;
   const Operation operation = operation_of(memory.graph, step);
+  const DType dtype = operation.output;
+  if (step.kernel == Kernel::Copy && operation.inputs[0] == dtype) return memory.read_all(step.inputs[0]);
   const bool can_fail = graph::can_fail(memory.graph, step);
   const bool is_elementary = has_elementary_formula(operation);
-  const DType dtype = operation.output;
-  if (memory.emitter.is_native && is_float(dtype)) {
-    const bool is_long = is_elementary ? element_count(step.output.shape) > 1
-                                       : leaves_part_of_a_vector(step, dtype, memory.emitter.lanes(dtype));
-    if (is_long || (operation.inputs[0] == dtype && vector_formula(operation, dtype) != nullptr)) {
-      if (std::optional<Row> row = compute_in_vectors(memory, step, operation, !is_long)) return *std::move(row);
-    }
+  const bool is_native = memory.emitter.is_native;
+  if (is_native && (is_elementary ? element_count(step.output.shape) > 1
+                                  : is_float(dtype) && leaves_part_of_a_vector(step, dtype, memory.emitter.lanes(dtype))))
+    return map_in_turns(memory, operation, memory.read_all(step.inputs[0]));
+  const bool calls = (!is_inline(operation) || (is_elementary && !is_native)) && !can_fail;
+  std::array<Row, 3> inputs;
+  Row leaders(static_cast<std::size_t>(element_count(step.output.shape)));
+  for (std::size_t i = 0; i < operation.count; ++i) {
+    inputs[i] = memory.read_all(step.inputs[i]);
+    for (std::size_t position = 0; Item & leader : leaders) leader = bundles.leader(leader, inputs[i][position++]);
   }
-  if ((!is_inline(operation) || (is_elementary && !memory.emitter.is_native)) && !can_fail)
-    return call_loop_on_row(memory, step, operation);
-  std::array<Offsets, 3> offsets;
-  for (std::size_t i = 0; i < step.inputs.size(); ++i) offsets[i] = offsets_of(step.inputs[i]);
-  Row row(offsets[0].size());
-  for (std::size_t position = 0; position < row.size(); ++position) {
-    Elements inputs;
-    for (std::size_t i = 0; i < step.inputs.size(); ++i) {
-      inputs[i] = memory.read(step.inputs[i].buffer, offsets[i][position]);
+  if (calls) return bundled_like(bundles, leaders, dtype, call_loop_on_row(memory, step, operation));
+  is_elementary ? leaders.assign(1, {}) : restrict_leaders(bundles, operation, leaders);
+  Row row(leaders.size());
+  for (const Group& group : bundles.group(leaders)) {
+    Items items;
+    for (std::size_t i = 0; i < operation.count; ++i) {
+      items[i] = bundles.join(group, operation.inputs[i], [&](std::size_t position) { return inputs[i][position]; });
     }
-    row[position] = can_fail ? compute_whole_power(memory.emitter, operation.output, inputs, failure)
-                             : compute(memory.emitter, operation, inputs);
+    Bundles::split(group,
+                   can_fail ? Item{compute_whole_power(memory.emitter, dtype, {items[0].element, items[1].element}, failure)}
+                            : bundles.compute(operation, items),
+                   row);
   }
   return row;
 }
 
 Row reduce(GraphMemory& memory, const Node& step) {
-  Emitter& emitter = memory.emitter;
+  Bundles& bundles = memory.bundles;
   const DType dtype = memory.graph.dtype(step.output);
   const auto layout = [&](const View& view) {
     return cpu::Array{nullptr, dtype, view.shape.size(), view.shape.data(), view.strides.data()};
   };
   const cpu::ReductionOrder order = cpu::reduction_order(step.kernel, layout(step.inputs[0]), layout(step.output));
-  graph::View firsts = step.inputs[0];
-  firsts.shape = step.output.shape;
-  Row stack;  // Each total stays on it.
-  for (const std::int64_t first : offsets_of(firsts)) {
+  graph::View view = step.inputs[0];
+  view.shape = step.output.shape;
+  const Offsets firsts = offsets_of(view);
+  const Kernel kernel = combiner(step.kernel);
+  Row leaders(firsts.size());
+  for (const std::optional<std::int64_t> term : order) {
+    for (std::size_t position = 0; term && position < firsts.size(); ++position)
+      leaders[position] = bundles.leader(leaders[position], memory.item(view.buffer, firsts[position] + *term));
+  }
+  restrict_leaders(bundles, {kernel, 2, {dtype, dtype}, dtype}, leaders);
+  Row totals(firsts.size());
+  for (const Group& group : bundles.group(leaders)) {
+    Row stack;
     for (const std::optional<std::int64_t> term : order) {
       if (term) {
-        stack.push_back(memory.read(firsts.buffer, first + *term));
+        const auto at = [&](std::size_t position) { return memory.item(view.buffer, firsts[position] + *term); };
+        stack.push_back(bundles.join(group, dtype, at));
         continue;
       }
-      const Element last = stack.back();
+      const Item last = stack.back();
       stack.pop_back();
-      stack.back() = combine(emitter, combiner(step.kernel), dtype, stack.back(), last);
+      stack.back() = combine(bundles, kernel, dtype, stack.back(), last);
     }
     // A Sum is never -0.
-    if (step.kernel == Kernel::Sum)
-      stack.back() = combine(emitter, Kernel::Add, dtype, stack.back(), zero_of(emitter, dtype));
+    if (step.kernel == Kernel::Sum) stack[0] = combine(bundles, Kernel::Add, dtype, stack[0], zero_of(memory.emitter, dtype));
+    Bundles::split(group, stack[0], totals);
   }
-  return stack;
+  return totals;
+}
+
+// One term of a product of matrices.
+Item term_of(GraphMemory& memory, Kernel kernel, DType dtype, const Item& a, const Item& b) {
+  Bundles& bundles = memory.bundles;
+  const Item term = combine(bundles, Kernel::Multiply, dtype, a, b);
+  if (kernel == Kernel::Matmul) return term;
+  const Item gated = combine(bundles, Kernel::Gate, dtype, a, term);
+  if (kernel != Kernel::BothStrongMatmul) return gated;
+  const Item witness = combine(bundles, Kernel::Gate, dtype, b, {{memory.emitter.real(1, dtype)}});
+  const Item flows = combine(bundles, Kernel::NotEqual, dtype, witness, zero_of(memory.emitter, dtype));
+  return bundles.compute({Kernel::Where, 3, {DType::Bool, dtype, dtype}, dtype},
+                         {flows, gated, Item{{memory.emitter.real(-0.0, dtype)}}});
 }
 
 Row multiply(GraphMemory& memory, const Node& step) {
-  Emitter& emitter = memory.emitter;
+  Bundles& bundles = memory.bundles;
   const DType dtype = memory.graph.dtype(step.output);
   const Shape& shape = step.output.shape;
   const auto rows = static_cast<std::size_t>(shape[shape.size() - 2]);
   const auto columns = static_cast<std::size_t>(shape.back());
   const auto depth = static_cast<std::size_t>(step.inputs[0].shape.back());
-  const Offsets left = offsets_of(step.inputs[0]);
-  const Offsets right = offsets_of(step.inputs[1]);
-  const bool is_strong = step.kernel != Kernel::Matmul;
-  const auto witness = [&](const Element& x) {
-    return combine(emitter, Kernel::Gate, dtype, x, {emitter.real(1, dtype)});
+  const Row left = memory.read_all(step.inputs[0]);
+  const Row right = memory.read_all(step.inputs[1]);
+  std::size_t inner = 0;
+  const auto a_of = [&](std::size_t position) { return left[position / columns * depth + inner]; };
+  const auto b_of = [&](std::size_t position) {
+    return right[(position / columns / rows * depth + inner) * columns + position % columns];
   };
-  Row products(static_cast<std::size_t>(element_count(shape)), zero_of(emitter, dtype));
-  for (std::size_t position = 0; position < products.size(); ++position) {
-    const std::size_t row = position / columns;
-    for (std::size_t inner = 0; inner < depth; ++inner) {
-      const Element a = memory.read(step.inputs[0].buffer, left[row * depth + inner]);
-      const Element b =
-          memory.read(step.inputs[1].buffer, right[(row / rows * depth + inner) * columns + position % columns]);
-      Element term = combine(emitter, Kernel::Multiply, dtype, a, b);
-      if (is_strong) {
-        const bool heeds_both = step.kernel == Kernel::BothStrongMatmul;
-        const Element g = heeds_both ? combine(emitter, Kernel::Minimum, dtype, witness(a), witness(b)) : a;
-        term = combine(emitter, Kernel::Gate, dtype, g, term);
-      }
-      products[position] =
-          is_strong && inner == 0 ? term : combine(emitter, Kernel::Add, dtype, products[position], term);
+  Row leaders(static_cast<std::size_t>(element_count(shape)));
+  for (; inner < depth && is_float(dtype); ++inner) {
+    for (std::size_t position = 0; position < leaders.size(); ++position)
+      leaders[position] = bundles.leader(leaders[position], bundles.leader(a_of(position), b_of(position)));
+  }
+  Row products(leaders.size());
+  for (const Group& group : bundles.group(leaders)) {
+    Item total = zero_of(memory.emitter, dtype);
+    for (inner = 0; inner < depth; ++inner) {
+      const Item a = bundles.join(group, dtype, a_of);
+      const Item term = term_of(memory, step.kernel, dtype, a, bundles.join(group, dtype, b_of));
+      total = step.kernel != Kernel::Matmul && inner == 0 ? term : combine(bundles, Kernel::Add, dtype, total, term);
     }
+    Bundles::split(group, total, products);
   }
   return products;
 }
@@ -213,7 +250,7 @@ std::vector<Address> choose_elements(GraphMemory& memory, const Node& step, cons
   graph::View rest{indexed.buffer, 0, indexed.shape, indexed.strides};
   for (int axis = 0; axis + 1 < std::ssize(step.inputs); ++axis) {
     rest.shape[axis] = 1;
-    for (std::size_t i = 0; const Element& index : read_all(memory, step.inputs[axis + 1])) {
+    for (std::size_t i = 0; const Element& index : elements_of(memory, step.inputs[axis + 1])) {
       const Value position = emitter.index(index.value, memory.extent(indexed, axis), failure);
       starts[i] = emitter.advance(starts[i], position, indexed.strides[axis] * item);
       ++i;
@@ -230,7 +267,7 @@ Row gather(GraphMemory& memory, const Node& step, Label failure) {
   const View& source = step.inputs[0];
   Row row;
   for (const Address& address : choose_elements(memory, step, source, memory.for_reading(source), failure)) {
-    row.push_back(load_element(memory.emitter, address, memory.graph.dtype(source)));
+    row.push_back({load_element(memory.emitter, address, memory.graph.dtype(source))});
   }
   return row;
 }
@@ -238,22 +275,22 @@ Row gather(GraphMemory& memory, const Node& step, Label failure) {
 void scatter(GraphMemory& memory, const Node& step, Label failure) {
   Emitter& emitter = memory.emitter;
   const DType dtype = memory.graph.dtype(step.output);
-  const Row values = read_all(memory, step.inputs[0]);
+  const std::vector<Element> values = elements_of(memory, step.inputs[0]);
   const std::vector<Address> places =
       choose_elements(memory, step, step.output, memory.for_reading(step.output), failure);
   memory.for_writing(step.output);
   for (std::size_t i = 0; i < places.size(); ++i) {
     Element value = values[i];
     if (step.kernel == Kernel::ScatterAdd) {
-      value = combine(emitter, Kernel::Add, dtype, load_element(emitter, places[i], dtype), value);
+      value = compute(emitter, {Kernel::Add, 2, {dtype, dtype}, dtype}, {load_element(emitter, places[i], dtype), value});
     }
     store_element(emitter, places[i], value, dtype);
   }
 }
 
 void check(GraphMemory& memory, const Node& step, Label failure) {
-  const Row seen = read_all(memory, step.inputs[0]);
-  const Row expected = read_all(memory, step.inputs[1]);
+  const std::vector<Element> seen = elements_of(memory, step.inputs[0]);
+  const std::vector<Element> expected = elements_of(memory, step.inputs[1]);
   for (std::size_t i = 0; i < seen.size(); ++i) {
     const bool must_hold =
         memory.graph.dtype(step.inputs[0]) == DType::Bool && memory.emitter.known(expected[i].value) == 1;
@@ -278,26 +315,44 @@ bool can_unroll(const Graph& graph, const Node& step, std::int64_t limit) {
   if (is_scatter(step)) return is_small(step.inputs[0], limit);
   if (!is_small(step.output, limit)) return false;
   if (is_elementwise(kernel) || kernel == Kernel::Gather) return true;
+  const std::int64_t outputs = element_count(step.output.shape);
   if (is_reduction(kernel))
-    return !gives_positions(kernel) && is_small(step.inputs[0], std::min(limit, cpu::max_ordered_terms));
+    return !gives_positions(kernel) && is_small(step.inputs[0], std::min(limit, cpu::max_ordered_terms * outputs));
   if (!is_matmul(kernel) || (kernel == Kernel::BothStrongMatmul && !is_float(graph.dtype(step.output))) ||
       !step.inputs[0].is_fixed())
     return false;
   const std::int64_t depth = step.inputs[0].shape.back();
-  const std::int64_t outputs = element_count(step.output.shape);
-  const bool keeps_bits = cpu::adds_in_order(outputs, depth);
-  const bool is_shallow_derivative =
-      kernel != Kernel::Matmul && depth <= cpu::max_shallow_depth && is_float(graph.dtype(step.output));
-  return depth > 0 && (keeps_bits || is_shallow_derivative) && depth * outputs <= cpu::max_shallow_depth * limit;
+  const Shape& shape = step.output.shape;
+  const bool keeps_bits = cpu::adds_in_order(outputs, depth) ||
+                          (kernel != Kernel::Matmul && is_float(graph.dtype(step.output)) &&
+                           cpu::gates_in_order(shape[shape.size() - 2], shape.back(), depth));
+  return depth > 0 && keeps_bits && depth * outputs <= cpu::max_shallow_depth * limit;
+}
+
+std::int64_t unrolling_limit(const Graph& graph, std::int64_t examples) {
+  const auto total = [&](std::int64_t limit) {
+    std::int64_t sum = 0;
+    for (const Node& step : graph.nodes) sum += can_unroll(graph, step, limit) ? element_count(step.output.shape) : 0;
+    return sum;
+  };
+  const auto is_batch_of_tangents = [](const Node& step) {
+    return step.kernel == Kernel::StrongMatmul && step.output.shape.size() > 2;
+  };
+  const std::int64_t allowance = std::ranges::any_of(graph.nodes, is_batch_of_tangents) ? tangent_allowance : 1;
+  const std::int64_t bundled = std::max(examples, allowance) * max_unrolled;
+  if (examples > 1 && total(bundled) <= max_bundled_in_graph) return bundled;
+  std::int64_t limit = allowance * max_unrolled;
+  while (limit > 1 && total(limit) > allowance * max_unrolled_in_graph) limit /= 2;
+  return limit;
 }
 
 void unroll(GraphMemory& memory, const Node& step, Label failure) {
   const Kernel kernel = step.kernel;
   if (is_check(step)) return check(memory, step, failure);
   if (is_scatter(step)) return scatter(memory, step, failure);
-  if (is_elementwise(kernel)) return write_all(memory, step.output, map(memory, step, failure));
-  if (kernel == Kernel::Gather) return write_all(memory, step.output, gather(memory, step, failure));
-  write_all(memory, step.output, is_matmul(kernel) ? multiply(memory, step) : reduce(memory, step));
+  if (is_elementwise(kernel)) return memory.write_all(step.output, map(memory, step, failure));
+  if (kernel == Kernel::Gather) return memory.write_all(step.output, gather(memory, step, failure));
+  memory.write_all(step.output, is_matmul(kernel) ? multiply(memory, step) : reduce(memory, step));
 }
 
 }  // namespace rp::flow

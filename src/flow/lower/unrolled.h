@@ -7,6 +7,13 @@
 
 namespace rp::flow {
 
+// The elements of one example that a step may have.
+inline constexpr std::int64_t max_unrolled = 16;
+
+// The limit for the steps of a graph whose arrays have up to so many `LaneAxis::examples`. It is lower where the graph
+// would otherwise be too long.
+std::int64_t unrolling_limit(const Graph& graph, std::int64_t examples);
+
 // True if the step's extents are fixed, and it is of a kind that can be unrolled and has at most `limit` elements.
 bool can_unroll(const Graph& graph, const Node& step, std::int64_t limit);
 

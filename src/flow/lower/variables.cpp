@@ -44,8 +44,14 @@ Variables::Edge Variables::edge_to(const Target& target, Label label, bool has_b
   return edge;
 }
 
-Place Variables::fresh_registers(std::size_t variable) {
-  if (variable >= flow_.scalars.size()) return {{emitter_.variable(DType::Int64)}, {}, emitter_.variable(DType::Int64)};
+Place Variables::fresh_registers(std::size_t variable, const Place& like) {
+  if (variable >= flow_.scalars.size()) {
+    const Array& array = flow_.arrays[variable - flow_.scalars.size()];
+    const bool has_vectors = lane_axis_of(emitter_, array).extent > 0;
+    Place place{{emitter_.variable(DType::Int64)}, {}, emitter_.variable(DType::Int64), {}, like.held};
+    for (Value& value : place.held) value = emitter_.variable(array.dtype, has_vectors);
+    return place;
+  }
   const DType dtype = flow_.scalars[variable].dtype;
   return {{},
           {emitter_.variable(real_type(dtype)), is_complex(dtype) ? emitter_.variable(real_type(dtype)) : Value::None}};
@@ -68,7 +74,7 @@ void Variables::begin(BlockId block) {
     const bool differs =
         std::ranges::any_of(target.edges, [&](const Edge& edge) { return edge.values[i] != target.values[i]; });
     if (differs || (facts.heads_loop && facts.assigned_in_loop.contains(variable))) {
-      target.values[i] = fresh_registers(variable);
+      target.values[i] = fresh_registers(variable, target.values[i]);
     }
     held_[variable] = target.values[i];
   }
@@ -106,12 +112,13 @@ Element Variables::settled(ScalarId scalar) {
   return {emitter_.constant(std::int64_t{known->second})};
 }
 
-void Variables::jump(const Jump& jump) {
+void Variables::jump(const Jump& jump, const HeldArrays& held) {
   std::vector<std::pair<Variable, Place>> values;
   values.reserve(jump.assignments.size());
   for (const auto& [to, from] : jump.assignments) {
     values.emplace_back(to, (*this)[from]);
     const auto* array = std::get_if<ArrayId>(&to);
+    if (array != nullptr && control_[jump.target].live.contains(number_of(flow_, to))) held.load(*array, values.back().second);
     for (int axis = 0; array != nullptr && axis < std::ssize(flow_[*array].extents); ++axis) {
       if (!flow_[*array].varies(axis)) continue;
       values.emplace_back(flow_[*array].extents[axis], Place{{}, {extent(std::get<ArrayId>(from), axis)}});
@@ -142,11 +149,13 @@ void Variables::move(const Edge& edge, const Target& target) {
     add(to.element.value, from.element.value, dtype);
     add(to.element.imaginary, from.element.imaginary, dtype);
     add(to.slot, from.slot, dtype);
+    for (std::size_t k = 0; k < to.held.size(); ++k)
+      add(to.held[k], from.held[k], flow_.arrays[target.carried[i] - flow_.scalars.size()].dtype);
     if (from.address.base != Value::None) add(to.address.base, emitter_.pointer(from.address), dtype);
   }
   for (auto move = moves.begin(); move != moves.end(); ++move) {
     if (std::ranges::find(moves.begin(), move, move->from, &Move::to) == move) continue;
-    const Value kept = emitter_.variable(move->dtype);
+    const Value kept = emitter_.variable(move->dtype, emitter_.is_vector(move->to));
     emitter_.assign(kept, std::exchange(move->from, kept));
   }
   for (const Move& move : moves) emitter_.assign(move.to, move.from);

@@ -5,7 +5,7 @@
 #include <vector>
 
 #include "flow/lower/control.h"
-#include "flow/lower/memory.h"
+#include "flow/lower/held.h"
 
 namespace rp::flow {
 
@@ -26,7 +26,7 @@ class Variables {
   // A constant for a Bool that every path here has checked, so that no register need hold it.
   Element settled(ScalarId scalar);
   // Ends the present block.
-  void jump(const Jump& jump);
+  void jump(const Jump& jump, const HeldArrays& held);
   // Once all blocks are written.
   void finish();
 
@@ -50,7 +50,7 @@ class Variables {
   };
 
   Edge edge_to(const Target& target, Label label, bool has_begun) const;
-  Place fresh_registers(std::size_t variable);
+  Place fresh_registers(std::size_t variable, const Place& like);
   void move(const Edge& edge, const Target& target);
 
   const Flow& flow_;

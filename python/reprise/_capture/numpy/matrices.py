@@ -127,7 +127,10 @@ def least_squares(a: Any, b: Any, rcond: Any = None) -> Any:
 def _is_one_number(a: Any) -> bool:
     """As a filter's variance often is. Arithmetic on it fuses with what is around, where a routine is a call."""
     is_candidate = a.shape == (1, 1) and a.dtype == np.float64 and not _core.capture.is_batched(a)
-    return bool(is_candidate and _core.capture.borrows_linalg() and (abs(a) > 1e-150) & (abs(a) < 1e150))
+    if not is_candidate or not _core.capture.borrows_linalg():
+        return False
+    size = abs(rp.stop_gradient(a))
+    return bool((size > 1e-150) & (size < 1e150))
 
 
 def _inv(a: Any) -> Any:

@@ -186,7 +186,7 @@ class Lowering {
     const DType dtype = flow_[load.output].dtype;
     const bool is_at_hand = !source.held.empty();
     variables_[load.output].element = !is_at_hand ? load_element(emitter_, source.address, dtype)
-        : emitter_.is_vector(source.held[0]) ? Element{emitter_.unpack(dtype, source.held[0], 1)[0]} : Element{source.held[0]};
+        : emitter_.is_vector(source.held[0]) ? Element{emitter_.extract(dtype, source.held[0], 0)} : Element{source.held[0]};
   }
 
   void lower(const Log& log) {

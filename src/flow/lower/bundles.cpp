@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <bit>
 #include <cmath>
-#include <iterator>
+#include <optional>
 #include <tuple>
 
 #include "core/one_of.h"
@@ -22,6 +22,14 @@ bool takes_loose(Kernel kernel, std::size_t input) {
          (kernel == Divide && input == 0);
 }
 
+// True if the strong zeros of the result follow from those of the inputs. A sum is -0 only if both terms are.
+bool follows_masks(Kernel kernel) { return is_one_of(kernel, Kernel::Gate, Kernel::Add, Kernel::Where, Kernel::Copy); }
+
+Value expand(Emitter& emitter, const Operation& operation, DType width, const std::array<Value, 3>& inputs) {
+  return emitter.expand(*vector_formula(operation, width), width, {Copies{inputs[0]}, Copies{inputs[1]}, Copies{inputs[2]}},
+                        1)[0];
+}
+
 }  // namespace
 
 Bundles::Id Bundles::add(const Bundle& bundle) {
@@ -29,7 +37,7 @@ Bundles::Id Bundles::add(const Bundle& bundle) {
   return static_cast<Id>(bundles_.size() - 1);
 }
 
-Item Bundles::add(Value vector, const BundleForm& form) { return {{}, add({form, vector, vector})}; }
+Item Bundles::add(Value vector, const BundleForm& form) { return {{}, add({.form = form, .loose = vector})}; }
 
 const Item& Bundles::leader(const Item& a, const Item& b) const {
   const auto rank = [&](const Item& item) { return item.is_bundled() && form(item).count > 0 ? form(item).rank : -1; };
@@ -79,9 +87,7 @@ Item Bundles::join(const BundleForm& form, DType dtype, std::span<const Item> it
   std::vector<Value> scalars;
   for (const Item& item : items) {
     const Value scalar = element(item, dtype).value;
-    scalars.push_back(dtype == DType::Bool
-                          ? emitter_.choose(scalar, form.dtype, full_mask(form.dtype), emitter_.real(0, form.dtype))
-                          : scalar);
+    scalars.push_back(dtype == DType::Bool ? masks_.of_condition(form.dtype, scalar) : scalar);
   }
   return add(emitter_.pack(form.dtype, scalars), form);
 }
@@ -95,7 +101,7 @@ void Bundles::split(const Group& group, const Item& result, Row& row) {
 Element Bundles::element(const Item& item, DType dtype) {
   if (!item.is_bundled()) return item.element;
   const DType width = form(item).dtype;
-  const Value scalar = lane_of(exact(item.bundle), width, item.lane);
+  const Value scalar = masks_.lane(width, exact(item.bundle), item.lane);
   if (dtype != DType::Bool) return {scalar};
   const Value one_or_zero = emitter_.compute(FloatOp::And, width, scalar, emitter_.real(1, width));
   return {emitter_.compare(Test::Less, width, emitter_.real(0, width), one_or_zero)};
@@ -103,22 +109,20 @@ Element Bundles::element(const Item& item, DType dtype) {
 
 Bundles::Id Bundles::bundle_of(const Item& item, DType dtype, DType width) {
   if (item.is_bundled()) return item.bundle;
-  Value scalar = item.element.value;
+  const Value scalar = item.element.value;
   const auto [found, is_new] = made_.try_emplace(
       {from_scalar, static_cast<std::int32_t>(scalar), static_cast<std::int32_t>(dtype), static_cast<std::int32_t>(width)});
   if (!is_new) return found->second;
-  if (dtype == DType::Bool) scalar = emitter_.choose(scalar, width, full_mask(width), emitter_.real(0, width));
-  return found->second = add(in_all_lanes(scalar, width), {width}).bundle;
+  const Value value = dtype == DType::Bool ? masks_.of_condition(width, scalar) : scalar;
+  return found->second = add({.form = {width}, .scalar = value});
 }
 
 Bundles::Id Bundles::lane_in_all(Id source, int lane) {
-  const Bundle from = bundles_[source];
+  const Bundle& from = bundles_[source];
   if (from.form.count <= 1) return source;
   const auto [found, is_new] = made_.try_emplace({from_lane, source, lane});
-  if (!is_new) return found->second;
-  const DType width = from.form.dtype;
-  const Value loose = in_all_lanes(lane_of(from.loose, width, lane), width);
-  return found->second = add({{width}, loose, from.is_exact() ? loose : Value::None, {}, {Kernel::Copy}, {source}, lane});
+  if (is_new) found->second = add({{from.form.dtype}, {Kernel::Copy}, {source}, lane, {}, from.is_exact});
+  return found->second;
 }
 
 Item Bundles::compute(const Operation& operation, const Items& inputs) {
@@ -145,7 +149,7 @@ void Bundles::compute_in_turns(const Operation& operation, std::span<Item> items
 }
 
 bool Bundles::is_constant(Id id, double number) {
-  return bundles_[id].exact == emitter_.real(number, bundles_[id].form.dtype);
+  return bundles_[id].scalar == emitter_.real(number, bundles_[id].form.dtype);
 }
 
 // True if the product is a zero wherever the factor is.
@@ -154,124 +158,117 @@ bool Bundles::keeps_zeros_of(Id product, Id factor) const {
   if (product == factor) return true;
   if (made.inputs[0] != factor) return false;
   if (made.operation.kernel != Kernel::Multiply) return made.operation.kernel == Kernel::Negative;
-  const std::optional<std::int64_t> bits = emitter_.known(bundles_[made.inputs[1]].exact);
+  const std::optional<std::int64_t> bits = emitter_.known(bundles_[made.inputs[1]].scalar);
   return bits && (made.form.dtype == DType::Float64 ? std::isfinite(std::bit_cast<double>(*bits))
                                                     : std::isfinite(std::bit_cast<float>(static_cast<std::int32_t>(*bits))));
 }
 
 Bundles::Id Bundles::make(const Operation& operation, const std::array<Id, 3>& inputs, DType width) {
   const Kernel kernel = operation.kernel;
-  const auto [a, b, c] = inputs;
   if (kernel == Kernel::Add || kernel == Kernel::Multiply) {
     const double identity = kernel == Kernel::Add ? -0.0 : 1;
-    if (is_constant(a, identity)) return b;
-    if (is_constant(b, identity)) return a;
+    if (is_constant(inputs[0], identity)) return inputs[1];
+    if (is_constant(inputs[1], identity)) return inputs[0];
   }
-  Bundle made{.form = {width}, .operation = operation, .inputs = inputs};
-  for (const Id input : std::span(inputs).first(operation.count)) {
-    const BundleForm& given = bundles_[input].form;
-    if (std::pair(given.count, given.rank) > std::pair(made.form.count, made.form.rank)) made.form = given;
-  }
-  if (kernel == Kernel::Gate) {
-    made.flows = flows(a);
-    made.loose = bundles_[b].loose;
-    if (!keeps_zeros_of(b, a)) made.loose = select(width, made.flows, made.loose, emitter_.real(0, width));
-    return add(made);
-  }
-  std::array<Value, 3> vectors{};
-  bool is_exact = true;
+  Bundle made{.form = {width}, .operation = operation, .inputs = inputs, .is_exact = kernel != Kernel::Gate};
   for (std::size_t i = 0; i < operation.count; ++i) {
-    vectors[i] = takes_loose(kernel, i) ? bundles_[inputs[i]].loose : exact(inputs[i]);
-    is_exact = is_exact && vectors[i] == bundles_[inputs[i]].exact;
+    const Bundle& given = bundles_[inputs[i]];
+    if (std::pair(given.form.count, given.form.rank) > std::pair(made.form.count, made.form.rank)) made.form = given.form;
+    if (!given.is_exact && takes_loose(kernel, i) && operation.output != DType::Bool && kernel != Kernel::Abs)
+      made.is_exact = false;
   }
-  made.loose = expand(operation, width, vectors);
-  if (is_exact || operation.output == DType::Bool || kernel == Kernel::Abs) made.exact = made.loose;
   return add(made);
+}
+
+// For a choice between a strong zero and a loose value, the mask of the lanes that get the value. Otherwise None.
+Value Bundles::passage(const Bundle& choice) {
+  if (choice.operation.kernel != Kernel::Where || choice.is_exact) return Value::None;
+  const auto [condition, a, b] = choice.inputs;
+  return is_constant(a, -0.0) ? denial(condition) : is_constant(b, -0.0) ? loose(condition) : Value::None;
+}
+
+// The test for a strong zero is whether a gate lets 1 through.
+Value Bundles::denial(Id condition) {
+  const Bundle test = bundles_[condition];
+  const DType width = test.form.dtype;
+  const auto [a, b, c] = test.inputs;
+  if (test.lane >= 0)
+    return masks_.lane_in_all(width, denial(a), test.lane);
+  const bool tests_gate = test.operation.kernel == Kernel::Equal && is_constant(b, 0) &&
+                          bundles_[a].operation.kernel == Kernel::Gate && is_constant(bundles_[a].inputs[1], 1);
+  return tests_gate ? flows(a) : masks_.inverse(width, loose(condition));
+}
+
+Value Bundles::loose(Id id) {
+  const Bundle bundle = bundles_[id];
+  if (bundle.loose != Value::None) return bundle.loose;
+  const Kernel kernel = bundle.operation.kernel;
+  const DType width = bundle.form.dtype;
+  const auto [a, b, c] = bundle.inputs;
+  const auto masked = [&](Id value, const auto& mask) {
+    const Value vector = loose(value);
+    return masks_.select(width, mask(), vector, emitter_.real(0, width));
+  };
+  Value vector = Value::None;
+  if (bundle.scalar != Value::None) {
+    vector = masks_.in_all(width, bundle.scalar);
+  } else if (bundle.lane >= 0) {
+    vector = masks_.lane_in_all(width, loose(a), bundle.lane);
+  } else if (kernel == Kernel::Gate) {
+    vector = keeps_zeros_of(b, a) ? loose(b) : masked(b, [&] { return flows(id); });
+  } else if (const Value passes = passage(bundle); passes != Value::None) {
+    const Id kept = is_constant(b, -0.0) ? c : b;
+    const Bundle& inner = bundles_[kept];
+    const bool masks_twice = inner.operation.kernel == Kernel::Gate && inner.loose == Value::None;
+    vector = masks_twice ? masked(inner.inputs[1], [&] { return flows(id); }) : masked(kept, [&] { return passes; });
+  } else {
+    std::array<Value, 3> vectors{};
+    for (std::size_t i = 0; i < bundle.operation.count; ++i)
+      vectors[i] = takes_loose(kernel, i) ? loose(bundle.inputs[i]) : exact(bundle.inputs[i]);
+    vector = expand(emitter_, bundle.operation, width, vectors);
+  }
+  return bundles_[id].loose = vector;
 }
 
 Value Bundles::exact(Id id) {
   const Bundle bundle = bundles_[id];
+  if (bundle.is_exact) return loose(id);
   if (bundle.exact != Value::None) return bundle.exact;
   const DType width = bundle.form.dtype;
-  Value vector = Value::None;
-  if (is_one_of(bundle.operation.kernel, Kernel::Gate, Kernel::Add, Kernel::Where, Kernel::Copy)) {
+  if (follows_masks(bundle.operation.kernel)) {
     const Value strong = emitter_.real(-0.0, width);
-    vector = select(width, flows(id), emitter_.compute(FloatOp::Subtract, width, bundle.loose, strong), strong);
-  } else {
-    std::array<Value, 3> vectors{};
-    for (std::size_t i = 0; i < bundle.operation.count; ++i) vectors[i] = exact(bundle.inputs[i]);
-    vector = expand(bundle.operation, width, vectors);
+    const Value weak = emitter_.compute(FloatOp::Subtract, width, loose(id), strong);
+    const Value vector = masks_.select(width, flows(id), weak, strong);
+    return bundles_[id].exact = vector;
   }
-  return bundles_[id].exact = vector;
+  std::array<Value, 3> vectors{};
+  for (std::size_t i = 0; i < bundle.operation.count; ++i) vectors[i] = exact(bundle.inputs[i]);
+  return bundles_[id].exact = expand(emitter_, bundle.operation, width, vectors);
 }
 
 Value Bundles::flows(Id id) {
   const Bundle bundle = bundles_[id];
   if (bundle.flows != Value::None) return bundle.flows;
+  const Kernel kernel = bundle.operation.kernel;
   const DType width = bundle.form.dtype;
   const auto [a, b, c] = bundle.inputs;
-  const auto is_loose = [&](Kernel kernel) { return !bundle.is_exact() && bundle.operation.kernel == kernel; };
   Value mask = Value::None;
-  if (is_loose(Kernel::Add)) {
+  if (bundle.is_exact || !follows_masks(kernel)) {
+    mask = masks_.inverse(width, emitter_.compute(FloatOp::EqualBits, width, exact(id), emitter_.real(-0.0, width)));
+  } else if (kernel == Kernel::Gate) {
+    mask = flows(a);
+  } else if (kernel == Kernel::Copy) {
+    mask = masks_.lane_in_all(width, flows(a), bundle.lane);
+  } else if (kernel == Kernel::Add) {
     const Value first = flows(a);
-    mask = either(width, first, flows(b));
-  } else if (is_loose(Kernel::Where)) {
-    const Value first = flows(b);
-    mask = select(width, bundles_[a].exact, first, flows(c));
-  } else if (is_loose(Kernel::Copy)) {
-    mask = in_all_lanes(lane_of(flows(a), width, bundle.lane), width);
+    mask = masks_.either(width, first, flows(b));
+  } else if (const Value passes = passage(bundle); passes != Value::None) {
+    mask = masks_.both(width, passes, flows(is_constant(b, -0.0) ? c : b));
   } else {
-    const Value is_strong = emitter_.compute(FloatOp::EqualBits, width, exact(id), emitter_.real(-0.0, width));
-    mask = emitter_.compute(FloatOp::Xor, width, is_strong, full_mask(width));
+    const std::array masks{loose(a), flows(b), flows(c)};
+    mask = masks_.select(width, masks[0], masks[1], masks[2]);
   }
   return bundles_[id].flows = mask;
 }
-
-Value Bundles::expand(const Operation& operation, DType width, const std::array<Value, 3>& inputs) {
-  if (operation.kernel == Kernel::Where) return select(width, inputs[0], inputs[1], inputs[2]);
-  return emitter_.expand(*vector_formula(operation, width), width,
-                         {Copies{inputs[0]}, Copies{inputs[1]}, Copies{inputs[2]}}, 1)[0];
-}
-
-Value Bundles::lane_of(Value vector, DType width, int lane) {
-  if (codegen::is_constant(vector)) return vector;
-  std::vector<Value>& scalars = unpacked_[vector];
-  if (scalars.empty()) scalars = emitter_.unpack(width, vector, static_cast<std::size_t>(emitter_.lanes(width)));
-  return scalars[lane];
-}
-
-Value Bundles::in_all_lanes(Value scalar, DType width) {
-  if (codegen::is_constant(scalar)) return scalar;
-  Value& vector = broadcasts_[scalar];
-  if (vector == Value::None) vector = emitter_.broadcast(width, scalar);
-  return vector;
-}
-
-// The tangents of a step soon depend on the same inputs, so most unions have been made before.
-Value Bundles::either(DType width, Value a, Value b) {
-  if (emitter_.known(a)) std::swap(a, b);
-  if (const std::optional<std::int64_t> bits = emitter_.known(b)) return *bits == 0 ? a : b;
-  const auto terms_of = [&](Value mask) -> const std::vector<Value>& {
-    const auto [found, is_new] = united_.try_emplace(mask, 1, mask);
-    if (is_new) unions_[found->second] = mask;
-    return found->second;
-  };
-  std::vector<Value> terms;
-  std::ranges::set_union(terms_of(a), terms_of(b), std::back_inserter(terms));
-  const auto [found, is_new] = unions_.try_emplace(terms);
-  if (is_new) united_[found->second = emitter_.compute(FloatOp::Or, width, a, b)] = std::move(terms);
-  return found->second;
-}
-
-Value Bundles::select(DType width, Value mask, Value a, Value b) {
-  if (const std::optional<std::int64_t> bits = emitter_.known(mask)) return *bits != 0 ? a : b;
-  if (a == b) return a;
-  Value& chosen = selected_[{mask, a, b}];
-  if (chosen != Value::None) return chosen;
-  return chosen = emitter_.known(b) == 0 ? emitter_.compute(FloatOp::And, width, mask, a)
-                                         : emitter_.compute(FloatOp::Select, width, mask, a, b);
-}
-
-Value Bundles::full_mask(DType width) { return emitter_.constant(width == DType::Float32 ? 0xFFFFFFFF : std::int64_t{-1}); }
 
 }  // namespace rp::flow

@@ -6,7 +6,7 @@
 //
 // Gates are put off. A bundle has a `loose` vector, whose zeros may have either sign, and a mask of the lanes that are
 // no strong zeros. Arithmetic needs only the first, and most bundles share the second. The two are put together where the
-// sign can show, which gives the bits of the kernels.
+// sign can show, which gives the bits of the kernels. Nothing is written until it is needed, which keeps lives short.
 #pragma once
 
 #include <algorithm>
@@ -17,6 +17,7 @@
 #include <vector>
 
 #include "flow/lower/elements.h"
+#include "flow/lower/masks.h"
 
 namespace rp::flow {
 
@@ -56,7 +57,7 @@ struct Group {
 // It serves straight code: what it has written must have run wherever it is used again.
 class Bundles {
  public:
-  explicit Bundles(Emitter& emitter) : emitter_(emitter) {}
+  explicit Bundles(Emitter& emitter) : emitter_(emitter), masks_(emitter) {}
 
   Item add(Value vector, const BundleForm& form);
   const BundleForm& form(const Item& item) const { return bundles_[item.bundle].form; }
@@ -88,16 +89,16 @@ class Bundles {
 
   struct Bundle {
     BundleForm form;
+    // How it is made: by an operation, or with a `lane` of its input or a `scalar` in every lane.
+    Operation operation{Kernel::Copy};
+    std::array<Id, 3> inputs{-1, -1, -1};
+    int lane = -1;
+    Value scalar = Value::None;
+    bool is_exact = true;  // Its loose vector is.
+
     Value loose = Value::None;
-    // These two are written when they are first needed.
     Value exact = Value::None;
     Value flows = Value::None;  // Set in each lane that is not -0.
-    // How it was made. A Copy has `lane` of its input in every lane.
-    Operation operation{};
-    std::array<Id, 3> inputs{-1, -1, -1};
-    int lane = 0;
-
-    bool is_exact() const { return exact == loose; }
   };
 
   Id add(const Bundle& bundle);
@@ -107,24 +108,16 @@ class Bundles {
   bool is_constant(Id id, double number);
   bool keeps_zeros_of(Id product, Id factor) const;
 
+  Value loose(Id id);
   Value exact(Id id);
   Value flows(Id id);
-  Value expand(const Operation& operation, DType width, const std::array<Value, 3>& inputs);
-  Value lane_of(Value vector, DType width, int lane);
-  Value in_all_lanes(Value scalar, DType width);
-  Value either(DType width, Value a, Value b);
-  Value select(DType width, Value mask, Value a, Value b);
-  Value full_mask(DType width);
+  Value denial(Id condition);
+  Value passage(const Bundle& choice);
 
   Emitter& emitter_;
+  Masks masks_;
   std::vector<Bundle> bundles_;
   std::map<std::array<std::int32_t, 4>, Id> made_;  // By a kernel or another way of making one, and its operands.
-  std::map<Value, std::vector<Value>> unpacked_;
-  std::map<Value, Value> broadcasts_;
-  std::map<std::array<Value, 3>, Value> selected_;
-  // A mask that is the union of others, and the other way round.
-  std::map<Value, std::vector<Value>> united_;
-  std::map<std::vector<Value>, Value> unions_;
 };
 
 }  // namespace rp::flow

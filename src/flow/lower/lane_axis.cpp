@@ -51,11 +51,10 @@ Value load_span(Emitter& emitter, const Address& start, const LaneAxis& axis, co
   const DType dtype = span.form.dtype;
   const Address first = start + span.first * item_size(dtype);
   if (axis.stride == 1 && span.form.count == axis.form.count) return emitter.load(first, dtype, span.form.count);
-  std::vector<Value> elements(span.form.count);
-  for (std::int64_t lane = 0; Value & element : elements) {
-    element = emitter.load(first + lane++ * axis.stride * item_size(dtype), dtype);
-  }
-  return emitter.pack(dtype, elements);
+  Value vector = emitter.spread(first, dtype);
+  for (int lane = 1; lane < span.form.count; ++lane)
+    vector = emitter.blend(dtype, vector, lane, emitter.spread(first + lane * axis.stride * item_size(dtype), dtype));
+  return vector;
 }
 
 }  // namespace rp::flow

@@ -204,9 +204,9 @@ Item term_of(GraphMemory& memory, Kernel kernel, DType dtype, const Item& a, con
   const Item gated = combine(bundles, Kernel::Gate, dtype, a, term);
   if (kernel != Kernel::BothStrongMatmul) return gated;
   const Item witness = combine(bundles, Kernel::Gate, dtype, b, {{memory.emitter.real(1, dtype)}});
-  const Item flows = combine(bundles, Kernel::NotEqual, dtype, witness, zero_of(memory.emitter, dtype));
+  const Item is_strong = combine(bundles, Kernel::Equal, dtype, witness, zero_of(memory.emitter, dtype));
   return bundles.compute({Kernel::Where, 3, {DType::Bool, dtype, dtype}, dtype},
-                         {flows, gated, Item{{memory.emitter.real(-0.0, dtype)}}});
+                         {is_strong, Item{{memory.emitter.real(-0.0, dtype)}}, gated});
 }
 
 Row multiply(GraphMemory& memory, const Node& step) {

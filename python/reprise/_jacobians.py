@@ -38,22 +38,20 @@ def _forwards(f: Unary, x: Any, has_aux: bool, transform: str) -> tuple[Any, Any
     starts = [0]
     for array in arrays:
         starts.append(starts[-1] + array.size)
-    count, axes, aux = starts[-1], [0] * len(arrays), None
+    count, aux = starts[-1], None
     basis = [
         _core.eye(count, array.size, k=-starts[index], dtype=array.dtype).reshape((count, *array.shape))
         for index, array in enumerate(arrays)
     ]
-    batch = _core.Batch(basis, axes)
-    scope = _core.Tangents()
+    scope = _core.Directions(basis)
     try:
-        output = border.call(f, tree.unflatten(structure, border.enter(scope.pair(arrays, batch.wrap(basis, axes)))))
+        output = border.call(f, tree.unflatten(structure, border.enter(scope.pair(arrays, basis))))
         if has_aux:
             output, aux = split_aux(output, transform)
         outputs, output_structure = tree.flatten(output)
-        all_columns = batch.unwrap(scope.split(border.shadows(outputs))[1], [-1] * len(outputs))
+        all_columns = scope.columns(border.shadows(outputs))
     finally:
         scope.close()
-        batch.close()
         border.close()
     rows = []
     for columns in all_columns:

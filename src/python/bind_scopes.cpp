@@ -264,6 +264,47 @@ constexpr Definition batch_methods[] = {
      [](const Arguments& a) { return boolean(Box<Batch>::of(a[0]).give_up()); }},
 };
 
+// Forward mode in a batch of directions. Each call on a scope may end a region, so one scope is quicker than two.
+
+struct Directions {
+  explicit Directions(std::int64_t count) : batch(count) {}
+
+  void close() {
+    tangents.close();
+    batch.close();
+  }
+
+  Batch batch;
+  Tangents tangents;
+};
+
+Ref open_directions(Positional arguments) {
+  const Tensors bases = leaf_arrays(arguments[0], "each basis");
+  if (bases.empty() || bases[0].ndim() == 0) fail<ValueError>("jacfwd: the differentiated argument holds no array");
+  return open_derivative<Directions>(bases[0].shape()[0]);
+}
+
+Ref pair_with_bases(const Arguments& a) {
+  Directions& scope = Box<Directions>::of(a[0]);
+  const Tensors primals = leaf_arrays(a[1], "jvp: each leaf of the primals");
+  return wrap_list(convert_each(a[2], primals.size(), [&](std::size_t position, PyObject* basis) {
+    return scope.tangents.pair(primals[position], scope.batch.wrap(to_array(basis), 0));
+  }));
+}
+
+Ref columns_of(const Arguments& a) {
+  Directions& scope = Box<Directions>::of(a[0]);
+  Tensors outputs = leaf_arrays(a[1], "jvp: each leaf of the result");
+  judge_readings(items_of(snapshot(a[1])), outputs);
+  for (Tensor& output : outputs) output = scope.batch.unwrap(scope.tangents.split(output).second, -1);
+  return wrap_list(std::move(outputs));
+}
+
+constexpr Definition directions_methods[] = {
+    {"pair(self, primals, bases)", "Return the primals, with the rows of the bases as tangents.", pair_with_bases},
+    {"columns(self, outputs)", "Return the outputs' tangents, with the directions last.", columns_of},
+};
+
 constexpr Definition scopes_functions[] = {
     {"is_float(x)", "Whether the elements are floats.",
      [](const Arguments& a) { return boolean(is_float(to_array(a[0]).dtype())); }},
@@ -284,6 +325,8 @@ void bind_scopes(PyObject* module) {
   define_scope<Tangents, 0, open_tangents>(module, "reprise._core.Tangents", "Forward mode.", tangents_methods);
   define_scope<Batch, 2, open_batch>(module, "reprise._core.Batch", "Batch(leaves, axes): one level of vmap.",
                                      batch_methods);
+  define_scope<Directions, 1, open_directions>(module, "reprise._core.Directions",
+                                               "Directions(bases): forward mode under vmap.", directions_methods);
   Box<SweepScope>::define(module, "reprise._core.Sweep", "A backward pass in progress.");
   define_methods(Box<SweepScope>::type, sweep_methods);
   declare_scope(Box<SweepScope>::type);

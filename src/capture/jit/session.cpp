@@ -31,6 +31,7 @@ bool has_region_for_flow(const Position& position) {
 
 bool is_tensor_data(PyObject* object) {
   if (PyList_CheckExact(object)) return std::ranges::all_of(items_of(object), bridge::is_tensor) || std::ranges::all_of(items_of(object), [](PyObject* item) { return PyLong_CheckExact(item); });
+  if (PyCFunction_Check(object) && PyCFunction_GET_SELF(object) != nullptr) return bridge::is_scope(PyCFunction_GET_SELF(object));
   return bridge::is_tensor(object) || bridge::is_scope(object) || PyBool_Check(object) || bridge::nature_of(object) == bridge::Nature::Operation;
 }
 

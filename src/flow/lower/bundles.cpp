@@ -254,7 +254,8 @@ Value Bundles::flows(Id id) {
   const auto [a, b, c] = bundle.inputs;
   Value mask = Value::None;
   if (bundle.is_exact || !follows_masks(kernel)) {
-    mask = masks_.inverse(width, emitter_.compute(FloatOp::EqualBits, width, exact(id), emitter_.real(-0.0, width)));
+    // As an integer, -0 is the least.
+    mask = emitter_.compute(FloatOp::LessBits, width, emitter_.real(-0.0, width), exact(id));
   } else if (kernel == Kernel::Gate) {
     mask = flows(a);
   } else if (kernel == Kernel::Copy) {

@@ -3,10 +3,12 @@
 #include <algorithm>
 #include <functional>
 #include <map>
+#include <optional>
 #include <utility>
 
 #include "core/stages.h"
 #include "cpu/loops/loops.h"
+#include "flow/lower/batch_loop.h"
 #include "flow/lower/calls.h"
 #include "flow/lower/draws.h"
 #include "flow/lower/fused_loop.h"
@@ -71,8 +73,8 @@ std::map<std::size_t, Node> save_overwritten_inputs(Graph& graph) {
 
 class NodeEmitter {
  public:
-  NodeEmitter(Graph& graph, GraphMemory& memory, std::int64_t limit, Label failure)
-      : graph_(graph), memory_(memory), emitter_(memory.emitter), limit_(limit), failure_(failure) {}
+  NodeEmitter(Graph& graph, GraphMemory& memory, std::int64_t limit, const std::optional<BatchLoop>& batch, Label failure)
+      : graph_(graph), memory_(memory), emitter_(memory.emitter), limit_(limit), batch_(batch), failure_(failure) {}
 
   void emit_all() {
     join_draws(graph_);
@@ -155,11 +157,16 @@ class NodeEmitter {
 
   // A node that does not join the open loop goes before it if it can.
   void emit(Node step) {
+    if (batch_ && batch_->takes(step)) {
+      if (!is_batch_loop_ || !batch_->can_follow(loop_, step)) end_loop();
+      is_batch_loop_ = true;
+      return loop_.push_back(std::move(step));
+    }
     const bool is_unrolled = can_unroll(graph_, step, limit_);
     const bool is_elementwise = rp::is_elementwise(step.kernel) && !is_check(step) && step.call == nullptr;
     if (is_check(step) && !is_unrolled) make_dense(step);
     if (emitter_.is_native && !is_unrolled && is_elementwise && is_inline(operation_of(graph_, step))) {
-      const bool is_alike = !loop_.empty() && loop_[0].output.shape == step.output.shape &&
+      const bool is_alike = !loop_.empty() && !is_batch_loop_ && loop_[0].output.shape == step.output.shape &&
                             loop_[0].output.symbols == step.output.symbols;
       if (!is_alike || clashes_with_loop(step, true)) end_loop();
       loop_.push_back(std::move(step));
@@ -179,7 +186,11 @@ class NodeEmitter {
   }
 
   void end_loop() {
-    if (!loop_.empty()) emit_fused_loop(memory_, loop_, reads_);
+    if (batch_ && std::exchange(is_batch_loop_, false)) {
+      batch_->emit(memory_, loop_, reads_);
+    } else if (!loop_.empty()) {
+      emit_fused_loop(memory_, loop_, reads_);
+    }
     loop_.clear();
   }
 
@@ -187,10 +198,12 @@ class NodeEmitter {
   GraphMemory& memory_;
   Emitter& emitter_;
   const std::int64_t limit_;
+  const std::optional<BatchLoop>& batch_;
   Label failure_;
   bool has_written_ = false;  // To an input, with no way back.
   std::vector<int> reads_;    // By buffer.
   std::vector<Node> loop_;    // Not yet written.
+  bool is_batch_loop_ = false;
   std::vector<Undo> undoing_;
 };
 
@@ -202,8 +215,9 @@ void emit_graph(Emitter& emitter, Graph graph, std::span<Place> places, std::spa
   std::int64_t examples = 1;
   for (const Place& place : places) examples = std::max(examples, place.lanes.examples);
   const std::int64_t limit = unrolling_limit(graph, examples);
-  NodeEmitter nodes(graph, memory, limit, failure);
-  suits_schedule(graph, limit) ? call_schedule(memory, failure) : nodes.emit_all();
+  const std::optional<BatchLoop> batch = BatchLoop::plan(graph, places, limit);
+  NodeEmitter nodes(graph, memory, limit, batch, failure);
+  !batch && suits_schedule(graph, limit) ? call_schedule(memory, failure) : nodes.emit_all();
   for (BufferId buffer = 0; buffer < std::ssize(places); ++buffer) {
     Place& place = places[buffer];
     if (graph.buffers[buffer].role != Role::Result || place.address.base != Value::None) continue;

@@ -54,6 +54,7 @@ class GraphMemory {
   // All of a buffer, as `Place::held` has it.
   std::vector<Value> hold(BufferId buffer);
 
+  bool is_unused(BufferId buffer) { return state(buffer).cells.empty() && state(buffer).address.base == Value::None; }
   // True if memory is up to date, so that asking for the address costs nothing.
   bool is_stored(BufferId buffer);
   Address for_reading(const View& view);

@@ -25,6 +25,7 @@ constexpr std::int64_t max_vector_cost = 1000;  // A function that costs more ca
 // The elements that a graph may unroll in all, and in bundles.
 constexpr std::int64_t max_unrolled_in_graph = 1536;
 constexpr std::int64_t max_bundled_in_graph = 32768;
+constexpr std::int64_t max_unrolled_examples = 64;  // A larger batch takes a loop.
 // Multiplies the first for a graph with batches of tangents of small matrices, whose products are slow to call.
 constexpr std::int64_t tangent_allowance = 4;
 
@@ -241,6 +242,15 @@ Row multiply(GraphMemory& memory, const Node& step) {
   return products;
 }
 
+// At most. The kernel joins the matrices of a stack that have one right factor.
+std::int64_t outputs_of_one_product(const Node& step) {
+  const Shape& shape = step.output.shape;
+  int axis = shape.size() - 3;
+  while (axis >= 0 && shape[axis] == 1) --axis;
+  const bool may_join = axis >= 0 && step.inputs[1].strides[axis] == 0;
+  return may_join ? element_count(shape) : shape[shape.size() - 2] * shape.back();
+}
+
 // The address of each element that the step's indices choose from an array that starts at `start`.
 std::vector<Address> choose_elements(GraphMemory& memory, const Node& step, const View& indexed, const Address& start,
                                      Label failure) {
@@ -323,7 +333,7 @@ bool can_unroll(const Graph& graph, const Node& step, std::int64_t limit) {
     return false;
   const std::int64_t depth = step.inputs[0].shape.back();
   const Shape& shape = step.output.shape;
-  const bool keeps_bits = cpu::adds_in_order(outputs, depth) ||
+  const bool keeps_bits = cpu::adds_in_order(outputs_of_one_product(step), depth) ||
                           (kernel != Kernel::Matmul && is_float(graph.dtype(step.output)) &&
                            cpu::gates_in_order(shape[shape.size() - 2], shape.back(), depth));
   return depth > 0 && keeps_bits && depth * outputs <= cpu::max_shallow_depth * limit;
@@ -340,7 +350,7 @@ std::int64_t unrolling_limit(const Graph& graph, std::int64_t examples) {
   };
   const std::int64_t allowance = std::ranges::any_of(graph.nodes, is_batch_of_tangents) ? tangent_allowance : 1;
   const std::int64_t bundled = std::max(examples, allowance) * max_unrolled;
-  if (examples > 1 && total(bundled) <= max_bundled_in_graph) return bundled;
+  if (examples > 1 && examples <= max_unrolled_examples && total(bundled) <= max_bundled_in_graph) return bundled;
   std::int64_t limit = allowance * max_unrolled;
   while (limit > 1 && total(limit) > allowance * max_unrolled_in_graph) limit /= 2;
   return limit;

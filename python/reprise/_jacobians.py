@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 
@@ -178,17 +178,18 @@ def _with_tangents_or_else(x: Any, attempt: Callable[[], Any], otherwise: Callab
 class _Matrix(Derivative):
     """A derivative of each element of the result by each of the argument."""
 
-    def __init__(self, target: Callable[..., Any], name: str, argnums: Argnums, has_aux: bool) -> None:
+    _transform: ClassVar[str]
+
+    def __init__(self, target: Callable[..., Any], argnums: Argnums, has_aux: bool) -> None:
         self._has_tangents = True  # Until a `Function` has had none.
-        super().__init__(target, name, argnums, has_aux)
+        super().__init__(target, self._transform, argnums, has_aux)
 
     def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
         result = self._find(lambda x: self._call_with(x, args, kwargs), self._select(args))
         return result if self._has_aux else result[0]
 
     def _find(self, f: Unary, x: Any) -> tuple[Any, Any]:
-        mode = _forwards if self.name == "jacfwd" else _backwards
-        return mode(f, x, self._has_aux, self.name)
+        raise NotImplementedError
 
     def _by_tangents(self, f: Unary, x: Any, attempt: Callable[[], tuple[Any, Any]]) -> Any:
         """The attempt's result. If it cannot be made, this and later calls find another way."""
@@ -200,7 +201,22 @@ class _Matrix(Derivative):
         return _with_tangents_or_else(x, attempt, without_tangents)
 
 
+class _ReverseJacobian(_Matrix):
+    _transform = "jacrev"
+
+    def _find(self, f: Unary, x: Any) -> tuple[Any, Any]:
+        return _backwards(f, x, self._has_aux, "jacrev")
+
+
+class _ForwardJacobian(_Matrix):
+    _transform = "jacfwd"
+
+    def _find(self, f: Unary, x: Any) -> tuple[Any, Any]:
+        return _forwards(f, x, self._has_aux, "jacfwd")
+
+
 class _Jacobian(_Matrix):
+    _transform = "jacobian"
     _is_tall_loop = False
 
     def _find(self, f: Unary, x: Any) -> Any:
@@ -217,6 +233,7 @@ class _Jacobian(_Matrix):
 
 
 class _Hessian(_Matrix):
+    _transform = "hessian"
     _has_tips = False  # Tangents have given NaN at a zero.
 
     def _find(self, f: Unary, x: Any) -> Any:
@@ -252,17 +269,17 @@ def jacobian(f: Callable[..., Any], argnums: Argnums = 0, has_aux: bool = False)
     The result is a tree like `f`'s output, holding trees like the argument. Each block has the shape
     `output.shape + argument.shape`.
     """
-    return _Jacobian(f, "jacobian", argnums, has_aux)
+    return _Jacobian(f, argnums, has_aux)
 
 
 def jacrev(f: Callable[..., Any], argnums: Argnums = 0, has_aux: bool = False) -> Callable[..., Any]:
     """Like `jacobian`, by reverse mode: the work grows with the size of the result."""
-    return _Matrix(f, "jacrev", argnums, has_aux)
+    return _ReverseJacobian(f, argnums, has_aux)
 
 
 def jacfwd(f: Callable[..., Any], argnums: Argnums = 0, has_aux: bool = False) -> Callable[..., Any]:
     """Like `jacobian`, by forward mode: the work grows with the size of the argument."""
-    return _Matrix(f, "jacfwd", argnums, has_aux)
+    return _ForwardJacobian(f, argnums, has_aux)
 
 
 @replaying
@@ -283,4 +300,4 @@ def hvp(f: Callable[..., Any], primals: Sequence[Any], tangents: Sequence[Any]) 
 
 def hessian(f: Callable[..., Any], argnums: Argnums = 0, has_aux: bool = False) -> Callable[..., Any]:
     """Return a function that gives the Hessian of `f`: the Jacobian of its Jacobian."""
-    return _Hessian(f, "hessian", argnums, has_aux)
+    return _Hessian(f, argnums, has_aux)

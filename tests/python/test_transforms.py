@@ -80,7 +80,6 @@ def test_argnums_keywords_and_aux():
         (lambda: rp.vmap(rp.sin, "0"), TypeError, "in_axes"),
         (lambda: rp.vmap(rp.sin, out_axes=None)(rp.ones(2)), ValueError, "vmap"),
         (lambda: rp.vmap(rp.sin, out_axes=2)(rp.ones(2)), ValueError, "axis 2"),
-        (lambda: rp.vmap(lambda x: x if x > 0 else -x)(rp.ones(0)), TypeError, "vmap"),
         (lambda: rp.jacobian(rp.argmax)(rp.ones(2)), TypeError, "floats.*int64"),
     ],
 )

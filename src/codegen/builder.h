@@ -101,6 +101,8 @@ class Builder {
   Label label();
   // Blocks are laid out in the order in which they begin, except that those set aside come last.
   void begin(Label label, float frequency, bool aside = false);
+  // Begins a block that is laid out just after the present one, and runs as often.
+  void begin_next(Label label);
   // Goes back to a block that has not ended.
   void resume(Label label);
   Label present() const { return present_; }
@@ -153,6 +155,9 @@ class Builder {
   // Writes an instruction as it is, with a new register of that bank for its output if it has one.
   Value copy(Instruction instruction, Bank bank);
 
+  const Routine& routine() const { return routine_; }  // As far as it has been written.
+  std::size_t register_count() const { return routine_.banks.size(); }
+
   // Runs the passes on what has been written.
   Routine finish();
 
@@ -184,7 +189,7 @@ class Builder {
   Routine routine_;
   std::vector<Comparison> comparisons_;  // By register. Empty operands for one that holds no comparison.
   std::unordered_map<std::int64_t, Value> constants_;
-  std::array<Recent, 1024> recent_{};           // By hash. Those of another epoch are forgotten.
+  std::array<Recent, 1024> recent_{};  // By hash. Those of another epoch are forgotten.
   std::uint32_t epoch_ = 1;
   std::vector<Label> order_;
   std::vector<Label> aside_;

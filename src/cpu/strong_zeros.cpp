@@ -121,7 +121,8 @@ void run_strong_matmul(Kernel kernel, const Array& a, const Array& b, const Arra
   if (element_count(output) == 0) return;
   const bool heeds_both = kernel == Kernel::BothStrongMatmul;
   const std::int64_t depth = a.shape[a.rank - 1];
-  const bool is_tiny = is_float(output.dtype) && gates_in_order(output.shape[output.rank - 2], output.shape[output.rank - 1], depth);
+  const bool is_tiny =
+      is_float(output.dtype) && gates_in_order(output.shape[output.rank - 2], output.shape[output.rank - 1], depth);
   if (!is_tiny) run_matmul(a, b, output);
   Walk stack;
   for (int axis = output.rank - 3; axis >= 0; --axis) {

@@ -43,6 +43,7 @@ constexpr std::int64_t time_between_polls = 16;
 constexpr std::int64_t time_of_a_call = 64;
 // A larger result is made where the caller can keep it, so that it need not be copied out.
 constexpr std::int64_t most_copied_bytes = 1024;
+constexpr std::int64_t most_gathered_words = 256;
 
 std::int64_t full_fuel(FrameHeader* header) noexcept {
   const FlagStop* flag_stop = header->host != nullptr ? header->host->flag_stop : nullptr;
@@ -74,31 +75,43 @@ class Lowering {
   std::vector<Slot> run() {
     enter();
     for (const BlockId id : control_.order) {
-      variables_.begin(id);
+      const std::size_t first_register = emitter_.register_count();
+      if (variables_.begin(id) && taping_ != nullptr) taping_->begin(id, first_register);
       for (const Instruction& instruction : flow_[id].instructions) {
+        if (taping_ != nullptr) variables_.origin = taping_->point();
         fails_to_ = instruction.fails_to;
         if (!std::holds_alternative<Check>(instruction.operation)) failure_ = variables_.failure(fails_to_);
         std::visit([&](const auto& operation) { lower(operation); }, instruction.operation);
         emitter_.release_scratch();
       }
       if (const auto* jump = std::get_if<Jump>(&flow_[id].end)) {
+        if (taping_ != nullptr) variables_.origin = taping_->jump(*jump);
         variables_.jump(*jump, held_);
       } else {
         fill_cells(std::get<Exit>(flow_[id].end).variables);
+        if (taping_ != nullptr) taping_->exit();
         emitter_.finish_with(emitter_.constant(static_cast<std::int64_t>(id)));
       }
     }
-    variables_.finish();
+    taping_ != nullptr ? taping_->finish(variables_) : variables_.finish();
     return std::move(slots_);
   }
 
  private:
   Value value_of(ScalarId scalar) { return scalar == ScalarId::None ? Value::None : variables_[scalar].element.value; }
   Value slot_value(std::size_t slot) { return emitter_.constant(static_cast<std::int64_t>(slot)); }
+  Place start_of(Value slot, const Address& address) {
+    return {address, {}, slot, taping_ != nullptr ? emitter_.constant(std::int64_t{0}) : Value::None};
+  }
 
   void enter() {
     emitter_.assign(emitter_.fuel, emitter_.is_self_contained ? emitter_.constant(time_between_clock_reads)
                                                               : emitter_.call(full_fuel, {Value::Frame}));
+    if (flow_.log_count > 0) {
+      words_ = emitter_.reserve(most_gathered_words * sizeof(LoggedWord));
+      emitter_.store(in_frame(offsetof(FrameHeader, words)), emitter_.pointer(words_));
+      emitter_.store(in_frame(offsetof(FrameHeader, word_count)), emitter_.constant(nullptr));
+    }
     for (std::size_t source = 0; source < sources_.all.size(); ++source) {
       const Source& each = sources_.all[source];
       std::fill_n(slots_.begin() + static_cast<std::ptrdiff_t>(each.first_slot), each.viewers.size() + 1, Slot{source});
@@ -106,7 +119,7 @@ class Lowering {
     for (const Variable variable : flow_.entry) {
       const Address cell = in_frame(layout_.cell(variable));
       if (const auto* array = std::get_if<ArrayId>(&variable)) {
-        variables_[variable] = {{emitter_.load(cell)}, {}, slot_value(sources_.defined_by[number_of(*array)])};
+        variables_[variable] = start_of(slot_value(sources_.defined_by[number_of(*array)]), {emitter_.load(cell)});
         held_.load(*array, variables_[variable]);
         for (const ScalarId extent : flow_[*array].extents) {
           if (extent != ScalarId::None) variables_[extent].element = {emitter_.load(in_frame(layout_.cell(extent)))};
@@ -164,11 +177,10 @@ class Lowering {
           subscripts.emplace_back(SubscriptValues{value_of(subscript.start), value_of(subscript.stop)});
       if (subscript.kind != Select::Subscript::Kind::NewAxis) values.extent = variables_.extent(select.source, axis++);
     }
-    Place held = variables_[select.source];
     std::vector<Value> extents;
-    held.address = emit_selection(emitter_, flow_, select, held.address, subscripts, extents, failure_);
-    held.held.clear();
-    variables_[select.output] = held;
+    variables_[select.output] =
+        emit_selection(emitter_, flow_, select, variables_[select.source], subscripts, extents, failure_);
+    variables_[select.output].held.clear();
     for (std::size_t axis = 0; const ScalarId extent : flow_[select.output].extents) {
       if (extent != ScalarId::None) require(extent, extents[axis]);
       ++axis;
@@ -176,24 +188,41 @@ class Lowering {
   }
 
   void lower(const Review& review) {
-    Place& held = variables_[review.output] = variables_[review.source];
-    held.address = held.address + review.offset * item_size(flow_[review.source].dtype);
-    held.held.clear();
+    variables_[review.output] = advanced(emitter_, variables_[review.source], emitter_.constant(review.offset),
+                                         item_size(flow_[review.source].dtype));
+    variables_[review.output].held.clear();
   }
 
   void lower(const Load& load) {
-    const Place& source = variables_[load.source];
-    const DType dtype = flow_[load.output].dtype;
-    const bool is_at_hand = !source.held.empty();
-    variables_[load.output].element = !is_at_hand ? load_element(emitter_, source.address, dtype)
-        : emitter_.is_vector(source.held[0]) ? Element{emitter_.extract(dtype, source.held[0], 0)} : Element{source.held[0]};
+    const std::size_t first_register = emitter_.register_count();
+    variables_[load.output].element = held_.first_element(load.source, variables_[load.source]);
+    if (taping_ != nullptr) taping_->note_read(load.source, variables_[load.source], first_register);
   }
 
   void lower(const Log& log) {
     if (emitter_.is_self_contained) fail<ValueError>("flow: a self-contained flow cannot keep a log");
+    const auto* scalar = log.row.size() == 1 ? std::get_if<ScalarId>(log.row.data()) : nullptr;
+    if (scalar != nullptr && item_size(flow_[*scalar].dtype) <= std::int64_t{sizeof(LoggedWord::bits)})
+      return log_word(log.log, *scalar);
     fill_cells(log.row);
     emitter_.require_memory(emitter_.call(call_host<&Host::log, const Log&>, {Value::Frame, emitter_.constant(&log)}),
                             emitter_.nowhere());
+  }
+
+  void log_word(std::int32_t log, ScalarId scalar) {
+    const Address count = in_frame(offsetof(FrameHeader, word_count));
+    const Value position = emitter_.load(count);
+    const Address word = emitter_.advance(words_, position, sizeof(LoggedWord));
+    const Value next = emitter_.whole(Op::Add, position, 1);
+    emitter_.store(word + offsetof(LoggedWord, log), emitter_.constant(log));
+    if (item_size(flow_[scalar].dtype) < std::int64_t{sizeof(LoggedWord::bits)})
+      emitter_.store(word + offsetof(LoggedWord, bits), emitter_.constant(nullptr));
+    store_element(emitter_, word + offsetof(LoggedWord, bits), variables_.settled(scalar), flow_[scalar].dtype);
+    emitter_.store(count, next);
+    emitter_.rarely(emitter_.compare(Test::Equal, next, most_gathered_words), [&] {
+      emitter_.require_memory(emitter_.call(call_host<&Host::take_words>, {Value::Frame}), emitter_.nowhere());
+      emitter_.store(count, emitter_.constant(nullptr));
+    });
   }
 
   void lower(const Peek& peek) {
@@ -219,6 +248,7 @@ class Lowering {
   void lower(const Poll& /*poll*/) {
     emitter_.spend(emitter_.constant(time_between_polls));
     emitter_.rarely(emitter_.compare(Test::Less, emitter_.fuel, 0), [&] {
+      if (taping_ != nullptr) taping_->show_records();
       emitter_.assign(emitter_.fuel, emitter_.call(refuel, {Value::Frame}));
       emitter_.branch(emitter_.compare(Test::Equal, emitter_.fuel, 0), failure_);
     });
@@ -259,14 +289,14 @@ class Lowering {
     const std::int64_t bytes = (source.size * item_size(flow_[array].dtype) / max_item_size + 1) * max_item_size;
     if (!emitter_.is_self_contained && (bytes > most_copied_bytes || sources_.logged.contains(position))) {
       for (Slot& each : slots) each.is_lent = true;
-      return {{borrow(source, slot)}, {}, slot};
+      return start_of(slot, {borrow(source, slot)});
     }
     const std::int64_t vector = std::max<std::int64_t>(emitter_.lanes(DType::UInt8), max_item_size);
     const std::int64_t step = bytes < vector ? bytes : divide_up(bytes, vector) * vector;
     const Address first = emitter_.reserve(step * std::ssize(slots));
     for (std::int64_t i = 0; Slot & each : slots) each.offset = first.offset + step * i++;
     const Address address = emitter_.advance(first + -step * static_cast<std::int64_t>(source.first_slot), slot, step);
-    return {address, {}, slot};
+    return start_of(slot, address);
   }
 
   // A result whose extents vary takes twice what it needs now, and again once it has outgrown that. One that may
@@ -291,6 +321,7 @@ class Lowering {
                       [&] { emitter_.store(start, emitter_.constant(nullptr)); });
     }
     emitter_.rarely(emitter_.compare(Test::Equal, emitter_.load(start), 0), [&] {
+      if (taping_ != nullptr) taping_->show_records();
       const auto lend = call_host<&Host::lend, std::size_t, std::int64_t>;
       emitter_.require_memory(emitter_.call(lend, {Value::Frame, slot, count}), failure_);
       if (is_sized) emitter_.store(capacity, count);
@@ -340,8 +371,8 @@ class Lowering {
       graph.buffers[id].size = element_count(flow_[*array].shape);
       graph.buffers[id].alias_sets = 0;
     }
-    if (adjoint && !adjoint->graph.nodes.empty()) {
-      taping_->emit(emitter_, std::move(graph), std::move(*adjoint), places, symbols, failure_);
+    if (adjoint) {
+      taping_->emit(std::move(graph), std::move(*adjoint), variables, places, symbols, failure_);
     } else {
       emit_graph(emitter_, std::move(graph), places, symbols, failure_);
     }
@@ -361,6 +392,7 @@ class Lowering {
   Variables variables_;
   BitSet in_cells_;  // The variables whose cells always hold them.
   std::vector<Slot> slots_;
+  Address words_;
   // Of the present instruction.
   BlockId fails_to_ = BlockId::None;
   Label failure_ = Label::None;

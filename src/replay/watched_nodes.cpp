@@ -39,8 +39,10 @@ std::vector<bool> find_tangents(const graph::Graph& graph, std::span<const NodeR
     std::set<graph::BufferId> gated;
     for (std::size_t position = first; position < end; ++position) {
       const graph::Node& node = graph.nodes[position];
-      const bool gates = is_one_of(node.kernel, Kernel::Gate, Kernel::StrongMatmul, Kernel::BothStrongMatmul, Kernel::StrongSum);
-      is_tangent[position] = gates || std::ranges::any_of(node.inputs, [&](const View& input) { return gated.contains(input.buffer); });
+      const bool gates =
+          is_one_of(node.kernel, Kernel::Gate, Kernel::StrongMatmul, Kernel::BothStrongMatmul, Kernel::StrongSum);
+      is_tangent[position] =
+          gates || std::ranges::any_of(node.inputs, [&](const View& input) { return gated.contains(input.buffer); });
       if (is_tangent[position]) gated.insert(node.output.buffer);
     }
     for (std::size_t position = end; !gated.empty() && position-- > first;) {
@@ -52,9 +54,10 @@ std::vector<bool> find_tangents(const graph::Graph& graph, std::span<const NodeR
   return is_tangent;
 }
 
-// By node: whether it is watched and finds no tangent, and nothing reads what it writes before that is replaced. The expectations are in
-// order.
-std::vector<bool> find_unused(const ops::Recorder& recorder, const Tensors& outputs, std::span<const NodeRange> ranges) {
+// By node: whether it is watched and finds no tangent, and nothing reads what it writes before that is replaced. The
+// expectations are in order.
+std::vector<bool> find_unused(const ops::Recorder& recorder, const Tensors& outputs,
+                              std::span<const NodeRange> ranges) {
   const graph::Graph& graph = recorder.graph;
   const std::vector<bool> is_tangent = find_tangents(graph, ranges);
   std::vector<bool> is_used(graph.buffers.size());

@@ -30,9 +30,13 @@ bool has_region_for_flow(const Position& position) {
 }
 
 bool is_tensor_data(PyObject* object) {
-  if (PyList_CheckExact(object)) return std::ranges::all_of(items_of(object), bridge::is_tensor) || std::ranges::all_of(items_of(object), [](PyObject* item) { return PyLong_CheckExact(item); });
-  if (PyCFunction_Check(object) && PyCFunction_GET_SELF(object) != nullptr) return bridge::is_scope(PyCFunction_GET_SELF(object));
-  return bridge::is_tensor(object) || bridge::is_scope(object) || PyBool_Check(object) || bridge::nature_of(object) == bridge::Nature::Operation;
+  if (PyList_CheckExact(object))
+    return std::ranges::all_of(items_of(object), bridge::is_tensor) ||
+           std::ranges::all_of(items_of(object), [](PyObject* item) { return PyLong_CheckExact(item); });
+  if (PyCFunction_Check(object) && PyCFunction_GET_SELF(object) != nullptr)
+    return bridge::is_scope(PyCFunction_GET_SELF(object));
+  return bridge::is_tensor(object) || bridge::is_scope(object) || PyBool_Check(object) ||
+         bridge::nature_of(object) == bridge::Nature::Operation;
 }
 
 // True for a step of a transform that takes nothing of NumPy's, and so need not be followed.
@@ -279,7 +283,7 @@ void Session::pass(const Interruption& interruption) {
   }
   const std::int64_t overhead = interpreter_overhead;
   if (numpy::is_following() && !works_on_tensors(stack_, interruption)) {
-    step_following(stack_);
+    step_following(stack_, interruption);
   } else {
     execute(stack_, nullptr);
   }

@@ -48,7 +48,8 @@ flow::ArrayId Writer::new_array(flow::Array array, const autograd::Wrapping& wra
     std::vector<ScalarId> extents(array.extents.empty() ? 0 : part.batch_shape.size(), ScalarId::None);
     extents.insert(extents.end(), array.extents.begin(), array.extents.end());
     flow.arrays.push_back({array.dtype, ops::joined(part.batch_shape, array.shape),
-                           ops::joined(part.batch_strides, array.strides), std::move(extents), batches_of(wrapping, part)});
+                           ops::joined(part.batch_strides, array.strides), std::move(extents),
+                           batches_of(wrapping, part)});
     for (ScalarId& extent : array.extents) extent = extent != ScalarId::None ? new_scalar(DType::Int64) : extent;
   }
   return id;

@@ -93,7 +93,8 @@ class X86Floats : protected X86Writer {
     }
     if (op == Op::Broadcast && place(instruction.inputs[0]) < 0) {
       const Xmm out = real_result(output);
-      single_ ? vbroadcastss(out, home(instruction.inputs[0], ptr)) : vbroadcastsd(Xbyak::Ymm(out.getIdx()), home(instruction.inputs[0], ptr));
+      single_ ? vbroadcastss(out, home(instruction.inputs[0], ptr))
+              : vbroadcastsd(Xbyak::Ymm(out.getIdx()), home(instruction.inputs[0], ptr));
       return deliver(output, out);
     }
     wide_ = op != Op::Broadcast;

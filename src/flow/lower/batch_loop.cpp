@@ -38,7 +38,8 @@ bool is_awkward(const Node& step) {
   bool is_flat = true;
   bool has_rows = step.output.shape.back() >= shortest_quick_row;
   each_view(step, [&](const View& view) {
-    is_flat = is_flat && (ops::is_row_major({view.shape, view.strides}) || element_count(without_repeats(view).shape) == 1);
+    is_flat =
+        is_flat && (ops::is_row_major({view.shape, view.strides}) || element_count(without_repeats(view).shape) == 1);
     has_rows = has_rows && (view.strides.back() == 0 || view.strides.back() == 1);
   });
   return !is_flat && !has_rows;
@@ -145,7 +146,8 @@ void BatchLoop::emit(GraphMemory& memory, std::span<const Node> steps, std::span
     const bool is_private = role == Role::Temporary && stream.is_written && stream.reads == reads[stream.buffer] &&
                             memory.is_unused(stream.buffer);
     if (is_private || (role == Role::Constant && stream.stride == 0)) continue;
-    stream.start = {emitter.pointer(stream.is_written ? memory.for_writing({stream.buffer}) : memory.for_reading({stream.buffer}))};
+    stream.start = {
+        emitter.pointer(stream.is_written ? memory.for_writing({stream.buffer}) : memory.for_reading({stream.buffer}))};
   }
   const auto emit_pass = [&](Value first, std::int64_t examples) {
     Graph graph;
@@ -154,7 +156,8 @@ void BatchLoop::emit(GraphMemory& memory, std::span<const Node> steps, std::span
       const Buffer& whole = graph_.buffers[stream.buffer];
       Place& place = places.emplace_back();
       if (stream.start.base == Value::None) {
-        graph.buffers.push_back(whole.role == Role::Constant ? whole : Buffer{whole.role, whole.dtype, stream.stride * examples});
+        graph.buffers.push_back(
+            whole.role == Role::Constant ? whole : Buffer{whole.role, whole.dtype, stream.stride * examples});
         continue;
       }
       graph.buffers.push_back({Role::Input, whole.dtype});

@@ -11,6 +11,8 @@
 namespace rp::flow {
 namespace {
 
+constexpr int most_unwritten = 200;  // In a row, since they are written by recursion.
+
 // The ways of making a bundle that are no kernel.
 constexpr std::int32_t from_scalar = -1;
 constexpr std::int32_t from_lane = -2;
@@ -26,8 +28,8 @@ bool takes_loose(Kernel kernel, std::size_t input) {
 bool follows_masks(Kernel kernel) { return is_one_of(kernel, Kernel::Gate, Kernel::Add, Kernel::Where, Kernel::Copy); }
 
 Value expand(Emitter& emitter, const Operation& operation, DType width, const std::array<Value, 3>& inputs) {
-  return emitter.expand(*vector_formula(operation, width), width, {Copies{inputs[0]}, Copies{inputs[1]}, Copies{inputs[2]}},
-                        1)[0];
+  return emitter.expand(*vector_formula(operation, width), width,
+                        {Copies{inputs[0]}, Copies{inputs[1]}, Copies{inputs[2]}}, 1)[0];
 }
 
 }  // namespace
@@ -64,10 +66,12 @@ std::vector<Group> Bundles::group(const Row& leaders) const {
     const BundleForm& form = bundles_[id].form;
     const std::ptrdiff_t uses = (end - first) / form.count;
     bool is_whole = uses * form.count == end - first;
-    for (auto entry = first; entry != end && is_whole; ++entry) is_whole = std::get<1>(*entry) == (entry - first) / uses;
+    for (auto entry = first; entry != end && is_whole; ++entry)
+      is_whole = std::get<1>(*entry) == (entry - first) / uses;
     for (auto entry = first; entry != (is_whole ? first + uses : end); ++entry) {
       Group& group = groups.emplace_back(Group{is_whole ? form : BundleForm{}});
-      for (int lane = 0; lane < std::ssize(group.positions()); ++lane) group.lanes[lane] = std::get<2>(entry[lane * uses]);
+      for (int lane = 0; lane < std::ssize(group.positions()); ++lane)
+        group.lanes[lane] = std::get<2>(entry[lane * uses]);
     }
   }
   return groups;
@@ -110,8 +114,8 @@ Element Bundles::element(const Item& item, DType dtype) {
 Bundles::Id Bundles::bundle_of(const Item& item, DType dtype, DType width) {
   if (item.is_bundled()) return item.bundle;
   const Value scalar = item.element.value;
-  const auto [found, is_new] = made_.try_emplace(
-      {from_scalar, static_cast<std::int32_t>(scalar), static_cast<std::int32_t>(dtype), static_cast<std::int32_t>(width)});
+  const auto [found, is_new] = made_.try_emplace({from_scalar, static_cast<std::int32_t>(scalar),
+                                                  static_cast<std::int32_t>(dtype), static_cast<std::int32_t>(width)});
   if (!is_new) return found->second;
   const Value value = dtype == DType::Bool ? masks_.of_condition(width, scalar) : scalar;
   return found->second = add({.form = {width}, .scalar = value});
@@ -121,7 +125,7 @@ Bundles::Id Bundles::lane_in_all(Id source, int lane) {
   const Bundle& from = bundles_[source];
   if (from.form.count <= 1) return source;
   const auto [found, is_new] = made_.try_emplace({from_lane, source, lane});
-  if (is_new) found->second = add({{from.form.dtype}, {Kernel::Copy}, {source}, lane, {}, from.is_exact});
+  if (is_new) found->second = add({{from.form.dtype}, {Kernel::Copy}, {source}, lane, {}, from.is_exact, from.depth});
   return found->second;
 }
 
@@ -159,8 +163,9 @@ bool Bundles::keeps_zeros_of(Id product, Id factor) const {
   if (made.inputs[0] != factor) return false;
   if (made.operation.kernel != Kernel::Multiply) return made.operation.kernel == Kernel::Negative;
   const std::optional<std::int64_t> bits = emitter_.known(bundles_[made.inputs[1]].scalar);
-  return bits && (made.form.dtype == DType::Float64 ? std::isfinite(std::bit_cast<double>(*bits))
-                                                    : std::isfinite(std::bit_cast<float>(static_cast<std::int32_t>(*bits))));
+  return bits &&
+         (made.form.dtype == DType::Float64 ? std::isfinite(std::bit_cast<double>(*bits))
+                                            : std::isfinite(std::bit_cast<float>(static_cast<std::int32_t>(*bits))));
 }
 
 Bundles::Id Bundles::make(const Operation& operation, const std::array<Id, 3>& inputs, DType width) {
@@ -173,11 +178,18 @@ Bundles::Id Bundles::make(const Operation& operation, const std::array<Id, 3>& i
   Bundle made{.form = {width}, .operation = operation, .inputs = inputs, .is_exact = kernel != Kernel::Gate};
   for (std::size_t i = 0; i < operation.count; ++i) {
     const Bundle& given = bundles_[inputs[i]];
-    if (std::pair(given.form.count, given.form.rank) > std::pair(made.form.count, made.form.rank)) made.form = given.form;
+    if (std::pair(given.form.count, given.form.rank) > std::pair(made.form.count, made.form.rank))
+      made.form = given.form;
     if (!given.is_exact && takes_loose(kernel, i) && operation.output != DType::Bool && kernel != Kernel::Abs)
       made.is_exact = false;
+    made.depth = std::max(made.depth, given.depth + 1);
   }
-  return add(made);
+  const Id id = add(made);
+  if (made.depth < most_unwritten) return id;
+  loose(id);
+  exact(id);
+  bundles_[id].depth = 0;
+  return id;
 }
 
 // For a choice between a strong zero and a loose value, the mask of the lanes that get the value. Otherwise None.
@@ -192,8 +204,7 @@ Value Bundles::denial(Id condition) {
   const Bundle test = bundles_[condition];
   const DType width = test.form.dtype;
   const auto [a, b, c] = test.inputs;
-  if (test.lane >= 0)
-    return masks_.lane_in_all(width, denial(a), test.lane);
+  if (test.lane >= 0) return masks_.lane_in_all(width, denial(a), test.lane);
   const bool tests_gate = test.operation.kernel == Kernel::Equal && is_constant(b, 0) &&
                           bundles_[a].operation.kernel == Kernel::Gate && is_constant(bundles_[a].inputs[1], 1);
   return tests_gate ? flows(a) : masks_.inverse(width, loose(condition));

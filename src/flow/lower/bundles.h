@@ -5,8 +5,9 @@
 // matter how a step has reshaped or transposed its operands.
 //
 // Gates are put off. A bundle has a `loose` vector, whose zeros may have either sign, and a mask of the lanes that are
-// no strong zeros. Arithmetic needs only the first, and most bundles share the second. The two are put together where the
-// sign can show, which gives the bits of the kernels. Nothing is written until it is needed, which keeps lives short.
+// no strong zeros. Arithmetic needs only the first, and most bundles share the second. The two are put together where
+// the sign can show, which gives the bits of the kernels. Nothing is written until it is needed, which keeps lives
+// short.
 #pragma once
 
 #include <algorithm>
@@ -95,6 +96,7 @@ class Bundles {
     int lane = -1;
     Value scalar = Value::None;
     bool is_exact = true;  // Its loose vector is.
+    int depth = 0;         // Of the bundles that writing it may write first.
 
     Value loose = Value::None;
     Value exact = Value::None;

@@ -10,8 +10,10 @@
 #include "cpu/loops/loops.h"
 #include "flow/lower/batch_loop.h"
 #include "flow/lower/calls.h"
+#include "flow/lower/dots.h"
 #include "flow/lower/draws.h"
 #include "flow/lower/fused_loop.h"
+#include "flow/lower/short_loops.h"
 #include "flow/lower/unrolled.h"
 #include "graph/text.h"
 #include "graph/verify.h"
@@ -73,7 +75,8 @@ std::map<std::size_t, Node> save_overwritten_inputs(Graph& graph) {
 
 class NodeEmitter {
  public:
-  NodeEmitter(Graph& graph, GraphMemory& memory, std::int64_t limit, const std::optional<BatchLoop>& batch, Label failure)
+  NodeEmitter(Graph& graph, GraphMemory& memory, std::int64_t limit, const std::optional<BatchLoop>& batch,
+              Label failure)
       : graph_(graph), memory_(memory), emitter_(memory.emitter), limit_(limit), batch_(batch), failure_(failure) {}
 
   void emit_all() {
@@ -174,11 +177,13 @@ class NodeEmitter {
     }
     if (graph::can_fail(graph_, step) || clashes_with_loop(step, false)) end_loop();
     if (is_unrolled) return unroll(memory_, step, failure_);
+    if (try_emit_dot(memory_, step)) return;
     if (is_joined_draw(step)) {
       std::function<void()> emit_undo = emit_draw(memory_, step, failure_);
       if (failure_ != emitter_.nowhere()) on_failure(std::move(emit_undo));
       return;
     }
+    if (try_emit_short_loop(memory_, step, failure_)) return;
     // Any kernel may run out of memory. That fails the graph only while nothing is left to undo.
     const bool may_fail =
         graph::can_fail(graph_, step) || (!has_written_ && undoing_.empty() && !graph::writes_input(graph_, step));
@@ -217,14 +222,14 @@ void emit_graph(Emitter& emitter, Graph graph, std::span<Place> places, std::spa
   const std::int64_t limit = unrolling_limit(graph, examples);
   const std::optional<BatchLoop> batch = BatchLoop::plan(graph, places, limit);
   NodeEmitter nodes(graph, memory, limit, batch, failure);
-  !batch && suits_schedule(graph, limit) ? call_schedule(memory, failure) : nodes.emit_all();
+  !batch&& suits_schedule(graph, limit) ? call_schedule(memory, failure) : nodes.emit_all();
   for (BufferId buffer = 0; buffer < std::ssize(places); ++buffer) {
     Place& place = places[buffer];
-    if (graph.buffers[buffer].role != Role::Result || place.address.base != Value::None) continue;
-    if (place.slot == Value::None) {
-      place.element = memory.read(buffer, 0);
-    } else {
+    const bool is_in_registers = graph.buffers[buffer].role == Role::Result && place.address.base == Value::None;
+    if (is_in_registers && place.slot != Value::None) {
       place.held = memory.hold(buffer);
+    } else if (is_in_registers || place.element.value != Value::None) {
+      place.element = memory.read(buffer, 0);
     }
   }
   nodes.emit_undoing();

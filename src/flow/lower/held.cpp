@@ -67,12 +67,14 @@ HeldArrays::HeldArrays(const Flow& flow, const Control& control, const Sources& 
     const ArrayId array = sources.all[source].array;
     const bool is_result = source >= sources.entry_count;
     // Any other array of the entry is as quick to read where it is.
-    if (in_memory.contains(number_of(array)) || (!is_result && lane_axis_of(emitter, flow[array]).extent == 0)) continue;
+    if (in_memory.contains(number_of(array)) || (!is_result && lane_axis_of(emitter, flow[array]).extent == 0))
+      continue;
     held_.insert(number_of(array));
     if (is_result) unsaved_.insert(source);
   }
   each_live_assignment(flow, control, [&](ArrayId target, ArrayId /*source*/) {
-    if (!in_memory.contains(number_of(target)) && sources.viewed_by(target).meets(unsaved_)) held_.insert(number_of(target));
+    if (!in_memory.contains(number_of(target)) && sources.viewed_by(target).meets(unsaved_))
+      held_.insert(number_of(target));
   });
   for (const BlockId block : control.order) {
     const auto* exit = std::get_if<Exit>(&flow[block].end);
@@ -81,7 +83,8 @@ HeldArrays::HeldArrays(const Flow& flow, const Control& control, const Sources& 
     for (const Variable variable : exit->variables) {
       const auto* array = std::get_if<ArrayId>(&variable);
       if (array == nullptr) continue;
-      sources.viewed_by(*array).each([&](std::size_t source) { (seen.contains(source) ? doubled_ : seen).insert(source); });
+      sources.viewed_by(*array).each(
+          [&](std::size_t source) { (seen.contains(source) ? doubled_ : seen).insert(source); });
     }
   }
 }
@@ -97,36 +100,18 @@ BitSet HeldArrays::find_those_in_memory(const Control& control) const {
         viewed.meets(sources_.logged))
       in_memory.insert(number);
   }
-  BitSet is_used(flow_.arrays.size());
-  const auto use = [&](Variable variable) {
-    if (const auto* array = std::get_if<ArrayId>(&variable)) is_used.insert(number_of(*array));
-  };
   each_operation<Run>(flow_, control, [&](const Run& run) {
     const BitSet addressed = find_addressed_buffers(flow_, run, emitter_);
     for (const Run::Binding& binding : run.bindings) {
       const auto* array = std::get_if<ArrayId>(&binding.variable);
-      use(binding.variable);
       if (array == nullptr) continue;
-      const bool has_gaps = is_result(run, binding) &&
-                            run.graph.buffers[binding.buffer].size != element_count(flow_[*array].shape);
+      const bool has_gaps =
+          is_result(run, binding) && run.graph.buffers[binding.buffer].size != element_count(flow_[*array].shape);
       if (has_gaps || addressed.contains(binding.buffer)) in_memory.insert(number_of(*array));
     }
   });
-  for (const BlockId block : control.order) {
-    control[block].live.each([&](std::size_t number) {
-      if (number >= flow_.scalars.size()) is_used.insert(number - flow_.scalars.size());
-    });
-  }
-  each_operation<Load>(flow_, control, [&](const Load& load) { use(load.source); });
-  each_operation<Log>(flow_, control, [&](const Log& log) { std::ranges::for_each(log.row, use); });
-  std::vector<std::pair<ArrayId, ArrayId>> views;
-  each_operation<Select>(flow_, control, [&](const Select& view) { views.emplace_back(view.output, view.source); });
-  each_operation<Review>(flow_, control, [&](const Review& view) { views.emplace_back(view.output, view.source); });
-  each_live_assignment(flow_, control, [&](ArrayId /*target*/, ArrayId source) { use(source); });
-  for (const auto& [view, source] : views) use(source);
-  for (const auto& [view, source] : views) {
-    if (is_used.contains(number_of(view))) in_memory.insert(number_of(source));
-  }
+  each_operation<Select>(flow_, control, [&](const Select& view) { in_memory.insert(number_of(view.source)); });
+  each_operation<Review>(flow_, control, [&](const Review& view) { in_memory.insert(number_of(view.source)); });
   for (bool grew = true; std::exchange(grew, false);) {
     each_live_assignment(flow_, control, [&](ArrayId target, ArrayId source) {
       const bool differs = lane_axis_of(emitter_, flow_[target]) != lane_axis_of(emitter_, flow_[source]);
@@ -152,6 +137,12 @@ void HeldArrays::load(ArrayId array, Place& place) const {
                              ? load_span(emitter_, place.address, axis, span)
                              : emitter_.load(place.address + span.first * item_size(described.dtype), described.dtype));
   }
+}
+
+Element HeldArrays::first_element(ArrayId array, const Place& place) const {
+  const DType dtype = flow_[array].dtype;
+  if (place.held.empty()) return load_element(emitter_, place.address, dtype);
+  return {emitter_.is_vector(place.held[0]) ? emitter_.extract(dtype, place.held[0], 0) : place.held[0]};
 }
 
 void HeldArrays::store(ArrayId array, const Place& place) const {

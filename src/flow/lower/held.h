@@ -22,6 +22,7 @@ class HeldArrays {
 
   // Fills the registers of a variable that is held, from the place that it is given.
   void load(ArrayId array, Place& place) const;
+  Element first_element(ArrayId array, const Place& place) const;
   // For an exit. Brings the memory of any variable up to date.
   void store(ArrayId array, const Place& place) const;
 
@@ -31,7 +32,7 @@ class HeldArrays {
   const Flow& flow_;
   const Sources& sources_;
   Emitter& emitter_;
-  BitSet held_;    // By array.
+  BitSet held_;     // By array.
   BitSet unsaved_;  // By source: the results that are held.
   BitSet doubled_;  // By source: those that two variables of an exit may view.
 };

@@ -97,7 +97,8 @@ Item GraphMemory::item(BufferId buffer, std::int64_t offset) {
   if (Cell& found = cell(buffer, offset); found.item != Item{}) return found.item;
   const LaneAxis& lanes = state(buffer).lanes;
   if (lanes.extent == 0) {
-    return (cell(buffer, offset) = {offset, {load_element(emitter, address(buffer, offset), described.dtype)}, true}).item;
+    return (cell(buffer, offset) = {offset, {load_element(emitter, address(buffer, offset), described.dtype)}, true})
+        .item;
   }
   const LaneAxis::Span span = lanes.span_with(offset);
   add_span(buffer, span, load_span(emitter, address(buffer, 0), lanes, span), true);
@@ -116,7 +117,8 @@ Row GraphMemory::read_all(const View& view) {
 
 void GraphMemory::write_all(const View& view, const Row& row) {
   forget_others(view.buffer);
-  for (std::size_t i = 0; const std::int64_t offset : offsets_of(view)) cell(view.buffer, offset) = {offset, row[i++], false};
+  for (std::size_t i = 0; const std::int64_t offset : offsets_of(view))
+    cell(view.buffer, offset) = {offset, row[i++], false};
   if (state(view.buffer).writes_through) store_cells(view.buffer);
 }
 

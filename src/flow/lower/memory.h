@@ -25,7 +25,8 @@ inline constexpr std::int64_t most_reserved_bytes = std::int64_t{1} << 26;
 struct Place {
   Address address;
   Element element;
-  Value slot = Value::None;  // Of a variable's array.
+  Value slot = Value::None;    // Of a variable's array.
+  Value offset = Value::None;  // Under a gradient, its bytes from the start of the slot.
   LaneAxis lanes;
   std::vector<Value> held;  // For an array that is held, a register for each of its `spans_of`.
 
@@ -35,8 +36,8 @@ struct Place {
 // An element of a temporary or a scalar is stored only once its address is asked for. Any other is stored at once.
 class GraphMemory {
  public:
-  // `places` are by buffer: an Input or a Result with no address is a scalar, or is held. `extents` are the values of the graph's
-  // symbols. It may gain temporaries.
+  // `places` are by buffer: an Input or a Result with no address is a scalar, or is held. `extents` are the values of
+  // the graph's symbols. It may gain temporaries.
   GraphMemory(Emitter& emitter, const Graph& graph, std::span<const Place> places, std::span<const Value> extents);
 
   Value extent(const View& view, int axis) const;

@@ -43,7 +43,8 @@ Item zero_of(Emitter& emitter, DType dtype) { return {constant_element(emitter, 
 
 // Leaves only the leaders whose vectors can do the work.
 void restrict_leaders(const Bundles& bundles, const Operation& operation, Row& leaders) {
-  const std::array takes{vector_formula(operation, DType::Float32) != nullptr, vector_formula(operation, DType::Float64) != nullptr};
+  const std::array takes{vector_formula(operation, DType::Float32) != nullptr,
+                         vector_formula(operation, DType::Float64) != nullptr};
   for (Item& leader : leaders) {
     if (leader.is_bundled() && !takes[bundles.form(leader).dtype == DType::Float64 ? 1 : 0]) leader = {};
   }
@@ -134,8 +135,9 @@ Row map(GraphMemory& memory, const Node& step, Label failure) {
   const bool can_fail = graph::can_fail(memory.graph, step);
   const bool is_elementary = has_elementary_formula(operation);
   const bool is_native = memory.emitter.is_native;
-  if (is_native && (is_elementary ? element_count(step.output.shape) > 1
-                                  : is_float(dtype) && leaves_part_of_a_vector(step, dtype, memory.emitter.lanes(dtype))))
+  if (is_native &&
+      (is_elementary ? element_count(step.output.shape) > 1
+                     : is_float(dtype) && leaves_part_of_a_vector(step, dtype, memory.emitter.lanes(dtype))))
     return map_in_turns(memory, operation, memory.read_all(step.inputs[0]));
   const bool calls = (!is_inline(operation) || (is_elementary && !is_native)) && !can_fail;
   std::array<Row, 3> inputs;
@@ -153,8 +155,9 @@ Row map(GraphMemory& memory, const Node& step, Label failure) {
       items[i] = bundles.join(group, operation.inputs[i], [&](std::size_t position) { return inputs[i][position]; });
     }
     Bundles::split(group,
-                   can_fail ? Item{compute_whole_power(memory.emitter, dtype, {items[0].element, items[1].element}, failure)}
-                            : bundles.compute(operation, items),
+                   can_fail
+                       ? Item{compute_whole_power(memory.emitter, dtype, {items[0].element, items[1].element}, failure)}
+                       : bundles.compute(operation, items),
                    row);
   }
   return row;
@@ -191,7 +194,8 @@ Row reduce(GraphMemory& memory, const Node& step) {
       stack.back() = combine(bundles, kernel, dtype, stack.back(), last);
     }
     // A Sum is never -0.
-    if (step.kernel == Kernel::Sum) stack[0] = combine(bundles, Kernel::Add, dtype, stack[0], zero_of(memory.emitter, dtype));
+    if (step.kernel == Kernel::Sum)
+      stack[0] = combine(bundles, Kernel::Add, dtype, stack[0], zero_of(memory.emitter, dtype));
     Bundles::split(group, stack[0], totals);
   }
   return totals;
@@ -292,7 +296,8 @@ void scatter(GraphMemory& memory, const Node& step, Label failure) {
   for (std::size_t i = 0; i < places.size(); ++i) {
     Element value = values[i];
     if (step.kernel == Kernel::ScatterAdd) {
-      value = compute(emitter, {Kernel::Add, 2, {dtype, dtype}, dtype}, {load_element(emitter, places[i], dtype), value});
+      value =
+          compute(emitter, {Kernel::Add, 2, {dtype, dtype}, dtype}, {load_element(emitter, places[i], dtype), value});
     }
     store_element(emitter, places[i], value, dtype);
   }

@@ -6,6 +6,7 @@
 
 #include "core/thread_pool.h"
 #include "cpu/families.h"
+#include "cpu/long_sums.h"
 #include "cpu/loops/element_types.h"
 #include "cpu/loops/elementwise.h"
 #include "cpu/loops/loops.h"
@@ -59,7 +60,10 @@ class Reduction {
     if (gives_positions(kernel)) return;
     combine_ = find_loop(combiner(kernel), input.dtype, input.dtype, 0);
     if (by_rows) min_split_ = max_unshared_row + 1;
-    leaf_ = by_rows ? max_row_leaf : max_plain_run;
+    const std::int64_t item = item_size(input.dtype);
+    gathers_ = is_sum(kernel) && is_float(input.dtype) && reduced_.rank() == 0 && across_.steps[in] == item &&
+               along_.steps[in] == across_.extent * item && adds_as_rows(across_.extent, along_.extent);
+    leaf_ = by_rows || gathers_ ? max_row_leaf : max_plain_run;
   }
 
   void run(std::int64_t nanoseconds) const {
@@ -126,6 +130,7 @@ class Reduction {
 
   void reduce(Totals& totals, const Block& block, std::int64_t begin, std::int64_t end) const {
     const std::int64_t middle = middle_of(begin, end);
+    if (middle == end && gathers_) return fold_gathered(totals, block, begin, end);
     if (middle == end) {
       fold_(totals.data(), block.data + offset_of(begin), block.width, across_.steps[in], end - begin,
             along_.steps[in]);
@@ -137,16 +142,36 @@ class Reduction {
     combine_(totals.data(), totals.data(), rest.data(), nullptr, block.width);
   }
 
+  [[gnu::noinline]] void fold_gathered(Totals& totals, const Block& block, std::int64_t begin, std::int64_t end) const {
+    alignas(64) std::array<std::byte, sizeof(double) * max_row_leaf> row;
+    const std::int64_t item = across_.steps[in];
+    const Move move = find_move(input_.dtype);
+    for (std::int64_t i = 0; i < block.width; ++i) {
+      move(row.data(), item, block.data + offset_of(begin) + i * item, along_.steps[in], end - begin);
+      fold_(&totals[i * item], row.data(), 1, 0, end - begin, item);
+    }
+  }
+
+  // The parts are the halves of the halves, so this gives the same bits as `reduce`. Some may be empty.
   [[gnu::noinline]] void reduce_in_parts(Totals& totals, const Block& block, std::int64_t length,
                                          std::int64_t nanoseconds) const {
-    alignas(64) std::array<Totals, parts> partial;
-    parallel_for(parts, nanoseconds, [&](std::int64_t part) {
-      reduce(partial[part], block, length * part / parts, length * (part + 1) / parts);
-    });
+    std::array<std::int64_t, parts + 1> starts{};
+    starts[parts] = length;
     for (std::int64_t half = parts / 2; half > 0; half /= 2) {
-      for (std::int64_t part = 0; part < half; ++part) {
-        std::byte* target = half == 1 ? totals.data() : partial[part].data();
-        combine_(target, partial[2 * part].data(), partial[2 * part + 1].data(), nullptr, block.width);
+      for (std::int64_t part = half; part < parts; part += 2 * half) {
+        const std::int64_t begin = starts[part - half];
+        starts[part] = begin == starts[part + half] ? begin : middle_of(begin, starts[part + half]);
+      }
+    }
+    alignas(64) std::array<Totals, parts - 1> others;
+    const auto partial = [&](std::int64_t part) -> Totals& { return part == 0 ? totals : others[part - 1]; };
+    parallel_for(parts, nanoseconds, [&](std::int64_t part) {
+      if (starts[part] < starts[part + 1]) reduce(partial(part), block, starts[part], starts[part + 1]);
+    });
+    for (std::int64_t half = 1; half < parts; half *= 2) {
+      for (std::int64_t part = 0; part < parts; part += 2 * half) {
+        if (starts[part + half] == starts[part + 2 * half]) continue;
+        combine_(partial(part).data(), partial(part).data(), partial(part + half).data(), nullptr, block.width);
       }
     }
   }
@@ -162,6 +187,7 @@ class Reduction {
   std::int64_t width_ = 0;
   std::int64_t min_split_ = parts;  // The shortest length that threads may share.
   std::int64_t leaf_ = 0;           // The most elements that one call of `fold_` reduces.
+  bool gathers_ = false;            // Each output's terms are first made adjacent.
 };
 
 // The short way, for a small row-major array that is reduced over its last axes. Returns false if it does not apply.
@@ -178,6 +204,26 @@ bool run_rows(Kernel kernel, const Array& input, const Array& output, std::int64
   const std::int64_t item = item_size(input.dtype);
   if (length == 1) return false;
   find_fold(kernel, input.dtype)(output.data, input.data, rows, length * item, length, item);
+  return true;
+}
+
+// Returns false if it does not apply.
+bool run_leaves(Kernel kernel, const Array& input, const Array& output, std::int64_t count) {
+  const auto axis = std::find(input.shape, input.shape + input.rank, count) - input.shape;
+  if (axis == input.rank || output.shape[axis] != 1 ||
+      !adds_by_leaves(kernel, input.dtype, count, input.strides[axis])) {
+    return false;
+  }
+  const std::int64_t item = item_size(input.dtype);
+  const std::int64_t leaves = divide_up(count, sum_leaf);
+  const Fold fold = find_fold(kernel, input.dtype);
+  alignas(double) std::array<std::byte, 2 * sizeof(double) * max_unshared_row / sum_leaf> sums;
+  for (std::int64_t leaf = 0, first = 0; leaf < leaves; ++leaf, first += sum_leaf) {
+    fold(&sums[2 * leaf * item], input.data + first * item, 1, 0, std::min(sum_leaf, count - first), item);
+  }
+  constexpr std::int64_t one = 1;
+  constexpr std::int64_t apart = 2;
+  run_reduction(kernel, {sums.data(), input.dtype, 1, &leaves, &apart}, {output.data, output.dtype, 1, &one, &one});
   return true;
 }
 
@@ -198,7 +244,7 @@ void run_reduction(Kernel kernel, const Array& input, const Array& output) {
     fill_with_identity(kernel, output);
     return;
   }
-  if (run_rows(kernel, input, output, count)) return;
+  if (run_rows(kernel, input, output, count) || run_leaves(kernel, input, output, count)) return;
   Reduction(kernel, input, output).run(count * nanoseconds_per_thousand(kernel, input.dtype) / 1000);
 }
 

@@ -77,15 +77,23 @@ HeldArrays::HeldArrays(const Flow& flow, const Control& control, const Sources& 
       held_.insert(number_of(target));
   });
   for (const BlockId block : control.order) {
-    const auto* exit = std::get_if<Exit>(&flow[block].end);
-    if (exit == nullptr) continue;
-    BitSet seen(sources.all.size());
-    for (const Variable variable : exit->variables) {
-      const auto* array = std::get_if<ArrayId>(&variable);
-      if (array == nullptr) continue;
-      sources.viewed_by(*array).each(
-          [&](std::size_t source) { (seen.contains(source) ? doubled_ : seen).insert(source); });
-    }
+    if (const auto* exit = std::get_if<Exit>(&flow[block].end)) note_stored_together(exit->variables);
+    if (!control[block].heads_loop) continue;
+    std::vector<Variable> live;
+    control[block].live.each([&](std::size_t number) {
+      if (number >= flow.scalars.size()) live.emplace_back(static_cast<ArrayId>(number - flow.scalars.size()));
+    });
+    note_stored_together(live);
+  }
+}
+
+void HeldArrays::note_stored_together(std::span<const Variable> variables) {
+  BitSet seen(sources_.all.size());
+  for (const Variable variable : variables) {
+    const auto* array = std::get_if<ArrayId>(&variable);
+    if (array == nullptr) continue;
+    sources_.viewed_by(*array).each(
+        [&](std::size_t source) { (seen.contains(source) ? doubled_ : seen).insert(source); });
   }
 }
 

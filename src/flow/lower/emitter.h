@@ -10,6 +10,7 @@
 #include "codegen/executable.h"
 #include "codegen/loops/memory_marks.h"
 #include "core/workspace.h"
+#include "flow/lower/exponentials.h"
 
 namespace rp::flow {
 
@@ -84,6 +85,7 @@ class Emitter : public codegen::Builder {
   const bool is_native;
   const bool is_self_contained;  // It must use no other thread and no memory but the frame.
   const Value fuel;
+  Exponentials exponentials;
 
  private:
   struct Scratch {

@@ -97,7 +97,7 @@ class Planner {
   std::list<Plan> plan_all() {
     std::list<Plan> plans;
     for (const int head : cycles.order) {
-      if (!cycles.is_head(head) || cycles.has_side_entry[head] || !is_worth_a_look(head)) continue;
+      if (!cycles.is_head(head) || !is_worth_a_look(head)) continue;
       std::optional<Trip> trip = Trip::through(routine_, cycles.members[head], fuel_);
       if (!trip) continue;
       Plan& plan = plans.emplace_back(Plan{head, start_of(head), cycles.members[head], polls(head), *std::move(trip)});
@@ -217,7 +217,9 @@ class CopyWriter {
     for (int block = 0; block < std::ssize(cycles.rank); ++block) {
       if (cycles.contains(plan_.head, block)) continue;
       std::vector<Instruction>& code = routine.blocks[block].instructions;
-      const auto edge = std::ranges::find(code, static_cast<Label>(plan_.head), &Instruction::target);
+      const auto edge = std::ranges::find_if(code, [&](const Instruction& each) {
+        return each.target != Label::None && std::ranges::count(plan_.blocks, static_cast<int>(each.target)) > 0;
+      });
       if (edge != code.end()) code.insert(edge, resets.begin(), resets.end());
     }
     const Value left = builder_.variable(DType::Int64);

@@ -17,6 +17,7 @@ constexpr int most_passings = 4;
 // Costs, in simple instructions.
 constexpr float wait_for_sum = 9;
 constexpr float lane_move = 1.5F;
+constexpr float passing_on = 6;  // Of a vector, to the next lanes.
 constexpr float unforeseen_branch = 3;
 constexpr float inner_trips = 8;
 constexpr float least_gain = 1.4F;
@@ -131,6 +132,31 @@ bool Lanes::is_tally(const Nest::Carried& carried) const {
          std::ranges::none_of(nest_->cells, stores_it);
 }
 
+// A carried float whose next value does not depend on it is that vector, moved by a lane. The next value is then
+// computed first, which only a trip with no branch and no guard allows.
+void Lanes::find_delays() {
+  bool is_straight = dtype == DType::Float64 && std::ranges::none_of(terms_->trip().nodes, [](const Trip::Node& node) {
+                       return node.branch.has_value();
+                     });
+  each_needed(*terms_,
+              [&](Value /*value*/, const Terms::Term& term) { is_straight = is_straight && !term.is_guard(); });
+  for (bool found = is_straight; std::exchange(found, false);) {
+    std::vector<bool> waits(terms_->size());
+    const auto is_waiting = [&](Value value) { return terms_->is_term(value) && waits[terms_->position(value)]; };
+    each_needed(*terms_, [&](Value value, const Terms::Term& term) {
+      waits[terms_->position(value)] = term.kind == Kind::Carried
+                                           ? fact(value).form != Form::Vector
+                                           : std::ranges::any_of(term.instruction.inputs, is_waiting);
+    });
+    for (const Nest::Carried& each : nest_->carried) {
+      if (!is_waiting(each.term) || is_waiting(each.next) || (*terms_)[each.term].bank != Bank::Real) continue;
+      fact(each.term).form = Form::Vector;
+      want_vector(each.next);
+      found = true;
+    }
+  }
+}
+
 // Whatever is not steady is taken to be a vector until the forms are chosen.
 Lanes::Fact Lanes::fact_for(const Terms::Term& term) const {
   const Trip& trip = terms_->trip();
@@ -198,6 +224,7 @@ bool Lanes::settle() {
   fact(terms_->count()).stride = is_reversed ? -1 : 1;
   for (const Nest::Carried& each : nest_->carried)
     fact(each.term) = is_tally(each) ? Fact{.is_tally = true} : Fact{Form::Serial};
+  find_delays();
   // The head of a loop is at first like its entry.
   for (bool is_first = true, has_changed = true; has_changed; is_first = false) {
     has_changed = is_first;
@@ -208,7 +235,7 @@ bool Lanes::settle() {
       Fact& known = fact(value);
       if (found.form < known.form) return;
       has_changed = has_changed || found.form != known.form || found.stride != known.stride;
-      known = found;
+      known = {found.form, found.stride, known.wants_vector};
     });
     has_changed = update_loops() || has_changed;
   }
@@ -332,7 +359,7 @@ bool Lanes::pays() const {
   });
   for (const Nest::Cell& cell : nest_->cells) {
     alone += 1;
-    together += stores_vectors(cell.store) ? 1 / lanes : 1 + lane_move;
+    together += cell.is_leader ? passing_on / lanes : stores_vectors(cell.store) ? 1 / lanes : 1 + lane_move;
   }
   waiting /= static_cast<float>(std::max<std::size_t>(nest_->carried.size(), 1));
   return std::max(alone, waiting) > least_gain * std::max(together, waiting);

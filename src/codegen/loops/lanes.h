@@ -66,6 +66,7 @@ class Lanes {
   bool choose_dtype();
   void choose_direction();
   bool is_tally(const Nest::Carried& carried) const;
+  void find_delays();
   Fact fact_for(const Terms::Term& term) const;
   bool update_loops();
   bool settle();

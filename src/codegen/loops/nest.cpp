@@ -25,6 +25,7 @@ struct Findings {
   std::optional<std::vector<Nest::Counter>> counters;
   std::uint64_t written = Nest::any_memory;
   std::size_t cell_count = 0;
+  std::unordered_map<std::size_t, std::size_t> leaders;  // By cell.
   std::unordered_map<const Instruction*, Use> uses;
 };
 
@@ -373,10 +374,13 @@ class Reading {
       cell = {address, {.op = Op::Store, .dtype = work.dtype}, access.marks};
       terms_.locate(cell.store, address);
       const Value held = states_[Trip::before].variables[variable_of(number)];
-      start.load = *growth != 0 ? held : first_at(address);
-      if (*growth == 0) nest_.carried.push_back({held, Value::None, start.load});
+      if (const auto found = findings_.leaders.find(number); found != findings_.leaders.end())
+        cell.leader = found->second;
+      const bool is_carried = *growth == 0 || cell.leader;
+      start.load = is_carried ? first_at(address) : held;
+      if (is_carried) nest_.carried.push_back({held, Value::None, start.load});
       Term filled = load_term(address, work.dtype, Trip::head);
-      terms_[held] = *growth != 0 ? std::move(filled) : Term{Term::Kind::Carried, filled.bank, Trip::head};
+      terms_[held] = !is_carried ? std::move(filled) : Term{Term::Kind::Carried, filled.bank, Trip::head};
     }
     if (is_behind) {
       if (start.behind == Value::None) start.behind = carry(Value::None, first_at(access.address));
@@ -406,6 +410,10 @@ class Reading {
       for (const Value input : cell.store.inputs) terms_.need(input);
       carries(states_[Trip::before].variables[variable_of(number)], cell.store.inputs[2]);
       carries(cell_starts_[number++].behind, cell.store.inputs[2]);
+    }
+    for (const auto& [follower, leader] : findings_.leaders) {
+      nest_.cells[leader].is_leader = true;
+      carries(states_[Trip::before].variables[variable_of(follower)], nest_.cells[leader].store.inputs[2]);
     }
     for (int node = 0; node < trip_.size(); ++node) {
       terms_.need(nest_.conditions[node]);
@@ -470,6 +478,11 @@ bool find_cells(const Nest& nest, Findings& findings) {
       const std::size_t cell = cell_at(load.address.plus(ahead), load);
       if (cell < cells.size()) findings.uses.try_emplace(load.source, Findings::Use{cell, ahead != 0});
     }
+  }
+  for (std::size_t cell = 0; cell < cells.size(); ++cell) {
+    const Sum& address = cells[cell]->address;
+    const std::size_t leader = cell_at(address.plus(nest.terms.growth(address).value_or(0)), *cells[cell]);
+    if (leader != cell && leader < cells.size()) findings.leaders[cell] = leader;
   }
   findings.cell_count = cells.size();
   return true;

@@ -29,6 +29,9 @@ struct Nest {
     Instruction store;
     std::uint64_t marks = 0;
     bool is_read_behind = false;  // A trip loads what the one before has stored.
+    // The cell that had this one's element in the trip before, and hands it on in a register.
+    std::optional<std::size_t> leader;
+    bool is_leader = false;
   };
   struct Counter {
     Value variable;

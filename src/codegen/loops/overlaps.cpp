@@ -74,11 +74,16 @@ Stretch from_trip_before(const Stretch& cell) {
 
 std::optional<Overlaps> Overlaps::of(const Nest& nest, int trips) {
   Finder finder(nest.terms);
+  const auto first_of = [&](const Nest::Cell& cell) {
+    const Nest::Cell* first = &cell;
+    while (first->leader) first = &nest.cells[*first->leader];
+    return first;
+  };
   for (const Nest::Cell& cell : nest.cells) {
     const std::optional<Stretch> own = finder.stretch_at(cell.address, cell.store.dtype);
     if (!own || (own->growth != 0 && std::abs(own->growth) < own->bytes)) return std::nullopt;
     for (const Nest::Cell& other : nest.cells) {
-      if (&other == &cell || (other.marks & cell.marks) == 0) continue;
+      if (first_of(other) == first_of(cell) || (other.marks & cell.marks) == 0) continue;
       const std::optional<Stretch> its = finder.stretch_at(other.address, other.store.dtype);
       if (!its) return std::nullopt;
       const bool is_widened = cell.is_read_behind && its->growth != own->growth;

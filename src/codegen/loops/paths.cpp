@@ -127,12 +127,30 @@ class PathWriter {
     }
     if (value == nest_.conditions[term.node]) return;
     if (term.kind == Kind::Step) values_.compute(value, mask);
+    if (term.kind == Kind::Carried && lanes_[value].form == Form::Vector) write_delayed(value);
     values_.spread(value);
     for (auto [keeper, end] = keepers_.equal_range(value); keeper != end; ++keeper) {
       const LaneValues::Held& kept = values_[keeper->second];
       kept.first != Value::None ? builder_.assign(kept.first, values_.lane(value, 0))
                                 : assign(kept.vectors, value, mask);
     }
+  }
+
+  // Each lane gets the next value of the trip before. Lanes that are neighbours differ by swaps of 1, 2 and so on.
+  void write_delayed(Value value) {
+    const Value next = std::ranges::find(nest_.carried, value, &Nest::Carried::term)->next;
+    write_term(next, {});
+    const auto vector_with = [&](int trip) {
+      if (trip == 0) return builder_.broadcast(lanes_.dtype, values_[value].first);
+      Value vector = values_.registers(next)[0];
+      for (int distance = 1; distance <= (trip ^ (trip - 1)); distance *= 2)
+        vector = builder_.swap(lanes_.dtype, vector, distance);
+      return vector;
+    };
+    Value delayed = vector_with(lane_of_trip(0));
+    for (int lane = 1; lane < values_.count(); ++lane)
+      delayed = builder_.blend(lanes_.dtype, delayed, lane, vector_with(lane_of_trip(lane)));
+    values_[value].vectors[0] = delayed;
   }
 
   // Gives the merged terms of the target their values on this edge, all at once.
@@ -313,10 +331,11 @@ class PathWriter {
     }
   }
 
-  void store(const Instruction& cell) {
+  // What a leader has in any trip but the last is stored by those that follow it.
+  void store(const Instruction& cell, bool is_leader) {
     const int count = values_.count();
     const Value value = cell.inputs[2];
-    if (lanes_.stores_vectors(cell)) {
+    if (lanes_.stores_vectors(cell) && !is_leader) {
       const Address first{values_.lane(cell.inputs[0], 0), values_.lane(cell.inputs[1], 0), cell.scale, cell.offset};
       const Copies vectors = values_.vectors(value);
       const std::int64_t bytes = lanes_.per_vector * item_size(cell.dtype);
@@ -324,7 +343,7 @@ class PathWriter {
         builder_.store(first + copy * bytes, vectors[copy], lanes_.dtype, lanes_.per_vector);
       return;
     }
-    for (int trip = lanes_.address_stride(cell) == 0 ? count - 1 : 0; trip < count; ++trip)
+    for (int trip = is_leader || lanes_.address_stride(cell) == 0 ? count - 1 : 0; trip < count; ++trip)
       values_.on_lane(cell, Bank::Integer, lane_of_trip(trip));
   }
 
@@ -339,7 +358,7 @@ class PathWriter {
   }
 
   void commit() {
-    for (const Nest::Cell& cell : nest_.cells) store(cell.store);
+    for (const Nest::Cell& cell : nest_.cells) store(cell.store, cell.is_leader);
     std::vector<Value> spares;
     for (const Nest::Carried& each : nest_.carried) {
       const Value next = next_of(each, group_.carried[spares.size()]);

@@ -270,8 +270,8 @@ Copies LaneValues::compute_vectors(const Instruction& work, const Mask& mask, He
 std::vector<Value> LaneValues::compute_apart(const Terms::Term& term, const Mask& mask) {
   const Instruction& work = term.instruction;
   const bool is_steady_load = work.op == Op::Load && term.is_safe && lanes_.address_stride(work);
-  const bool is_harmless = is_steady_load || (!term.is_guard() && !is_float(work.source) &&
-                                              !divides(work.op) && !is_one_of(work.op, Op::Load, Op::CallReal, Op::Float));
+  const bool is_harmless = is_steady_load || (!term.is_guard() && !is_float(work.source) && !divides(work.op) &&
+                                              !is_one_of(work.op, Op::Load, Op::CallReal, Op::Float));
   const float frequency = builder_.frequency();
   std::vector<Value> results(static_cast<std::size_t>(count()));
   Value signs = Value::None;

@@ -35,6 +35,7 @@ class BackwardWriter {
 
   void run() {
     read_stretch();
+    back_.mark({top_}, 0);
     const Label start = back_.label();
     back_.begin(start, 1);
     State state(dtypes_.size(), Value::None);
@@ -218,12 +219,15 @@ class BackwardWriter {
     using Kind = Adjoint::Link::Kind;
     Recovery::Values values(recovery_, point, back_, state, [&](ArrayId array, Value slot) {
       backward_.kept.merge(sources_.viewed_by(array));
-      return start_of(slot, offsetof(SlotAddresses, kept));
+      const Address start = start_of(slot, offsetof(SlotAddresses, kept));
+      back_.mark(start, 0);
+      return start;
     });
     for (Value& extent : step.extents) extent = values[extent];
     Graph& graph = step.adjoint.graph;
     const RecordLayout record(back_, step.adjoint, step.extents);
     const Value first = step.has_record ? back_.whole(Op::Subtract, top_, record.bytes) : Value::None;
+    back_.mark({first}, 0);
     std::vector<Place> places(graph.buffers.size());
     BitSet zeros(graph.buffers.size());
     for (std::size_t i = 0; i < step.operands.size(); ++i) {
@@ -244,9 +248,10 @@ class BackwardWriter {
         const Value slot = values[was.slot];
         const std::size_t item = trail_.position_of(was.slot);
         const bool is_held = item != Trail::none && state[item] == slot;
-        place.address = values.advance(
-            is_held ? Address{state[trail_.held.size() + item]} : start_of(slot, offsetof(SlotAddresses, adjoint)),
-            was.offset);
+        const Address start =
+            is_held ? Address{state[trail_.held.size() + item]} : start_of(slot, offsetof(SlotAddresses, adjoint));
+        back_.mark(start, sources_.marks(std::get<ArrayId>(*variable)));
+        place.address = values.advance(start, was.offset);
       }
     }
     skip_additions_to_zero(graph, std::move(zeros));

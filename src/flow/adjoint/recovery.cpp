@@ -37,7 +37,7 @@ float cost_of(const codegen::Instruction& instruction) {
     case Op::Load:
       return 1;
     case Op::Float:
-      return instruction.float_op == FloatOp::Sqrt ? 10 : instruction.float_op == FloatOp::Divide ? 5 : 1;
+      return instruction.float_op == FloatOp::Sqrt ? 7 : instruction.float_op == FloatOp::Divide ? 5 : 1;
     default:
       return never;
   }

@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "graph/passes/rewrites.h"
+
 namespace rp::flow {
 namespace {
 
@@ -55,6 +57,7 @@ std::size_t find_return(const Graph& graph, std::size_t clearing) {
 void take_shortcuts(Graph& backward) {
   read_through_copies(backward);
   remove_dead_nodes(backward);
+  graph::drop_inner_gates(backward);
   std::vector<Node>& nodes = backward.nodes;
   for (std::size_t position = 1; position < nodes.size(); ++position) {
     const Node& aside = nodes[position - 1];

@@ -11,6 +11,7 @@ namespace {
 
 // Each run may have to copy an array that it keeps, or compare it with an earlier copy.
 constexpr std::int64_t most_cheap_bytes = 512 << 10;
+constexpr std::uint64_t tape_mark = std::uint64_t{1} << 63;  // The one that the fewest flows have an array with.
 
 }  // namespace
 
@@ -24,6 +25,7 @@ Taping::Taping(const Flow& flow, const Sources& sources, Activity activity, Emit
       prologue_{Trail::none, emitter.present(), emitter.label()} {
   trail_.points.push_back({0, 1});
   for (const Value bound : {top_, end_}) emitter.assign(bound, emitter.constant(nullptr));
+  emitter.mark({top_}, tape_mark);
   emitter.begin_next(prologue_.next);
 }
 

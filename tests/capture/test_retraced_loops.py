@@ -65,6 +65,21 @@ def exchanging(x, n):
     return np.sum(old * old) + a * rate
 
 
+def smoothing(x, n):
+    u, v, before = x * 1, x * 1, x[0]
+    for _ in range(n // 8):
+        for i in range(2, n - 2):
+            v[i] = u[i - 2] - 0.3 * u[i + 1] + 0.2 * u[i] * u[i - 1] + 0.1 * u[i + 2]
+        for i in range(n - 2, 0, -1):
+            u[i] = 0.3 * (v[i - 1] + v[i] + u[i + 1]) - 0.1 * before
+            before = v[i]
+        for i in range(1, n - 1):
+            u[i - 1] += 0.1 * x[i]
+            u[i] *= 0.9
+            u[i + 1] -= x[i] * x[i]
+    return np.sum(u * u)
+
+
 def changing_indices(x, n):
     order, y = np.arange(48), x * 1
     for t in range(3 * n):
@@ -105,7 +120,7 @@ def rotating(x, n):
     return z.real * z.imag
 
 
-PROGRAMS = [triangle, overwriting, skipping, exchanging, changing_indices, ragged, particles, single, rotating]
+PROGRAMS = [triangle, overwriting, skipping, exchanging, smoothing, changing_indices, ragged, particles, single, rotating]
 
 
 def linked_gradient(f, x):

@@ -29,8 +29,7 @@ class BackwardWriter {
     list_adjoints();
     find_live_adjoints();
     homes_.resize(dtypes_.size(), Value::None);
-    for (const Trail::Point& point : trail.points)
-      labels_.push_back(point.ways_out.size() > 1 ? back_.label() : Label::None);
+    find_joins();
   }
 
   void run() {
@@ -269,6 +268,32 @@ class BackwardWriter {
 
   // Control.
 
+  // Null unless it is a Run that has nothing to do where the adjoints of its results are strong zeros.
+  const Step* step_on_numbers(std::size_t point) const {
+    const auto found = steps_.find(point);
+    if (found == steps_.end()) return nullptr;
+    const Step& step = found->second;
+    return step.assignments.empty() && !step.has_record && !step.writes_arrays ? &step : nullptr;
+  }
+
+  bool can_skip(std::size_t point, const State& state) {
+    const Step* step = step_on_numbers(point);
+    return step != nullptr && std::ranges::all_of(step->operands, [&](const Step::Operand& operand) {
+             return !operand.variable || !operand.is_result || is_strong_zero(state, *operand.variable);
+           });
+  }
+
+  // A path that skips a step joins the others at the point before.
+  void find_joins() {
+    labels_.resize(trail_.points.size(), Label::None);
+    BitSet are_joins(labels_.size());
+    for (std::size_t point = labels_.size(); point-- > 0;) {
+      if (trail_.points[point].ways_out.size() <= 1 && !are_joins.contains(point)) continue;
+      labels_[point] = back_.label();
+      if (step_on_numbers(point) != nullptr) are_joins.insert(trail_.ways[trail_.points[point].ways_in[0]].from);
+    }
+  }
+
   // What has a register of its own where the ways out of a point part.
   template <class Visit>
   void each_carried(std::size_t point, const Visit& visit) const {
@@ -316,7 +341,7 @@ class BackwardWriter {
       choose_way(at);
       const Trail::Way& way = trail_.ways[trail_.points[at.point].ways_in[at.way]];
       pop(way, at.state);
-      if (const auto found = steps_.find(at.point); found != steps_.end()) {
+      if (const auto found = steps_.find(at.point); found != steps_.end() && !can_skip(at.point, at.state)) {
         Step& step = found->second;
         step.assignments.empty() ? reverse_run(at.point, step, at.state) : reverse_assignments(step, at.state);
       }
@@ -327,7 +352,7 @@ class BackwardWriter {
       }
       at.point = way.from;
       at.way = 0;
-      if (labels_[at.point] != Label::None) return join(at.point, at.state);
+      if (labels_[at.point] != Label::None && !can_skip(at.point, at.state)) return join(at.point, at.state);
     }
     each_parameter([&](ArrayId array, const Address& address) {
       store_element(back_, address, adjoint_of(at.state, array), flow_[array].dtype);
@@ -367,7 +392,7 @@ class BackwardWriter {
   std::vector<Value> homes_;
   // By point.
   std::vector<BitSet> live_;
-  std::vector<Label> labels_;  // None unless ways part there.
+  std::vector<Label> labels_;  // None unless paths join there.
   std::vector<Position> pending_;
 };
 

@@ -49,6 +49,7 @@ struct Step {
   std::vector<Operand> operands;  // By link.
   std::vector<Value> extents;
   bool has_record = false;
+  bool writes_arrays = false;  // That have adjoints.
   std::vector<Jump::Assignment> assignments;
 };
 

@@ -100,6 +100,10 @@ Value Taping::make_room(Value bytes, Label failure) {
 void Taping::emit(Graph graph, Adjoint adjoint, std::span<const std::optional<Variable>> variables,
                   std::vector<Place>& places, std::span<const Value> extents, Label failure) {
   const RecordLayout record(emitter_, adjoint, extents);
+  BitSet written(graph.buffers.size());
+  for (const Node& node : graph.nodes) {
+    if (!is_check(node)) written.insert(node.output.buffer);
+  }
   Step step{std::move(adjoint), {}, {extents.begin(), extents.end()}};
   for (std::size_t i = 0; const Adjoint::Link& link : step.adjoint.links) {
     const bool is_saved = link.kind == Adjoint::Link::Kind::Saved;
@@ -109,6 +113,7 @@ void Taping::emit(Graph graph, Adjoint adjoint, std::span<const std::optional<Va
     const auto* array = operand.variable ? std::get_if<ArrayId>(&*operand.variable) : nullptr;
     const bool is_logged = array != nullptr && operand.is_result && sources_.viewed_by(*array).meets(sources_.logged);
     step.has_record |= record.offsets[i++] != Value::None || is_logged;
+    step.writes_arrays |= array != nullptr && written.contains(link.forward);
   }
   const Value after = step.has_record ? make_room(record.bytes, failure) : Value::None;
   for (std::size_t i = 0; i < step.operands.size(); ++i) {

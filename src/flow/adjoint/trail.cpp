@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <numeric>
+#include <tuple>
 #include <utility>
 
 namespace rp::flow {
@@ -51,13 +52,16 @@ std::size_t Trail::hold(std::size_t point, Value value, DType dtype) {
   return points[point].needs.emplace_back(entry->second);
 }
 
-// It counts a way round that passes no step, if there is one, since such trips have nothing else to push.
+// Of several ways round, it counts one whose trips have least else to push. That of an outer loop starts the counters
+// of an inner one again.
 void Trail::add_counter(std::size_t point, Emitter& forward) {
   std::vector<std::size_t>& ways_in = points[point].ways_in;
-  auto counted = std::ranges::find_if(ways_in, [&](std::size_t way) { return ways[way].from == point; });
-  if (counted == ways_in.end())
-    counted = std::ranges::find_if(ways_in, [&](std::size_t way) { return ways[way].from > point; });
-  if (counted == ways_in.end()) return;
+  const auto replaces = [&](const Move& move) { return move.step == Value::None && position_of(move.to) != none; };
+  const auto counted = std::ranges::min_element(ways_in, {}, [&](std::size_t way) {
+    return std::tuple(ways[way].from < point, std::ranges::count_if(ways[way].moves, replaces),
+                      ways[way].from != point);
+  });
+  if (counted == ways_in.end() || ways[*counted].from < point) return;
   std::rotate(ways_in.begin(), counted, counted + 1);
   const Value counter = forward.variable(DType::Int64);
   points[point].counter = hold(point, counter, DType::Int64);

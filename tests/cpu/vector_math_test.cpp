@@ -123,7 +123,7 @@ TYPED_TEST(VectorMath, PowerIsWithinFourUlp) {
   OwnedArray<TypeParam> x = OwnedArray<TypeParam>::of(arguments<TypeParam>());
   x.shape[0] = 3000;
   std::vector<TypeParam> exponents = special_values<TypeParam>();
-  exponents.insert(exponents.end(), {4, 1.5, -1.5, 0.1, -7.25, 37});
+  exponents.insert(exponents.end(), {4, 1.5, -1.5, -2.5, 0.1, -7.25, 37});
   for (const TypeParam exponent : exponents) {
     OwnedArray<TypeParam> spread = OwnedArray<TypeParam>::of(std::vector(x.shape[0], exponent));
     for (const std::int64_t stride : {0, 1}) {

@@ -152,7 +152,7 @@ def edges(dtype):
 
 
 POLYGAMMAS = [f"special.polygamma({order}, a)" for order in (0, 1, 2, 3, 10)]
-POWERS = [f"a ** {exponent}" for exponent in (0, 1, 2, 3, 4, -1, -2, 0.5, -0.5, 1.5, -1.5, 2.5)]
+POWERS = [f"a ** {exponent}" for exponent in (0, 1, 2, 3, 4, -1, -2, 0.5, -0.5, 1.5, -1.5, 2.5, -2.5)]
 
 
 @pytest.mark.parametrize("dtype", ["float64", "float32", "int64", "int8", "uint64"])

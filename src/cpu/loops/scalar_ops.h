@@ -147,6 +147,7 @@ T power(T base, T exponent) {
   if (exponent == -0.5) return 1 / root();
   if (exponent == 1.5) return root() * std::fabs(base);
   if (exponent == -1.5) return inverse_product(root(), std::fabs(base));
+  if (exponent == -2.5) return inverse_product(root(), std::fabs(base)) / std::fabs(base);
   return std::pow(base, exponent);
 }
 

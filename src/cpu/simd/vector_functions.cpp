@@ -111,6 +111,7 @@ struct Powers {
   static HWY_INLINE V three_halves(V x) { return hn::Mul(root(x), hn::Abs(x)); }
   static HWY_INLINE V inverse_square(V x) { return inverse_product(x, x); }
   static HWY_INLINE V inverse_three_halves(V x) { return inverse_product(root(x), hn::Abs(x)); }
+  static HWY_INLINE V inverse_five_halves(V x) { return hn::Div(inverse_three_halves(x), hn::Abs(x)); }
   static HWY_INLINE V inverse_product(V a, V b) {
     const V scale = hn::IfThenElse(hn::Gt(hn::Abs(b), M::all(scalar::large_factor<T>)),
                                    M::all(1 / scalar::large_factor<T>), M::all(1));
@@ -129,6 +130,7 @@ struct Powers {
     if (exponent == -2) return Function<T, inverse_square>::loop(out, a, b, c, count);
     if (exponent == 1.5) return Function<T, three_halves>::loop(out, a, b, c, count);
     if (exponent == -1.5) return Function<T, inverse_three_halves>::loop(out, a, b, c, count);
+    if (exponent == -2.5) return Function<T, inverse_five_halves>::loop(out, a, b, c, count);
     for (std::int64_t index = 0; index < count; ++index) as<T>(out)[index] = std::pow(as<T>(a)[index], exponent);
   }
 };

@@ -63,6 +63,12 @@ class Emitter : public codegen::Builder {
     return static_cast<const T*>(code_.kept_.emplace_back(std::make_shared<T>(std::move(object))).get());
   }
 
+  // For `repeat`. A loop that is known to be short is given too few passes to get a faster copy, which would not pay.
+  float guess_passes(Value count) const {
+    constexpr std::int64_t few = 16;
+    return known(count).value_or(few + 1) <= few ? 3 : 8;
+  }
+
   // Counts down the nanoseconds until the clock is next read. They are a rough guess.
   void spend(Value nanoseconds) { assign(fuel, whole(Op::Subtract, fuel, nanoseconds)); }
 

@@ -12,7 +12,6 @@ namespace rp::flow {
 namespace {
 
 constexpr std::int64_t max_unrolled_passes = 6;
-constexpr float guessed_passes = 8;
 constexpr std::int64_t fewest_called_elements = 1024;
 
 class FusedLoop {
@@ -136,7 +135,7 @@ class FusedLoop {
       return places;
     };
     if (depth > 0) {
-      return emitter_.repeat(zero, axis.extent, 1, guessed_passes, 0,
+      return emitter_.repeat(zero, axis.extent, 1, emitter_.guess_passes(axis.extent), 0,
                              [&](Value row) { emit_axis(depth - 1, at(row)); });
     }
     const int width = lanes();
@@ -149,14 +148,14 @@ class FusedLoop {
       const auto sweep = [&](int copies) {
         const int step = copies * width;
         const Value end = emitter_.whole(Op::And, axis.extent, -step);
-        emitter_.repeat(std::exchange(done, end), end, step, guessed_passes, 1,
+        emitter_.repeat(std::exchange(done, end), end, step, emitter_.guess_passes(axis.extent), 1,
                         [&](Value column) { emit_vector_pass(at(column), vectors, copies); });
       };
       const auto is_long = [](const Work& work) { return has_elementary_formula(work.operation); };
       if (std::ranges::any_of(work_, is_long)) sweep(codegen::max_copies);
       sweep(1);
     }
-    emitter_.repeat(done, axis.extent, 1, width > 1 ? 2 : guessed_passes, max_unrolled_passes,
+    emitter_.repeat(done, axis.extent, 1, width > 1 ? 2 : emitter_.guess_passes(axis.extent), max_unrolled_passes,
                     [&](Value column) { emit_pass(at(column), repeated); });
   }
 

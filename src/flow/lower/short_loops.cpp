@@ -13,7 +13,6 @@ namespace {
 // Beyond these the kernels are quicker, with their vectors and threads.
 constexpr std::int64_t most_positions = 1024;
 constexpr std::int64_t most_joined_terms = 8;
-constexpr float guessed_positions = 8;
 
 struct Cursor {
   const View* view;
@@ -26,17 +25,17 @@ void each_position(GraphMemory& memory, const View& extents, const Cursors& curs
                    const std::function<void(const Cursors&)>& visit, int axis = 0) {
   Emitter& emitter = memory.emitter;
   if (axis == extents.shape.size()) return visit(cursors);
+  const Value extent = memory.extent(extents, axis);
   Cursors starts = cursors;
   for (Cursor& start : starts) {
     if (start.address.index != Value::None) start.address = {emitter.pointer(start.address)};
   }
-  emitter.repeat(
-      emitter.constant(std::int64_t{0}), memory.extent(extents, axis), 1, guessed_positions, 1, [&](Value position) {
-        Cursors moved = starts;
-        for (auto& [view, address] : moved)
-          address = emitter.advance(address, position, view->strides[axis] * item_size(memory.graph.dtype(*view)));
-        each_position(memory, extents, moved, visit, axis + 1);
-      });
+  emitter.repeat(emitter.constant(std::int64_t{0}), extent, 1, emitter.guess_passes(extent), 1, [&](Value position) {
+    Cursors moved = starts;
+    for (auto& [view, address] : moved)
+      address = emitter.advance(address, position, view->strides[axis] * item_size(memory.graph.dtype(*view)));
+    each_position(memory, extents, moved, visit, axis + 1);
+  });
 }
 
 bool try_indexing(GraphMemory& memory, const Node& step, Label failure) {

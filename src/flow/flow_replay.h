@@ -61,8 +61,8 @@ class FlowReplay {
     Refusal refusal;  // Why there is no replay.
   };
   // Compiles for this thread's gradient mode and for arrays like those in `entry`: with their layouts, writeability and
-  // tracking, and overlapping no more than they do. It refuses if a gradient would have to pass through a scalar
-  // variable or through a kernel that it has no rule for. The backward pass of each run first calls `pause`, which may
+  // tracking, and overlapping no more than they do. It refuses if a gradient would have to pass through a Load,
+  // a Compute or a kernel that it has no rule for. The backward pass of each run first calls `pause`, which may
   // throw.
   static Result compile(Flow flow, std::span<const FlowValue> entry, void (*pause)() = nullptr);
 

@@ -1,4 +1,4 @@
-// More of the passes that `optimise` runs. They need fixed extents.
+// More of the passes that `optimise` runs. All but the first need fixed extents.
 #pragma once
 
 #include "graph/graph.h"

@@ -120,7 +120,18 @@ def rotating(x, n):
     return z.real * z.imag
 
 
-PROGRAMS = [triangle, overwriting, skipping, exchanging, smoothing, changing_indices, ragged, particles, single, rotating]
+PROGRAMS = [
+    triangle,
+    overwriting,
+    skipping,
+    exchanging,
+    smoothing,
+    changing_indices,
+    ragged,
+    particles,
+    single,
+    rotating,
+]
 
 
 def linked_gradient(f, x):

@@ -136,8 +136,24 @@ def _stacked_gradients(call: Call, batches: list[Any]) -> Any:
     return (gradient, result[1]) if derivative._has_aux else gradient
 
 
+def _with_a_stand_in(batch: Any) -> Any:
+    """An empty batch gains an example of ones, which shows what a result is like."""
+    xp: Any = _core if type(batch) is Tensor else np
+    return xp.concatenate([batch, xp.ones((1, *batch.shape[1:]), batch.dtype)])
+
+
+def _without_examples(rows: Any, axis: Any) -> Any:
+    return rows if axis is None else rows[(slice(None),) * (axis % rows.ndim) + (slice(0),)]
+
+
 def map_each_example(call: Call, batches: list[Any], out_axes: Any, is_numpy: bool) -> Any:
     """The examples lie along the first axis of each batch."""
+    if len(batches[0]) == 0:
+        with np.errstate(all="ignore"):
+            stacked = map_each_example(call, [_with_a_stand_in(batch) for batch in batches], out_axes, is_numpy)
+        results, structure = tree.flatten(stacked)
+        axes = spread_prefix(out_axes, structure, "vmap: out_axes and the result")
+        return tree.unflatten(structure, [_without_examples(rows, axes[index]) for index, rows in enumerate(results)])
     is_gradient = isinstance(call.function, Derivative) and call.function.name in ("grad", "value_and_grad")
     if is_gradient and is_numpy and not any([type(leaf) is Tensor for leaf in call.leaves]):
         results, structure = tree.flatten(_stacked_gradients(call, batches))

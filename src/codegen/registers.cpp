@@ -3,7 +3,9 @@
 #include "codegen/registers.h"
 
 #include <algorithm>
+#include <array>
 #include <bit>
+#include <queue>
 #include <utility>
 
 #include "core/bit_set.h"
@@ -38,6 +40,7 @@ class Allocator {
                           call_outputs_.empty() ? 0 : machine_.saving_bytes};
     taken_.assign(time_before_.size(), 0);
     for (const std::uint32_t number : in_order_of_choice()) place(number, allocation);
+    place_spilled(allocation);
     for (std::size_t number = 0; number < lives_.size(); ++number) {
       allocation.places[number] = allocation.places[leader_of(number)];
     }
@@ -262,9 +265,7 @@ class Allocator {
     RegisterMask choice = free & (saving > uses / 16 ? machine_.preserved : ~machine_.preserved);
     if (choice == 0 && saving < uses) choice = free;
     if (choice == 0) {
-      const std::int64_t size = bank == Bank::Vector ? routine_.vector_bytes : 8;
-      allocation.spilled_bytes = (allocation.spilled_bytes + 2 * size - 1) / size * size;
-      allocation.places[number] = static_cast<std::int32_t>(-allocation.spilled_bytes);
+      spilled_.push_back(number);
       return;
     }
     allocation.places[number] = std::countr_zero(choice);
@@ -277,12 +278,35 @@ class Allocator {
     });
   }
 
+  // Places of one size are used again, so that a long trip stays in the first cache.
+  void place_spilled(Allocation& allocation) {
+    using Tenant = std::pair<std::int32_t, std::int32_t>;  // When its life ends, and its place.
+    std::array<std::priority_queue<Tenant, std::vector<Tenant>, std::greater<>>, 2> tenants;
+    std::ranges::stable_sort(spilled_, {}, [&](std::size_t number) { return ranges_[lives_[number].ranges].first; });
+    for (const std::size_t number : spilled_) {
+      const bool is_vector = routine_.banks[number] == Bank::Vector;
+      auto& alike = tenants[is_vector ? 1 : 0];
+      if (!alike.empty() && alike.top().first < ranges_[lives_[number].ranges].first) {
+        allocation.places[number] = alike.top().second;
+        alike.pop();
+      } else {
+        const std::int64_t size = is_vector ? routine_.vector_bytes : 8;
+        allocation.spilled_bytes = (allocation.spilled_bytes + 2 * size - 1) / size * size;
+        allocation.places[number] = static_cast<std::int32_t>(-allocation.spilled_bytes);
+      }
+      std::int32_t last = 0;
+      each_range(number, [&](std::int32_t /*first*/, std::int32_t end) { last = end; });
+      alike.emplace(last, allocation.places[number]);
+    }
+  }
+
   const Routine& routine_;
   const RegisterFile machine_;
   std::vector<Life> lives_;  // By register.
   std::vector<Range> ranges_;
   std::vector<Move> moves_;
   std::vector<std::size_t> shared_;
+  std::vector<std::size_t> spilled_;
   std::vector<std::size_t> call_outputs_;
   // By block.
   std::vector<std::int32_t> starts_;

@@ -79,7 +79,7 @@ class WorkSharer {
       }
       const Instruction& earlier = routine_.blocks[block].instructions[--position];
       if (earlier.op == Op::Move && std::ranges::count(later.inputs, earlier.output) > 0) break;
-      if (later.op == Op::Load && is_one_of(earlier.op, Op::Store, Op::Call)) break;
+      if (is_one_of(later.op, Op::Load, Op::Spread) && is_one_of(earlier.op, Op::Store, Op::Call)) break;
       if (is_one_of(earlier.op, Op::Call, Op::CallReal) && routine_.bank(later.output) != Bank::Integer) break;
       if (does_work_of(earlier, later) && routine_.bank(earlier.output) == routine_.bank(later.output))
         return earlier.output;

@@ -8,6 +8,7 @@
 #include "flow/adjoint/taping.h"
 #include "flow/lower/binding.h"
 #include "flow/lower/checked.h"
+#include "flow/lower/draws.h"
 #include "flow/lower/graph_emitter.h"
 #include "flow/lower/selection.h"
 #include "flow/lower/variables.h"
@@ -68,6 +69,7 @@ class Lowering {
         emitter_(emitter),
         taping_(taping),
         shared_loops_(shared_loops),
+        held_(flow, control, sources, emitter, taping == nullptr),
         variables_(flow, control, emitter),
         in_cells_(variable_count(flow)),
         slots_(sources.slot_count) {}
@@ -86,7 +88,7 @@ class Lowering {
       }
       if (const auto* jump = std::get_if<Jump>(&flow_[id].end)) {
         if (taping_ != nullptr) variables_.origin = taping_->jump(*jump);
-        variables_.assign(*jump);
+        variables_.assign(*jump, held_);
         for (const SharedLoop& each : shared_loops_) {
           if (each.loop.head == jump->target && !control_[jump->target].members.contains(number_of(id))) share(each);
         }
@@ -108,9 +110,23 @@ class Lowering {
     return {address, {}, slot, taping_ != nullptr ? emitter_.constant(std::int64_t{0}) : Value::None};
   }
 
+  // The trips of a loop that draws cannot run in vectors, which would be quicker than any table.
+  bool draws_and_takes_exponentials() const {
+    bool draws = false;
+    bool takes = false;
+    each_operation<Compute>(flow_, control_, [&](const Compute& compute) { takes |= compute.kernel == Kernel::Exp; });
+    each_operation<Run>(flow_, control_, [&](const Run& run) {
+      draws |= has_draws(run.graph);
+      takes |= std::ranges::count(run.graph.nodes, Kernel::Exp, &Node::kernel) > 0;
+    });
+    return draws && takes;
+  }
+
   void enter() {
     emitter_.assign(emitter_.fuel, emitter_.is_self_contained ? emitter_.constant(time_between_clock_reads)
                                                               : emitter_.call(full_fuel, {Value::Frame}));
+    if (emitter_.is_native && draws_and_takes_exponentials())
+      emitter_.exponentials.begin(emitter_, emitter_.reserve(Exponentials::bytes));
     if (flow_.log_count > 0) {
       words_ = emitter_.reserve(most_gathered_words * sizeof(LoggedWord));
       emitter_.store(in_frame(offsetof(FrameHeader, words)), emitter_.pointer(words_));
@@ -124,6 +140,7 @@ class Lowering {
       const Address cell = in_frame(layout_.cell(variable));
       if (const auto* array = std::get_if<ArrayId>(&variable)) {
         variables_[variable] = start_of(slot_value(sources_.defined_by[number_of(*array)]), {emitter_.load(cell)});
+        held_.load(*array, variables_[variable]);
         for (const ScalarId extent : flow_[*array].extents) {
           if (extent != ScalarId::None) variables_[extent].element = {emitter_.load(in_frame(layout_.cell(extent)))};
         }
@@ -144,6 +161,7 @@ class Lowering {
   void fill_cell(ArrayId id) {
     if (in_cells_.contains(number_of(flow_, id))) return;
     const Address cell = in_frame(layout_.cell(id));
+    held_.store(id, variables_[id]);
     emitter_.store(cell + offsetof(ArrayCell, first), emitter_.pointer(variables_[id].address));
     emitter_.store(cell + offsetof(ArrayCell, slot), variables_[id].slot);
     for (const ScalarId extent : flow_[id].extents) fill_cell(extent);
@@ -203,6 +221,7 @@ class Lowering {
     std::vector<Value> extents;
     variables_[select.output] =
         emit_selection(emitter_, flow_, select, variables_[select.source], subscripts, extents, failure_);
+    variables_[select.output].held.clear();
     for (std::size_t axis = 0; const ScalarId extent : flow_[select.output].extents) {
       if (extent != ScalarId::None) require(extent, extents[axis]);
       ++axis;
@@ -212,11 +231,12 @@ class Lowering {
   void lower(const Review& review) {
     variables_[review.output] = advanced(emitter_, variables_[review.source], emitter_.constant(review.offset),
                                          item_size(flow_[review.source].dtype));
+    variables_[review.output].held.clear();
   }
 
   void lower(const Load& load) {
     const std::size_t first_register = emitter_.register_count();
-    variables_[load.output].element = load_element(emitter_, variables_[load.source].address, flow_[load.output].dtype);
+    variables_[load.output].element = held_.first_element(load.source, variables_[load.source]);
     if (taping_ != nullptr) taping_->note_read(load.source, variables_[load.source], first_register);
   }
 
@@ -298,6 +318,7 @@ class Lowering {
     std::vector<Value> viewers;
     for (const ArrayId viewer : source.viewers) {
       const Value slot = variables_[viewer].slot;
+      if (held_.needs_one_slot(array)) break;
       if (slot != Value::None && std::ranges::find(viewers, slot) == viewers.end()) viewers.push_back(slot);
     }
     Value slot = slot_value(source.first_slot);
@@ -375,26 +396,32 @@ class Lowering {
     std::vector<Value> symbols;
     for (const ScalarId extent : extents.scalars) symbols.push_back(value_of(extent));
     std::vector<Place> places(graph.buffers.size());
-    std::vector<std::pair<ScalarId, std::size_t>> scalar_results;
+    std::vector<std::pair<Variable, std::size_t>> results;  // Those that are left in registers.
     for (std::size_t id = 0; id < variables.size(); ++id) {
       if (!variables[id]) continue;
       const Variable variable = *variables[id];
-      if (graph.buffers[id].role != Role::Result) {
-        places[id] = variables_[variable];
-      } else if (const auto* array = std::get_if<ArrayId>(&variable)) {
-        places[id] = variables_[variable] = place_result(*array);
-      } else {
-        scalar_results.emplace_back(std::get<ScalarId>(variable), id);
-      }
-      if (const auto* array = std::get_if<ArrayId>(&variable))
-        emitter_.mark(places[id].address, sources_.marks(*array));
+      const bool is_result = graph.buffers[id].role == Role::Result;
+      const auto* array = std::get_if<ArrayId>(&variable);
+      if (is_result && array != nullptr) variables_[variable] = place_result(*array);
+      if (!is_result || array != nullptr) places[id] = variables_[variable];
+      if (is_result && (array == nullptr || held_.holds(*array))) results.emplace_back(variable, id);
+      if (array == nullptr) continue;
+      emitter_.mark(places[id].address, sources_.marks(*array));
+      places[id].lanes = lane_axis_of(emitter_, flow_[*array]);
+      if (!held_.holds(*array)) continue;
+      places[id].address = {};
+      graph.buffers[id].size = element_count(flow_[*array].shape);
+      graph.buffers[id].alias_sets = 0;
     }
     if (adjoint) {
       taping_->emit(std::move(graph), std::move(*adjoint), variables, places, symbols, failure_);
     } else {
       emit_graph(emitter_, std::move(graph), places, symbols, failure_);
     }
-    for (const auto& [scalar, buffer] : scalar_results) variables_[scalar].element = places[buffer].element;
+    for (const auto& [variable, buffer] : results) {
+      variables_[variable].element = places[buffer].element;
+      variables_[variable].held = std::move(places[buffer].held);
+    }
   }
 
   const Flow& flow_;
@@ -404,6 +431,7 @@ class Lowering {
   Emitter& emitter_;
   Taping* taping_;
   std::list<SharedLoop>& shared_loops_;
+  const HeldArrays held_;
   Variables variables_;
   BitSet in_cells_;  // The variables whose cells always hold them.
   std::vector<Slot> slots_;

@@ -101,7 +101,7 @@ def _solve_natively(context: tuple[Equation, bool], vectors: tuple[Any, ...], by
 
 def solve(
     equation: Equation, settings: list[Any], y0: Any, atol: Any, times: Any, by_time: bool, limits: Any = ((), ())
-) -> tuple[list[Samples], bool, tuple[int, ...]] | None:
+) -> tuple[list[Samples], bool, tuple[Any, ...]] | None:
     """The samples of the solution and of each event, whether one of those has stopped it, and SciPy's three counts.
 
     The settings and the limits of events are those of `solve_equation` in the engine. Only the start, the end, `y0`
@@ -117,7 +117,9 @@ def solve(
     parameters = found.vector()
     vectors = [[constant(x) for x in settings], y0, np.ravel(atol), times, parameters, *limits]
     given = tuple([constant(np.asarray(vector, float)) for vector in vectors])
-    outcome = call_outside(_solve_natively, (found.template, found.template is not equation), given, by_initial, by_time)
+    outcome = call_outside(
+        _solve_natively, (found.template, found.template is not equation), given, by_initial, by_time
+    )
     if outcome is None:
         return None
     if is_followed(start):

@@ -124,7 +124,7 @@ KERNEL(SearchLeft, "search_left", Search, 2, 2 * library_call, quiet, .gives = G
 KERNEL(SearchRight, "search_right", Search, 2, 2 * library_call, quiet, .gives = Gives::Position)
 KERNEL(Fft,        "fft",        Fourier, 1, library_call, any_flag)  // Complex, and not scaled.
 KERNEL(InverseFft, "inverse_fft", Fourier, 1, library_call, any_flag)
-// n reals into n / 2 + 1 complex numbers.
+// n reals into n / 2 + 1 complex numbers, or those back into the reals.
 KERNEL(RealFft,    "real_fft",   Fourier, 1, library_call, any_flag, .gives = Gives::Other)
 // Inexact (c, x) into y, where y[i] = x[i] - c[0] y[i - 1] - c[1] y[i - 2] - ... It is -0 just while all x so far are.
 KERNEL(Recurrence, "recurrence", Recurrence, 2, 15 * simple, any_flag)

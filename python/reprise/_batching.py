@@ -37,7 +37,7 @@ class _Vmap(Replaying):
         border = Border(mapped)
         call = Call(self.__wrapped__, leaves, structure, bool(kwargs), positions)
         roots = self.__wrapped__, args, kwargs
-        if not self._diverges or not _has_examples(mapped, axes):
+        if not self._diverges or not _are_batches(mapped, axes):
             result = self._all_at_once(call, mapped, axes, border, roots)
             if result is not None:
                 return tree.unflatten(*result)
@@ -66,7 +66,7 @@ class _Vmap(Replaying):
             if border.is_numpy:
                 _core.capture.refuse_kept_examples(examples[0], roots)
         except Exception:
-            if _has_examples(mapped, axes) and batch.give_up():
+            if _are_batches(mapped, axes) and batch.give_up():
                 return None
             raise
         finally:
@@ -75,14 +75,14 @@ class _Vmap(Replaying):
         return structure, border.leave(results, leaves)
 
 
-def _has_examples(mapped: list[Any], axes: list[Any]) -> bool:
-    """False too if they are not arrays of one length, for which `Batch` has the error."""
+def _are_batches(mapped: list[Any], axes: list[Any]) -> bool:
+    """Whether they are arrays of one length. If not, `Batch` has the error."""
     sizes = []
     for index, leaf in enumerate(mapped):
         if not isinstance(leaf, (np.ndarray, _core.Tensor)) or not -leaf.ndim <= axes[index] < leaf.ndim:
             return False
         sizes.append(leaf.shape[axes[index]])
-    return len(sizes) > 0 and sizes[0] > 0 and sizes.count(sizes[0]) == len(sizes)
+    return len(sizes) > 0 and sizes.count(sizes[0]) == len(sizes)
 
 
 def _survey(roots: tuple[Any, ...], mapped: list[Any]) -> Any:

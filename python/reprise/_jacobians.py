@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 
@@ -14,7 +14,8 @@ from reprise._forward import jvp
 from reprise._replaying import replaying
 from reprise._reverse import Argnums, Derivative, Pullback, finish_sweep, grad, split_aux
 
-Mode = Callable[[Callable[[Any], Any], Any, bool, str], tuple[Any, Any]]
+Unary = Callable[[Any], Any]
+Mode = Callable[[Unary, Any, bool, str], tuple[Any, Any]]
 
 _MAX_BASIS = 1 << 22  # Elements of the cotangents of one batched backward pass.
 
@@ -29,7 +30,7 @@ def _require_floats(output: Tensor, transform: str) -> None:
         raise TypeError(f"{transform}: each leaf of the result must hold floats, but one is {output.label}")
 
 
-def _forwards(f: Callable[[Any], Any], x: Any, has_aux: bool, transform: str) -> tuple[Any, Any]:
+def _forwards(f: Unary, x: Any, has_aux: bool, transform: str) -> tuple[Any, Any]:
     """One pass, with a tangent for each element of `x`."""
     leaves, structure = tree.flatten(x)
     border = Border(leaves)
@@ -37,22 +38,20 @@ def _forwards(f: Callable[[Any], Any], x: Any, has_aux: bool, transform: str) ->
     starts = [0]
     for array in arrays:
         starts.append(starts[-1] + array.size)
-    count, axes, aux = starts[-1], [0] * len(arrays), None
+    count, aux = starts[-1], None
     basis = [
         _core.eye(count, array.size, k=-starts[index], dtype=array.dtype).reshape((count, *array.shape))
         for index, array in enumerate(arrays)
     ]
-    batch = _core.Batch(basis, axes)
-    scope = _core.Tangents()
+    scope = _core.Directions(basis)
     try:
-        output = border.call(f, tree.unflatten(structure, border.enter(scope.pair(leaves, batch.wrap(basis, axes)))))
+        output = border.call(f, tree.unflatten(structure, border.enter(scope.pair(arrays, basis))))
         if has_aux:
             output, aux = split_aux(output, transform)
         outputs, output_structure = tree.flatten(output)
-        all_columns = batch.unwrap(scope.split(border.shadows(outputs))[1], [-1] * len(outputs))
+        all_columns = scope.columns(border.shadows(outputs))
     finally:
         scope.close()
-        batch.close()
         border.close()
     rows = []
     for columns in all_columns:
@@ -114,7 +113,7 @@ def _by_columns(pullback: Pullback) -> list[list[Tensor]]:
     ]
 
 
-def _pullback(f: Callable[[Any], Any], x: Any, has_aux: bool, transform: str) -> Pullback:
+def _pullback(f: Unary, x: Any, has_aux: bool, transform: str) -> Pullback:
     pullback = Pullback(f, (x,), has_aux, transform)
     for output in pullback.outputs:
         _require_floats(output, transform)
@@ -126,12 +125,12 @@ def _assembled(pullback: Pullback, blocks: list[list[Tensor]]) -> tuple[Any, Any
     return tree.unflatten(pullback.output_structure, rows), pullback.aux
 
 
-def _backwards(f: Callable[[Any], Any], x: Any, has_aux: bool, transform: str) -> tuple[Any, Any]:
+def _backwards(f: Unary, x: Any, has_aux: bool, transform: str) -> tuple[Any, Any]:
     pullback = _pullback(f, x, has_aux, transform)
     return _assembled(pullback, _by_rows(pullback))
 
 
-def _twice(outer: Mode, inner: Mode, f: Callable[[Any], Any], x: Any, has_aux: bool) -> tuple[Any, Any]:
+def _twice(outer: Mode, inner: Mode, f: Unary, x: Any, has_aux: bool) -> tuple[Any, Any]:
     return outer(lambda x: inner(f, x, has_aux, "hessian"), x, True, "hessian")
 
 
@@ -151,8 +150,7 @@ def _float_count(x: Any) -> int:
 def _holds_anywhere(x: Any, test: Callable[[Tensor], Tensor]) -> bool:
     """The test takes the magnitudes of a leaf."""
     sizes = [abs(_core.stop_gradient(_core.asarray(leaf))) for leaf in tree.leaves(x)]
-    holds = _core.stack([test(size).any() for size in sizes]).any()
-    return _structured.holds_anywhere(holds) if _core.capture.is_batched(holds) else bool(holds)
+    return _structured.holds_anywhere(_core.stack([test(size).any() for size in sizes]))
 
 
 def _is_extreme(size: Tensor) -> Tensor:
@@ -162,45 +160,71 @@ def _is_extreme(size: Tensor) -> Tensor:
 
 
 def _with_tangents_or_else(x: Any, attempt: Callable[[], Any], otherwise: Callable[[], Any]) -> Any:
-    """A `Function` need not have a `jvp`. If the attempt meets such a one, its writes to `x` are undone."""
+    """The attempt may give None, or meet a `Function` that has no `jvp`. Its writes to `x` are then undone."""
     arrays = [leaf for leaf in tree.leaves(x) if isinstance(leaf, (np.ndarray, Tensor))]
     originals = [array.copy() for array in arrays]
     try:
-        return attempt()
+        result = attempt()
     except NotImplementedError:
-        pass
+        result = None
+    if result is not None:
+        return result
     for array, original in zip(arrays, originals, strict=True):
         if ((array != original) & ((array == array) | (original == original))).any():
             array[...] = original
     return otherwise()
 
 
-class _Jacobian(Derivative):
+class _Matrix(Derivative):
+    """A derivative of each element of the result by each of the argument."""
+
+    _transform: ClassVar[str]
+
     def __init__(self, target: Callable[..., Any], argnums: Argnums, has_aux: bool) -> None:
         self._has_tangents = True  # Until a `Function` has had none.
-        self._is_tall_loop = False
-        super().__init__(target, "jacobian", argnums, has_aux)
+        super().__init__(target, self._transform, argnums, has_aux)
 
     def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
-        x = self._select(args)
-        count = _float_count(x)
+        result = self._find(lambda x: self._call_with(x, args, kwargs), self._select(args))
+        return result if self._has_aux else result[0]
 
-        def f(x: Any) -> Any:
-            return self._call_with(x, args, kwargs)
+    def _find(self, f: Unary, x: Any) -> tuple[Any, Any]:
+        raise NotImplementedError
+
+    def _by_tangents(self, f: Unary, x: Any, attempt: Callable[[], tuple[Any, Any]]) -> Any:
+        """The attempt's result. If it cannot be made, this and later calls find another way."""
 
         def without_tangents() -> tuple[Any, Any]:
             self._has_tangents = False
-            return self._from_tape(f, x, count)
+            return self._find(f, x)
 
-        if self._has_tangents and count > 0 and (count <= _FEW or self._is_tall_loop):
-            result = _with_tangents_or_else(x, lambda: _forwards(f, x, self._has_aux, "jacobian"), without_tangents)
-        else:
-            result = self._from_tape(f, x, count)
-        return result if self._has_aux else result[0]
+        return _with_tangents_or_else(x, attempt, without_tangents)
 
-    def _from_tape(self, f: Callable[[Any], Any], x: Any, count: int) -> tuple[Any, Any]:
+
+class _ReverseJacobian(_Matrix):
+    _transform = "jacrev"
+
+    def _find(self, f: Unary, x: Any) -> tuple[Any, Any]:
+        return _backwards(f, x, self._has_aux, "jacrev")
+
+
+class _ForwardJacobian(_Matrix):
+    _transform = "jacfwd"
+
+    def _find(self, f: Unary, x: Any) -> tuple[Any, Any]:
+        return _forwards(f, x, self._has_aux, "jacfwd")
+
+
+class _Jacobian(_Matrix):
+    _transform = "jacobian"
+    _is_tall_loop = False
+
+    def _find(self, f: Unary, x: Any) -> Any:
+        count = _float_count(x) if self._has_tangents else 0
+        if count > 0 and (count <= _FEW or self._is_tall_loop):
+            return self._by_tangents(f, x, lambda: _forwards(f, x, self._has_aux, "jacobian"))
         pullback = _pullback(f, x, self._has_aux, "jacobian")
-        if self._has_tangents and 0 < _TALL * count < sum([output.size for output in pullback.outputs]):
+        if 0 < _TALL * count < sum([output.size for output in pullback.outputs]):
             try:
                 return _assembled(pullback, _by_columns(pullback))
             except NotImplementedError:  # The backward pass of a linked loop has no derivative.
@@ -208,48 +232,35 @@ class _Jacobian(Derivative):
         return _assembled(pullback, _by_rows(pullback))
 
 
-class _ReverseJacobian(Derivative):
-    def __init__(self, target: Callable[..., Any], argnums: Argnums, has_aux: bool) -> None:
-        super().__init__(target, "jacrev", argnums, has_aux)
+class _Hessian(_Matrix):
+    _transform = "hessian"
+    _has_tips = False  # Tangents have given NaN at a zero.
 
-    def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
-        result = _backwards(lambda x: self._call_with(x, args, kwargs), self._select(args), self._has_aux, "jacrev")
-        return result if self._has_aux else result[0]
-
-
-class _ForwardJacobian(Derivative):
-    def __init__(self, target: Callable[..., Any], argnums: Argnums, has_aux: bool) -> None:
-        super().__init__(target, "jacfwd", argnums, has_aux)
-
-    def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
-        result = _forwards(lambda x: self._call_with(x, args, kwargs), self._select(args), self._has_aux, "jacfwd")
-        return result if self._has_aux else result[0]
-
-
-class _Hessian(Derivative):
-    def __init__(self, target: Callable[..., Any], argnums: Argnums, has_aux: bool) -> None:
-        self._has_tangents = True
-        super().__init__(target, "hessian", argnums, has_aux)
-
-    def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
-        x = self._select(args)
-        count = _float_count(x)
-
-        def f(x: Any) -> Any:
-            return self._call_with(x, args, kwargs)
-
-        def without_tangents() -> tuple[Any, Any]:
-            self._has_tangents = False
+    def _find(self, f: Unary, x: Any) -> Any:
+        count = _float_count(x) if self._has_tangents else 0
+        if not 0 < count <= _FEW or _holds_anywhere(x, _is_extreme):
             return _twice(_backwards, _backwards, f, x, self._has_aux)
+        if count > _FEW_FOR_PAIRS:
+            return self._by_tangents(f, x, lambda: _twice(_forwards, _backwards, f, x, self._has_aux))
+        if not _holds_anywhere(x, lambda size: size == 0):
+            return self._by_tangents(f, x, lambda: _twice(_forwards, _forwards, f, x, self._has_aux))
+        return self._at_zero(f, x)
 
-        if self._has_tangents and 0 < count <= _FEW and not _holds_anywhere(x, _is_extreme):
-            # Only a tape can tell that a penalty such as `abs(x).sum()` has no curvature at zero.
-            goes_by_pairs = count <= _FEW_FOR_PAIRS and not _holds_anywhere(x, lambda size: size == 0)
-            inner = _forwards if goes_by_pairs else _backwards
-            result = _with_tangents_or_else(x, lambda: _twice(_forwards, inner, f, x, self._has_aux), without_tangents)
-        else:
-            result = _twice(_backwards, _backwards, f, x, self._has_aux)
-        return result if self._has_aux else result[0]
+    def _at_zero(self, f: Unary, x: Any) -> Any:
+        """Only a tape can tell that a penalty such as `abs(x).sum()` has no curvature there. Tangents give NaN."""
+
+        def by_pairs() -> tuple[Any, Any] | None:
+            try:
+                result = _twice(_forwards, _forwards, f, x, self._has_aux)
+            except FloatingPointError:
+                return None
+            return None if _holds_anywhere(result[0], _core.isnan) else result
+
+        def by_tape() -> Any:
+            self._has_tips = True
+            return self._by_tangents(f, x, lambda: _twice(_forwards, _backwards, f, x, self._has_aux))
+
+        return by_tape() if self._has_tips else _with_tangents_or_else(x, by_pairs, by_tape)
 
 
 def jacobian(f: Callable[..., Any], argnums: Argnums = 0, has_aux: bool = False) -> Callable[..., Any]:
@@ -282,9 +293,9 @@ def hvp(f: Callable[..., Any], primals: Sequence[Any], tangents: Sequence[Any]) 
     def without_tangents() -> Any:
         direction = tangents[0] if len(primals) == 1 else tuple(tangents)
         products = Pullback(grad(f, argnums), tuple(primals), False, "hvp")(direction)
-        return products[0] if len(primals) == 1 else products
+        return None, products[0] if len(primals) == 1 else products
 
-    return _with_tangents_or_else(primals, lambda: jvp(grad(f, argnums), primals, tangents)[1], without_tangents)
+    return _with_tangents_or_else(primals, lambda: jvp(grad(f, argnums), primals, tangents), without_tangents)[1]
 
 
 def hessian(f: Callable[..., Any], argnums: Argnums = 0, has_aux: bool = False) -> Callable[..., Any]:

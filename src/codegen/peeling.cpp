@@ -5,6 +5,7 @@
 #include <utility>
 
 #include "codegen/passes.h"
+#include "core/one_of.h"
 
 namespace rp::codegen {
 namespace {
@@ -19,7 +20,7 @@ bool writes_memory(const Instruction& instruction) { return instruction.op == Op
 // True if it gives a result that follows from its inputs alone, or only leaves.
 bool only_computes(const Instruction& instruction) {
   const Op op = instruction.op;
-  return op != Op::Move && op != Op::Load && op != Op::Prefetch && op != Op::CallReal && !writes_memory(instruction);
+  return !is_one_of(op, Op::Move, Op::Load, Op::Spread, Op::Prefetch, Op::CallReal) && !writes_memory(instruction);
 }
 
 // The blocks that lead by Jumps alone from where `last` jumps to, back to `last`. Empty unless they are a short loop

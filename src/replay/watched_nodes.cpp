@@ -1,9 +1,11 @@
 #include "replay/watched_nodes.h"
 
 #include <algorithm>
+#include <set>
 #include <utility>
 #include <vector>
 
+#include "core/one_of.h"
 #include "graph/passes/passes.h"
 #include "graph/views.h"
 
@@ -30,10 +32,34 @@ void keep(ops::Recorder& recorder, const View& value) {
   recorder.graph.expectations.push_back({recorder.graph.nodes.size(), never, {std::byte{0}}});
 }
 
-// By node: whether it is watched, and nothing reads what it writes before that is replaced. The expectations are in
-// order.
-std::vector<bool> find_unused(const ops::Recorder& recorder, const Tensors& outputs) {
+// By node: whether it only finds a call's tangent. NumPy would not warn of that.
+std::vector<bool> find_tangents(const graph::Graph& graph, std::span<const NodeRange> ranges) {
+  std::vector<bool> is_tangent(graph.nodes.size());
+  for (const auto& [first, end] : ranges) {
+    std::set<graph::BufferId> gated;
+    for (std::size_t position = first; position < end; ++position) {
+      const graph::Node& node = graph.nodes[position];
+      const bool gates =
+          is_one_of(node.kernel, Kernel::Gate, Kernel::StrongMatmul, Kernel::BothStrongMatmul, Kernel::StrongSum);
+      is_tangent[position] =
+          gates || std::ranges::any_of(node.inputs, [&](const View& input) { return gated.contains(input.buffer); });
+      if (is_tangent[position]) gated.insert(node.output.buffer);
+    }
+    for (std::size_t position = end; !gated.empty() && position-- > first;) {
+      const graph::Node& node = graph.nodes[position];
+      if (node.kernel == Kernel::Gate) gated.insert(node.inputs[1].buffer);
+      if (gated.contains(node.output.buffer)) is_tangent[position] = true;
+    }
+  }
+  return is_tangent;
+}
+
+// By node: whether it is watched and finds no tangent, and nothing reads what it writes before that is replaced. The
+// expectations are in order.
+std::vector<bool> find_unused(const ops::Recorder& recorder, const Tensors& outputs,
+                              std::span<const NodeRange> ranges) {
   const graph::Graph& graph = recorder.graph;
+  const std::vector<bool> is_tangent = find_tangents(graph, ranges);
   std::vector<bool> is_used(graph.buffers.size());
   for (const Tensor& output : outputs) {
     if (const auto& tag = ops::memory_of(output).tag; tag.recording == recorder.id) is_used[tag.buffer] = true;
@@ -48,7 +74,7 @@ std::vector<bool> find_unused(const ops::Recorder& recorder, const Tensors& outp
     const graph::Buffer& target = graph.buffers[node.output.buffer];
     if (target.role == graph::Role::Temporary) {
       const bool is_read = is_used[node.output.buffer];
-      if (!is_read && node.watched < 0) continue;
+      if (!is_read && (node.watched < 0 || is_tangent[position])) continue;
       is_unused[position] = !is_read;
       if (!graph::is_scatter(node) && graph::covers(node.output, target)) is_used[node.output.buffer] = false;
     }
@@ -57,9 +83,9 @@ std::vector<bool> find_unused(const ops::Recorder& recorder, const Tensors& outp
   return is_unused;
 }
 
-void keep_unused(ops::Recorder& recorder, const Tensors& outputs) {
+void keep_unused(ops::Recorder& recorder, const Tensors& outputs, std::span<const NodeRange> ranges) {
   graph::Graph& graph = recorder.graph;
-  const std::vector<bool> is_unused = find_unused(recorder, outputs);
+  const std::vector<bool> is_unused = find_unused(recorder, outputs, ranges);
   if (std::ranges::count(is_unused, true) == 0) return;
   std::vector<graph::Node> nodes = std::exchange(graph.nodes, {});
   std::vector<graph::Expectation> expectations = std::exchange(graph.expectations, {});
@@ -107,7 +133,7 @@ FloatFlags watch_nodes(ops::Recorder& recorder, const Tensors& outputs, std::spa
       all |= flags;
     }
   }
-  keep_unused(recorder, outputs);
+  keep_unused(recorder, outputs, ranges);
   return all;
 }
 

@@ -4,6 +4,7 @@
 
 #include "autograd/wrapping.h"
 #include "bridge/port.h"
+#include "bridge/readings.h"
 #include "capture/escapes/blocks.h"
 #include "capture/frames/overhead.h"
 #include "capture/helpers.h"
@@ -21,6 +22,25 @@ namespace {
 
 // Past so many, the recordings at one position promise nothing: those before have not been enough.
 constexpr std::size_t promising_variants = 8;
+
+bool is_tensor_data(PyObject* object) {
+  if (PyList_CheckExact(object))
+    return std::ranges::all_of(items_of(object), bridge::is_tensor) ||
+           std::ranges::all_of(items_of(object), [](PyObject* item) { return PyLong_CheckExact(item); });
+  if (PyCFunction_Check(object) && PyCFunction_GET_SELF(object) != nullptr)
+    return bridge::is_scope(PyCFunction_GET_SELF(object));
+  return bridge::is_tensor(object) || bridge::is_scope(object) || PyBool_Check(object) ||
+         bridge::nature_of(object) == bridge::Nature::Operation;
+}
+
+// True for a step of a transform that takes nothing of NumPy's, and so need not be followed.
+bool works_on_tensors(Stack& stack, const Interruption& interruption) {
+  const Instruction& instruction = stack.frame().instruction();
+  if (interruption.reason != Reason::OpenTransform || instruction.op != Op::Call || bridge::pending_readings != 0)
+    return false;
+  return std::ranges::all_of(stack.top_values(instruction.a + 2),
+                             [](const Value& value) { return !value.object || is_tensor_data(value.object); });
+}
 
 }  // namespace
 
@@ -260,7 +280,7 @@ void Session::pass(const Interruption& interruption) {
     return stack_.unwind();
   }
   const std::int64_t overhead = interpreter_overhead;
-  if (numpy::is_following()) {
+  if (numpy::is_following() && !works_on_tensors(stack_, interruption)) {
     step_following(stack_, interruption);
   } else {
     execute(stack_, nullptr);

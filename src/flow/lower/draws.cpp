@@ -144,7 +144,7 @@ std::function<void()> emit_uniform(GraphMemory& memory, const Node& step, const 
       emitter.apply(Kernel::Multiply, real, emitter.convert(DType::Int64, real, bits), emitter.real(0x1p-53, real));
   if (low != Value::None)
     value = emitter.apply(Kernel::Add, real, low, emitter.apply(Kernel::Multiply, real, range, value));
-  memory.write(step.output.buffer, step.output.offset, {value});
+  memory.write_all(step.output, {Item{{value}}});
   return std::move(emit_undo);
 }
 

@@ -3,10 +3,12 @@
 #include <algorithm>
 #include <functional>
 #include <map>
+#include <optional>
 #include <utility>
 
 #include "core/stages.h"
 #include "cpu/loops/loops.h"
+#include "flow/lower/batch_loop.h"
 #include "flow/lower/calls.h"
 #include "flow/lower/dots.h"
 #include "flow/lower/draws.h"
@@ -19,28 +21,11 @@
 namespace rp::flow {
 namespace {
 
-// A node is unrolled if it has this many elements at most, or fewer where a graph would otherwise be too long.
-constexpr std::int64_t max_unrolled = 16;
-constexpr std::int64_t max_unrolled_in_graph = 1536;
-// Multiplies those for a graph with batches of tangents of small matrices, whose products are slow to call.
-constexpr std::int64_t tangent_allowance = 4;
 // A Schedule takes longer to make and to enter, but it has threads and it plans its memory.
 constexpr std::int64_t min_scheduled_elements = 4096;
 constexpr std::int64_t min_scheduled_steps = 64;
 // Less work than this is within what a Poll assumes.
 constexpr std::int64_t min_counted_nanoseconds = 32;
-
-std::int64_t unrolling_limit(const Graph& graph) {
-  const auto is_batch_of_tangents = [](const Node& step) {
-    return step.kernel == Kernel::StrongMatmul && step.output.shape.size() > 2;
-  };
-  const std::int64_t allowance = std::ranges::any_of(graph.nodes, is_batch_of_tangents) ? tangent_allowance : 1;
-  for (std::int64_t limit = allowance * max_unrolled;; limit /= 2) {
-    std::int64_t total = 0;
-    for (const Node& step : graph.nodes) total += can_unroll(graph, step, limit) ? element_count(step.output.shape) : 0;
-    if (limit == 1 || total <= allowance * max_unrolled_in_graph) return limit;
-  }
-}
 
 bool suits_schedule(const Graph& graph, std::int64_t limit) {
   const auto calls = [](const Node& step) { return step.call != nullptr; };
@@ -90,8 +75,9 @@ std::map<std::size_t, Node> save_overwritten_inputs(Graph& graph) {
 
 class NodeEmitter {
  public:
-  NodeEmitter(Graph& graph, GraphMemory& memory, std::int64_t limit, Label failure)
-      : graph_(graph), memory_(memory), emitter_(memory.emitter), limit_(limit), failure_(failure) {}
+  NodeEmitter(Graph& graph, GraphMemory& memory, std::int64_t limit, const std::optional<BatchLoop>& batch,
+              Label failure)
+      : graph_(graph), memory_(memory), emitter_(memory.emitter), limit_(limit), batch_(batch), failure_(failure) {}
 
   void emit_all() {
     join_draws(graph_);
@@ -174,11 +160,16 @@ class NodeEmitter {
 
   // A node that does not join the open loop goes before it if it can.
   void emit(Node step) {
+    if (batch_ && batch_->takes(step)) {
+      if (!is_batch_loop_ || !batch_->can_follow(loop_, step)) end_loop();
+      is_batch_loop_ = true;
+      return loop_.push_back(std::move(step));
+    }
     const bool is_unrolled = can_unroll(graph_, step, limit_);
     const bool is_elementwise = rp::is_elementwise(step.kernel) && !is_check(step) && step.call == nullptr;
     if (is_check(step) && !is_unrolled) make_dense(step);
     if (emitter_.is_native && !is_unrolled && is_elementwise && is_inline(operation_of(graph_, step))) {
-      const bool is_alike = !loop_.empty() && loop_[0].output.shape == step.output.shape &&
+      const bool is_alike = !loop_.empty() && !is_batch_loop_ && loop_[0].output.shape == step.output.shape &&
                             loop_[0].output.symbols == step.output.symbols;
       if (!is_alike || clashes_with_loop(step, true)) end_loop();
       loop_.push_back(std::move(step));
@@ -200,7 +191,11 @@ class NodeEmitter {
   }
 
   void end_loop() {
-    if (!loop_.empty()) emit_fused_loop(memory_, loop_, reads_);
+    if (batch_ && std::exchange(is_batch_loop_, false)) {
+      batch_->emit(memory_, loop_, reads_);
+    } else if (!loop_.empty()) {
+      emit_fused_loop(memory_, loop_, reads_);
+    }
     loop_.clear();
   }
 
@@ -208,10 +203,12 @@ class NodeEmitter {
   GraphMemory& memory_;
   Emitter& emitter_;
   const std::int64_t limit_;
+  const std::optional<BatchLoop>& batch_;
   Label failure_;
   bool has_written_ = false;  // To an input, with no way back.
   std::vector<int> reads_;    // By buffer.
   std::vector<Node> loop_;    // Not yet written.
+  bool is_batch_loop_ = false;
   std::vector<Undo> undoing_;
 };
 
@@ -220,13 +217,20 @@ class NodeEmitter {
 void emit_graph(Emitter& emitter, Graph graph, std::span<Place> places, std::span<const Value> extents, Label failure) {
   GraphMemory memory(emitter, graph, places, extents);
   spend_time(memory);
-  const std::int64_t limit = unrolling_limit(graph);
-  NodeEmitter nodes(graph, memory, limit, failure);
-  suits_schedule(graph, limit) ? call_schedule(memory, failure) : nodes.emit_all();
+  std::int64_t examples = 1;
+  for (const Place& place : places) examples = std::max(examples, place.lanes.examples);
+  const std::int64_t limit = unrolling_limit(graph, examples);
+  const std::optional<BatchLoop> batch = BatchLoop::plan(graph, places, limit);
+  NodeEmitter nodes(graph, memory, limit, batch, failure);
+  !batch&& suits_schedule(graph, limit) ? call_schedule(memory, failure) : nodes.emit_all();
   for (BufferId buffer = 0; buffer < std::ssize(places); ++buffer) {
     Place& place = places[buffer];
-    const bool is_scalar_result = graph.buffers[buffer].role == Role::Result && place.address.base == Value::None;
-    if (is_scalar_result || place.element.value != Value::None) place.element = memory.read(buffer, 0);
+    const bool is_in_registers = graph.buffers[buffer].role == Role::Result && place.address.base == Value::None;
+    if (is_in_registers && place.slot != Value::None) {
+      place.held = memory.hold(buffer);
+    } else if (is_in_registers || place.element.value != Value::None) {
+      place.element = memory.read(buffer, 0);
+    }
   }
   nodes.emit_undoing();
   emitter.release_scratch();

@@ -6,7 +6,7 @@
 #include <vector>
 
 #include "flow/lower/control.h"
-#include "flow/lower/memory.h"
+#include "flow/lower/held.h"
 
 namespace rp::flow {
 
@@ -27,7 +27,7 @@ class Variables {
   void check(ScalarId condition, bool expected, BlockId target);
   // A constant for a Bool that every path here has checked, so that no register need hold it.
   Element settled(ScalarId scalar);
-  void assign(const Jump& jump);
+  void assign(const Jump& jump, const HeldArrays& held);
   // Ends the present block.
   void jump(BlockId block);
 
@@ -64,7 +64,7 @@ class Variables {
   };
 
   Edge edge_to(const Target& target, Label label, bool has_begun) const;
-  Place fresh_registers(std::size_t variable);
+  Place fresh_registers(std::size_t variable, const Place& like);
   void move(const Edge& edge, const Target& target);
 
   const Flow& flow_;

@@ -12,6 +12,7 @@ void run_strong_matmul(Kernel kernel, const Array& a, const Array& b, const Arra
 void run_indexing(Kernel kernel, std::span<const Array> inputs, const Array& output);
 void run_scan(Kernel kernel, const Array& input, const Array& output);
 void run_sort(Kernel kernel, const Array& input, const Array& output);
+void run_complex_sort(Kernel kernel, const Array& input, const Array& output);
 void run_search(Kernel kernel, const Array& sorted, const Array& values, const Array& output);
 void run_fourier(Kernel kernel, const Array& input, const Array& output);
 void run_recurrence(const Array& weights, const Array& input, const Array& output);

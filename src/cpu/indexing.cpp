@@ -12,6 +12,7 @@
 #include "cpu/loops/loops.h"
 #include "cpu/loops/scalar_ops.h"
 #include "cpu/loops/walk.h"
+#include "cpu/simd/positions.h"
 #include "reprise/threads.h"
 
 namespace rp::cpu {
@@ -181,10 +182,12 @@ void look_up_in_vector(Kernel kernel, const Array& table, const Array& list, std
     }
   } else if (kernel == Kernel::Gather) {
 #pragma GCC unroll 4
-    for (std::int64_t i = 0; i < count; ++i) items[i * item_stride] = entries[positions[i] * entry_stride];
+    for (std::int64_t i = 0; i < count; ++i)
+      std::memmove(&items[i * item_stride], &entries[positions[i] * entry_stride], sizeof(T));
   } else {
 #pragma GCC unroll 4
-    for (std::int64_t i = 0; i < count; ++i) entries[positions[i] * entry_stride] = items[i * item_stride];
+    for (std::int64_t i = 0; i < count; ++i)
+      std::memmove(&entries[positions[i] * entry_stride], &items[i * item_stride], sizeof(T));
   }
 }
 
@@ -239,43 +242,22 @@ void run_iota(const Array& output) {
   for (std::int64_t index = 0; index < count; ++index) as<std::int64_t>(output.data)[index * stride] = index;
 }
 
-// For an output with room for every position. Its last element ends up one less than their count, whether or not it is
-// one of them. A stretch of false elements costs one test.
-static void pack_positions(const Array& input, const Array& output) {
-  constexpr std::int64_t word = sizeof(std::uint64_t);
-  const Bool* const flags = as<Bool>(input.data);
-  std::int64_t* const positions = as<std::int64_t>(output.data);
-  std::int64_t count = 0;
-  const auto add = [&, from = input.strides[0], to = output.strides[0]](std::int64_t index) {
-    positions[count * to] = index;
-    count += static_cast<std::int64_t>(flags[index * from] != 0);
-  };
-  const std::int64_t length = input.shape[0];
-  std::int64_t index = 0;
-  for (const std::int64_t end = input.strides[0] == 1 ? length - word : -1; index <= end; index += word) {
-    std::uint64_t several = 0;
-    std::memcpy(&several, flags + index, word);
-    if (several == 0) continue;
-#pragma GCC unroll 8
-    for (std::int64_t i = 0; i < word; ++i) add(index + i);
-  }
-  for (; index < length; ++index) add(index);
-  if (length > 0) positions[(length - 1) * output.strides[0]] = count - 1;
-}
-
 void run_nonzero(const Array& input, const Array& output) {
-  if (output.shape[0] == input.shape[0]) return pack_positions(input, output);
   // Copies, since a store of an index might otherwise be one to an extent or a stride.
-  const std::int64_t count = input.shape[0];
+  const std::int64_t length = input.shape[0];
   const std::int64_t step = input.strides[0];
   const std::int64_t room = output.shape[0];
   const std::int64_t stride = output.strides[0];
-  std::int64_t found = 0;
-  for (std::int64_t index = 0; index < count; ++index) {
-    if (found < room) as<std::int64_t>(output.data)[found * stride] = index;
-    found += static_cast<std::int64_t>(as<Bool>(input.data)[index * step] != 0);
+  const Bool* const mask = as<Bool>(input.data);
+  std::int64_t* const positions = as<std::int64_t>(output.data);
+  const bool is_dense = step == 1 && (stride == 1 || room <= 1);
+  auto [index, found] = is_dense ? find_most_positions({mask, mask + length}, {positions, positions + room}) : Finds{};
+  for (; index < length; ++index) {
+    if (found < room) positions[found * stride] = index;
+    found += static_cast<std::int64_t>(mask[index * step] != 0);
   }
-  if (found != room) fail<ValueError>("nonzero: found ", found, " true elements, not ", room);
+  if (room != length && found != room) fail<ValueError>("nonzero: found ", found, " true elements, not ", room);
+  if (room == length && length > 0) positions[(length - 1) * stride] = found - 1;
 }
 
 }  // namespace rp::cpu

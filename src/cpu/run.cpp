@@ -44,6 +44,7 @@ void run(Kernel kernel, std::span<const Array> inputs, const Array& output) {
     case Family::Scan:
       return run_scan(kernel, inputs[0], output);
     case Family::Sort:
+      if (is_complex(inputs[0].dtype)) return run_complex_sort(kernel, inputs[0], output);
       return kernel == Kernel::Swaps ? run_swaps(inputs[0], output) : run_sort(kernel, inputs[0], output);
     case Family::Search:
       return run_search(kernel, inputs[0], inputs[1], output);

@@ -55,7 +55,8 @@ bool fits_lines(Kernel kernel, Operands in, const Operand& out) {
   if (column_count(out) != length) return false;
   if (kernel == Kernel::Swaps) return dtype == DType::Int64;
   if (kernel == Kernel::Recurrence) return is_inexact(dtype);
-  return family(kernel) == Family::Scan || is_complex(dtype) == (family(kernel) == Family::Fourier);
+  return is_one_of(family(kernel), Family::Scan, Family::Sort) ||
+         is_complex(dtype) == (family(kernel) == Family::Fourier);
 }
 
 bool fits_indexing(Kernel kernel, Operands in, const Operand& out) {

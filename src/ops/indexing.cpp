@@ -133,7 +133,23 @@ struct Addressing {
   Shape order;   // The axes of `chosen`, in NumPy's order.
 };
 
-Addressing address(const Tensor& x, const Selection& selection) {
+// Makes one axis of those that a mask spans, if strides can, so that its positions need no dividing.
+Selection with_flat_mask(Selection selection) {
+  if (selection.selectors.size() > 1) return selection;
+  auto& [mask, axis] = selection.selectors[0];
+  if (!is_mask(mask) || mask.ndim() < 2 || element_count(selection.layout.shape) == 0) return selection;
+  Layout& layout = selection.layout;
+  const Shape shape = joined(joined(slice_of(layout.shape, 0, axis), {mask.size()}),
+                             slice_of(layout.shape, axis + mask.ndim(), layout.shape.size()));
+  if (const std::optional<Strides> strides = reshaped_strides(layout, shape)) {
+    layout = {shape, *strides, layout.offset};
+    mask = reshape(mask, {mask.size()});
+  }
+  return selection;
+}
+
+Addressing address(const Tensor& x, const Selection& given) {
+  const Selection selection = with_flat_mask(given);
   Addressing result;
   Shape axes;
   for (const auto& [tensor, axis] : selection.selectors) {

@@ -74,8 +74,9 @@ Tensor vecdot(const Tensor& a, const Tensor& b, std::int64_t axis) {
   if (left.shape().back() != right.shape().back()) {
     fail<ValueError>("vecdot: shapes ", a.shape(), " and ", b.shape(), " differ on axis ", axis);
   }
-  const Tensor terms = conjugated(left) * right;
-  return cast(sum(terms, -1), terms.dtype());
+  const bool stays = a.ndim() == b.ndim();  // The product then follows the operands' memory.
+  const Tensor terms = stays ? conjugated(a) * b : conjugated(left) * right;
+  return cast(sum(terms, stays ? axis : -1), terms.dtype());
 }
 
 Tensor kron(const Tensor& a, const Tensor& b) {

@@ -26,9 +26,27 @@ Shape slide_shape(const Primitive& /*self*/, Operands operands, const Shape& /*p
   return shape;
 }
 
+constexpr std::int64_t most_unrolled_taps = 8;
+constexpr std::int64_t shortest_unrolled_signal = 1024;
+
+// A few shifted products fuse into one pass.
+Tensor slide_by_taps(const Tensor& a, const Tensor& v, std::int64_t length) {
+  const int last = a.ndim() - 1;
+  Tensor total = zeros({}, a.dtype());
+  for (std::int64_t tap = 0; tap < v.shape().back(); ++tap) {
+    total = total + narrow(a, last, tap, length) * narrow(v, last, tap, 1);
+  }
+  return total;
+}
+
 // The product of `v`, as a row, with a matrix whose rows are overlapping windows on `a`.
 Tensor evaluate_slide(const Primitive& self, Operands operands, const Shape& parameters) {
-  Tensor result = empty(slide_shape(self, operands, parameters), operands[0]->dtype());
+  const Shape shape = slide_shape(self, operands, parameters);
+  const std::int64_t taps = operands[1]->shape().back();
+  if (self.kernel == Kernel::Matmul && taps <= most_unrolled_taps && shape.back() >= shortest_unrolled_signal) {
+    return slide_by_taps(*operands[0], *operands[1], shape.back());
+  }
+  Tensor result = empty(shape, operands[0]->dtype());
   const int last = result.ndim() - 1;
   const auto with_rows = [last](Layout layout, std::int64_t rows) {
     layout.shape.insert(last, rows);

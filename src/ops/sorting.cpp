@@ -31,28 +31,18 @@ constexpr Primitive argsort_op{"argsort", Kernel::ArgSort, first_shape, evaluate
 constexpr Primitive search_left_op{"searchsorted", Kernel::SearchLeft, search_shape, evaluate_search, batch_in_front};
 constexpr Primitive search_right_op{"searchsorted", Kernel::SearchRight, search_shape, evaluate_search, batch_in_front};
 
-// By the real parts and then the imaginary ones, after all the numbers that have fewer NaNs.
-Tensor order_complex(const Tensor& z, int axis) {
-  Tensor order = argsort(imag(z), axis);
-  for (const Tensor& key : {real(z), isnan(real(z)) * 2 + isnan(imag(z))}) {
-    order = take_along_axis(order, argsort(take_along_axis(key, order, axis), axis), axis);
-  }
-  return order;
-}
-
 }  // namespace
 
 Tensor argsort(const Tensor& x, std::optional<std::int64_t> axis, bool descending) {
   const Lines lines("argsort", x, axis);
   if (descending) return lines.length() - 1 - flip(argsort(flip(lines.tensor, lines.axis), lines.axis), lines.axis);
-  if (is_complex(x.dtype())) return order_complex(lines.tensor, lines.axis);
   return apply(argsort_op, {&lines.tensor}, {lines.from_end()});
 }
 
 Tensor sort(const Tensor& x, std::optional<std::int64_t> axis, bool descending) {
   if (axis) checked_axis("sort", *axis, x.ndim());
   const Lines lines("sort", x, axis);
-  if (descending || is_complex(x.dtype()) || may_be_differentiated(x)) {
+  if (descending || may_be_differentiated(x)) {
     return take_along_axis(lines.tensor, argsort(lines.tensor, lines.axis, descending), lines.axis);
   }
   return apply(sort_op, {&lines.tensor}, {lines.from_end()});

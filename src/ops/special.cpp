@@ -66,8 +66,13 @@ Tensor erfcx_slope(const Tensor& x, const Tensor& y) {
   return 2 * where(is_far, inv_sqrtpi * series, where(is_far, 0, x) * y - inv_sqrtpi);
 }
 
+// The odds of the likelier outcome, less 1, are scaled down where they would overflow.
 Tensor log_odds(const Tensor& p) {
-  return where((p > 0.3) & (p < 0.65), log1p(2 * p - 1) - log1p(1 - 2 * p), log(p / (1 - p)));
+  const Tensor lead = 2 * p - 1;
+  const Tensor rarer = minimum(p, 1 - p) + 0.0;
+  const Tensor is_tiny = abs(rarer) < 0x1p-120;
+  const Tensor size = log1p(abs(lead) / where(is_tiny, rarer * 0x1p64, rarer));
+  return copysign(where(is_tiny, size + 64 * std::numbers::ln2, size), lead);
 }
 
 // clang-format off

@@ -103,6 +103,8 @@ constexpr auto invert_op = elementwise("bitwise_invert", Kernel::Invert, Compute
 constexpr auto isnan_op    = formula<VALUE(x != x)>("isnan", Computes::Same);  // NOLINT(misc-redundant-expression)
 constexpr auto isinf_op    = formula<VALUE(test_parts(x, is_infinite, bitwise_or))>("isinf", Computes::Floats);
 constexpr auto isfinite_op = formula<VALUE(test_parts(x, is_bounded, bitwise_and))>("isfinite", Computes::Floats);
+constexpr auto isposinf_op = formula<VALUE(x == infinity)>("isposinf", Computes::Reals);
+constexpr auto isneginf_op = formula<VALUE(x == -infinity)>("isneginf", Computes::Reals);
 constexpr auto signbit_op  = formula<VALUE(copysign(1, x) < 0)>("signbit", Computes::Reals);
 constexpr auto not_op      = formula<VALUE(~cast(x, DType::Bool))>("logical_not", Computes::Same);
 
@@ -173,8 +175,8 @@ Tensor positive(const Tensor& x) { return map(positive_op, x); }
 Tensor cbrt(const Tensor& x) { return map(cbrt_op, x); }
 Tensor deg2rad(const Tensor& x) { return map(deg2rad_op, x); }
 Tensor rad2deg(const Tensor& x) { return map(rad2deg_op, x); }
-Tensor isposinf(const Tensor& x) { return isinf(x) & ~signbit(x); }
-Tensor isneginf(const Tensor& x) { return isinf(x) & signbit(x); }
+Tensor isposinf(const Tensor& x) { return is_inexact(x.dtype()) ? map(isposinf_op, x) : isnan(x); }
+Tensor isneginf(const Tensor& x) { return is_inexact(x.dtype()) ? map(isneginf_op, x) : isnan(x); }
 Tensor fabs(const Tensor& x) { return as_magnitude(copysign(cast(x, float_type(x.dtype())), 1), x); }
 Tensor real(const Tensor& x) { return astype(x, real_type(x.dtype())); }
 Tensor imag(const Tensor& x) { return is_complex(x.dtype()) ? map(imag_op, x) : zeros_like(x); }
@@ -209,7 +211,7 @@ Tensor erf(const Tensor& x) { return map(erf_op, x); }
 Tensor isnan(const Tensor& x) { return map(isnan_op, x); }
 Tensor isinf(const Tensor& x) { return is_inexact(x.dtype()) ? map(isinf_op, x) : isnan(x); }
 Tensor isfinite(const Tensor& x) { return is_inexact(x.dtype()) ? map(isfinite_op, x) : ~isnan(x); }
-Tensor signbit(const Tensor& x) { return map(signbit_op, x); }
+Tensor signbit(const Tensor& x) { return is_inexact(x.dtype()) ? map(signbit_op, x) : x < 0; }
 
 Tensor sign(const Tensor& x) {
   if (!is_complex(x.dtype()) || !may_be_differentiated(x)) return map(sign_op, x);

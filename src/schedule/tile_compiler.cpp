@@ -19,7 +19,7 @@ using graph::View;
 using Form = cpu::TileInstruction::Form;
 
 constexpr std::int64_t usual_tile_bytes = 4096;
-constexpr std::int64_t chain_tile_bytes = 16 * 1024;  // For a program that is one native loop.
+constexpr std::int64_t chain_tile_bytes = 16 * 1024;  // For a program that is one loop.
 constexpr std::int64_t min_tile_bytes = 1024;
 constexpr std::int64_t register_budget = 24 * 1024;  // Most of the first cache.
 constexpr std::int64_t min_loop_length = 8;          // Shorter rows are gathered into a register.
@@ -211,8 +211,22 @@ class GroupCompiler {
     content = {content.memory, value};
   }
 
+  // A copy into memory takes one instruction, whatever the two layouts.
+  void add_move(const Node& node, const Sweep& sweep, bool per_row) {
+    const ValueId source = read(place_of(node.inputs[0], sweep.inputs[0], per_row)).latest;
+    const Place target = place_of(node.output, sweep.output, per_row);
+    Content& content = contents_[target];
+    const ValueId memory = memory_of(target, content);
+    emit_copy(memory, source, per_row);
+    content = {memory, code_.values[source].stream < 0 && !is_adjacent(memory, per_row) ? source : memory};
+  }
+
   void add_map(const Node& node, const Sweep& sweep) {
     const bool per_row = sweep.count < group_.domain.count;
+    if (node.kernel == Kernel::Copy && graph_.dtype(node.inputs[0]) == graph_.dtype(node.output) &&
+        !stays_in_registers_[node.output.buffer]) {
+      return add_move(node, sweep, per_row);
+    }
     std::array<Content*, 3> sources{};
     std::array<ValueId, 4> operands{-1, -1, -1, -1};
     for (std::size_t input = 0; input < node.inputs.size(); ++input) {
@@ -288,12 +302,17 @@ CompiledGroup compile_group(graph::Graph& graph, const Dependencies& dependencie
     compiled.program.nanoseconds = nanoseconds;
     return compiled;
   };
+  const auto is_one_loop = [&](const CompiledGroup& compiled) {
+    const std::vector<TileOperation>& operations = compiled.code.operations;
+    if (operations.size() == 1 && is_one_of(operations[0].instruction.form, Form::Whole, Form::EachRow)) return true;
+    return native != nullptr && is_one_chain(compiled.code, compiled.program);
+  };
   CompiledGroup compiled = compile(usual_tile_bytes);
   const cpu::TileProgram& program = compiled.program;
   if (!program.tiling.is_one_tile()) {
-    if (native != nullptr && is_one_chain(compiled.code, program)) {
+    if (is_one_loop(compiled)) {
       CompiledGroup larger = compile(chain_tile_bytes);
-      if (is_one_chain(larger.code, larger.program)) compiled = std::move(larger);
+      if (is_one_loop(larger)) compiled = std::move(larger);
     } else if (program.register_bytes > register_budget) {
       compiled = compile(std::max(min_tile_bytes, usual_tile_bytes * register_budget / program.register_bytes));
     }

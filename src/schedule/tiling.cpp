@@ -75,7 +75,7 @@ std::int64_t estimate_nanoseconds(const graph::Graph& graph, const Dependencies&
 
 cpu::Tiling choose_tiling(const graph::Graph& graph, const Dependencies& dependencies, const Group& group,
                           std::int64_t tile_bytes, std::int64_t nanoseconds) {
-  std::int64_t item = 4;
+  std::int64_t item = 1;
   bool column_totals = false;
   for (const int index : group.nodes) {
     const graph::Node& node = graph.nodes[index];

@@ -19,6 +19,7 @@ void fill(std::byte* out, std::int64_t count, const Element element) {
   for (; index + block <= count; index += block) {
 #ifndef __clang__
 #pragma GCC ivdep
+#pragma GCC unroll 4
 #endif
     for (int lane = 0; lane < block; ++lane) as<Out>(out)[index + lane] = element(index + lane);
   }

@@ -31,8 +31,9 @@ std::complex<T> expm1(std::complex<T> z) {
 
 template <class T>
 std::complex<T> log1p(std::complex<T> z) {
-  const T size = std::abs(z) < T{0.5} ? std::log1p(z.real() * (2 + z.real()) + z.imag() * z.imag()) / 2
-                                      : std::log(std::hypot(z.real() + 1, z.imag()));
+  const bool is_small = std::isless(std::fabs(z.real()), T{0.4}) && std::isless(std::fabs(z.imag()), T{0.4});
+  const T size = is_small ? std::log1p(z.real() * (2 + z.real()) + z.imag() * z.imag()) / 2
+                          : std::log(std::hypot(z.real() + 1, z.imag()));
   return {size, std::atan2(z.imag(), z.real() + 1)};
 }
 

@@ -1,11 +1,14 @@
-// Vector loops that see only bits: transposes, and the generator of random words.
+// Vector loops that see only bits: transposes, the search for true elements, and the generator of random words.
 #include "cpu/simd/targets.h"
 
 #include <algorithm>
+#include <array>
+#include <bit>
 
 #include "cpu/loops/element_types.h"
 #include "cpu/loops/loops.h"
 #include "cpu/loops/scalar_ops.h"
+#include "cpu/simd/positions.h"
 
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "cpu/simd/vector_bits.cpp"
@@ -113,7 +116,59 @@ class Threefry {
   }
 };
 
+// For each byte, the places of the bits that are set.
+constexpr auto places_of_bits = [] {
+  std::array<std::array<std::uint8_t, 8>, 256> table{};
+  for (unsigned byte = 0; byte < table.size(); ++byte) {
+    for (unsigned rest = byte, count = 0; rest != 0; rest &= rest - 1) table[byte][count++] = std::countr_zero(rest);
+  }
+  return table;
+}();
+
+// Writes eight positions, of which the first few are wanted.
+HWY_INLINE void spell_out(std::uint8_t byte, std::int64_t first, std::int64_t* out) {
+  constexpr hn::ScalableTag<std::int64_t> tag;
+  constexpr hn::Rebind<std::int32_t, decltype(tag)> halves;
+  constexpr hn::Rebind<std::uint8_t, decltype(tag)> bytes;
+#pragma GCC unroll 4
+  for (std::size_t done = 0; done < 8; done += hn::MaxLanes(tag)) {
+    const auto places = hn::PromoteTo(tag, hn::PromoteTo(halves, hn::LoadU(bytes, &places_of_bits[byte][done])));
+    hn::StoreU(hn::Add(places, hn::Set(tag, first)), tag, out + done);
+  }
+}
+
 }  // namespace
+
+Finds find_positions(std::span<const Bool> mask, std::span<std::int64_t> room) {
+  constexpr hn::ScalableTag<Bool> tag;
+  constexpr int block = 64;
+  constexpr int few = 12;
+  std::int64_t first = 0;
+  std::int64_t* out = room.data();
+  for (const std::int64_t* end = out + room.size(); first + block <= std::ssize(mask); first += block) {
+    std::uint64_t bits = 0;
+#pragma GCC unroll 4
+    for (std::size_t done = 0; done < block; done += hn::MaxLanes(tag)) {
+      bits |= bits_of(tag, hn::Eq(hn::LoadU(tag, &mask[first + done]), hn::Zero(tag))) << done;
+    }
+    bits = ~bits;
+    const int count = static_cast<int>(hwy::PopCount(bits));
+    if (end - out < count) break;
+    if (count > few && end - out >= count + 8) {
+#pragma GCC unroll 8
+      for (int done = 0; done < block; done += 8) {
+        const auto byte = static_cast<std::uint8_t>(bits >> done);
+        spell_out(byte, first + done, out);
+        out += hwy::PopCount(byte);
+      }
+      continue;
+    }
+    if (out != end) *out = first + std::countr_zero(bits);  // So a lone one costs no branch.
+    for (int next = 1; next < count; ++next) out[next] = first + std::countr_zero(bits &= bits - 1);
+    out += count;
+  }
+  return {first, out - room.data()};
+}
 
 void add_bits(LoopTable& table) {
   for (std::size_t slot = 0; slot < dtype_table.size(); ++slot) {
@@ -123,6 +178,7 @@ void add_bits(LoopTable& table) {
   table.loops(Kernel::Threefry, DType::Int64) = {Threefry::loop<0>, Threefry::loop<1>, Threefry::loop<2>};
 }
 #else
+Finds find_positions(std::span<const Bool> /*mask*/, std::span<std::int64_t> /*room*/) { return {}; }
 void add_bits(LoopTable& /*table*/) {}
 #endif
 }  // namespace rp::cpu::HWY_NAMESPACE
@@ -132,6 +188,10 @@ HWY_AFTER_NAMESPACE();
 namespace rp::cpu {
 
 void add_vector_bits(LoopTable& table) { REPRISE_FOR_THIS_CPU(add_bits)(table); }
+
+Finds find_most_positions(std::span<const Bool> mask, std::span<std::int64_t> room) {
+  return REPRISE_FOR_THIS_CPU(find_positions)(mask, room);
+}
 
 }  // namespace rp::cpu
 #endif

@@ -1,4 +1,4 @@
-// The cheap loops of complex numbers on Highway. Their arithmetic has the bits of the plain loops.
+// The common loops of complex numbers on Highway. Their arithmetic has the bits of the plain loops.
 #include "cpu/simd/targets.h"
 
 #include <algorithm>
@@ -8,7 +8,6 @@
 #include <cstring>
 #include <utility>
 
-#include "cpu/loops/block_loops.h"
 #include "cpu/loops/plain_folds.h"
 #include "cpu/simd/other_dtypes.h"
 
@@ -17,11 +16,13 @@
 #include <hwy/foreach_target.h>
 #include <hwy/highway.h>
 
+#include "cpu/simd/vector_math-inl.h"
+#include "cpu/simd/vector_parts-inl.h"
+
 HWY_BEFORE_NAMESPACE();
 namespace rp::cpu::HWY_NAMESPACE {
 #if HWY_NATIVE_FMA
 namespace {
-namespace hn = hwy::HWY_NAMESPACE;
 
 template <class D>
 struct Parts {
@@ -82,14 +83,29 @@ HWY_INLINE Parts<D> divide(D tag, const Parts<D>& a, const Parts<D>& b) {
   return {hn::Div(z.real, divisor), hn::Div(z.imaginary, divisor)};
 }
 
+template <class D>
+HWY_INLINE hn::Mask<D> has_nan(const Parts<D>& z) {
+  return hn::Or(hn::IsNaN(z.real), hn::IsNaN(z.imaginary));
+}
+
+template <Kernel kernel, class D>
+HWY_INLINE hn::Mask<D> compare(const Parts<D>& a, const Parts<D>& b) {
+  const auto ties = hn::Eq(a.real, b.real);
+  const auto is_equal = hn::And(ties, hn::Eq(a.imaginary, b.imaginary));
+  if constexpr (kernel == Kernel::Equal) return is_equal;
+  if constexpr (kernel == Kernel::NotEqual) return hn::Not(is_equal);
+  const auto is_lower = kernel == Kernel::Less ? hn::Lt(a.imaginary, b.imaginary) : hn::Le(a.imaginary, b.imaginary);
+  const auto is_spoilt = hn::Or(hn::IsNaN(a.imaginary), hn::IsNaN(b.imaginary));
+  return hn::Or(hn::AndNot(is_spoilt, hn::Lt(a.real, b.real)), hn::And(ties, is_lower));
+}
+
 template <Kernel kernel, class D>
 HWY_INLINE Parts<D> compute(D tag, const Parts<D>& a, const Parts<D>& b) {
-  if constexpr (kernel == Kernel::Add) return {hn::Add(a.real, b.real), hn::Add(a.imaginary, b.imaginary)};
-  if constexpr (kernel == Kernel::Subtract) return {hn::Sub(a.real, b.real), hn::Sub(a.imaginary, b.imaginary)};
   if constexpr (kernel == Kernel::Divide) return divide(tag, a, b);
-  if constexpr (kernel == Kernel::Multiply) {
-    return {hn::Sub(hn::Mul(a.real, b.real), hn::Mul(a.imaginary, b.imaginary)),
-            hn::Add(hn::Mul(a.real, b.imaginary), hn::Mul(a.imaginary, b.real))};
+  if constexpr (kernel == Kernel::Maximum || kernel == Kernel::Minimum) {
+    const auto keeps = hn::Or(
+        has_nan(a), kernel == Kernel::Maximum ? compare<Kernel::LessEqual>(b, a) : compare<Kernel::LessEqual>(a, b));
+    return {hn::IfThenElse(keeps, a.real, b.real), hn::IfThenElse(keeps, a.imaginary, b.imaginary)};
   }
   if constexpr (kernel == Kernel::Gate) {
     const hn::RebindToUnsigned<D> words;
@@ -106,11 +122,48 @@ void binary(std::byte* out, const std::byte* a, const std::byte* b, const std::b
   std::array<T, 2> one{};  // A copy, which no store can change.
   if (repeats != 0) std::copy_n(as<T>(repeats == 1 ? a : b), 2, one.begin());
   const auto* const repeated = reinterpret_cast<const std::byte*>(one.data());
-  sweep<T>(count, [&](auto tag, std::int64_t index) HWY_ATTR {
+  const auto step = [&](auto tag, std::int64_t index) HWY_ATTR {
     const auto x = load<repeats == 1>(tag, repeats == 1 ? repeated : a, index);
     const auto y = load<repeats == 2>(tag, repeats == 2 ? repeated : b, index);
-    store(tag, compute<kernel>(tag, x, y), out, index);
-  });
+    if constexpr (is_comparison(kernel)) {
+      return compare<kernel>(x, y);
+    } else {
+      store(tag, compute<kernel>(tag, x, y), out, index);
+    }
+  };
+  if constexpr (is_comparison(kernel)) {
+    fill_bools<T>(as<Bool>(out), count, step);
+  } else {
+    sweep<T>(count, step);
+  }
+}
+
+// These kernels work on the parts as they lie in memory, the real ones in the even lanes.
+template <Kernel kernel, class T, Repeats repeats>
+void interleaved(std::byte* out, const std::byte* a, const std::byte* b, const std::byte* /*c*/, std::int64_t count) {
+  std::array<T, 2> one{};  // A copy, which no store can change.
+  if (repeats != 0) std::copy_n(as<T>(repeats == 1 ? a : b), 2, one.begin());
+  const auto step = [&](auto tag, std::int64_t part) HWY_ATTR {
+    const auto read = [&](const std::byte* data, bool is_repeated) HWY_ATTR {
+      return is_repeated ? hn::OddEven(hn::Set(tag, one[1]), hn::Set(tag, one[0])) : hn::LoadU(tag, as<T>(data) + part);
+    };
+    auto x = read(a, repeats == 1);
+    if constexpr (kernel == Kernel::Conjugate) x = hn::Xor(x, hn::OddEven(hn::SignBit(tag), hn::Zero(tag)));
+    if constexpr (kernel == Kernel::Add) x = hn::Add(x, read(b, repeats == 2));
+    if constexpr (kernel == Kernel::Subtract) x = hn::Sub(x, read(b, repeats == 2));
+    if constexpr (kernel == Kernel::Multiply) {
+      const auto y = read(b, repeats == 2);
+      const auto turned = hn::Mul(hn::Reverse2(tag, x), hn::DupOdd(y));
+      x = hn::Add(hn::Mul(x, hn::DupEven(y)), hn::Xor(turned, hn::OddEven(hn::Zero(tag), hn::SignBit(tag))));
+    }
+    hn::StoreU(x, tag, as<T>(out) + part);
+  };
+  constexpr hn::ScalableTag<T> whole;
+  constexpr auto lanes = static_cast<std::int64_t>(hn::MaxLanes(whole));
+  std::int64_t part = 0;
+#pragma GCC unroll 2
+  for (; part + lanes <= 2 * count; part += lanes) step(whole, part);
+  for (; part < 2 * count; part += 2) step(hn::CappedTag<T, 2>(), part);
 }
 
 // Where the squares neither overflow nor vanish, their root is within an ULP or so of `hypot`.
@@ -153,6 +206,31 @@ void by_magnitude(std::byte* out, const std::byte* a, const std::byte* b, const 
   });
 }
 
+// The plain loop takes each element whose size or angle is extreme.
+template <class T>
+void exponential(std::byte* out, const std::byte* a, const std::byte* b, const std::byte* c, std::int64_t count) {
+  using M = VectorMath<T>;
+  using Z = std::complex<T>;
+  constexpr typename M::D tag;
+  constexpr auto lanes = static_cast<std::int64_t>(hn::MaxLanes(tag));
+  const auto step = [tag](const Parts<typename M::D>& z, std::byte* to) HWY_ATTR {
+    if (!hn::AllTrue(tag, hn::And(M::is_far_from_overflow(z.real), M::is_reducible(z.imaginary)))) return false;
+    const auto size = M::exp(z.real);
+    store(tag, {hn::Mul(size, M::cos(z.imaginary)), hn::Mul(size, M::sin(z.imaginary))}, to, 0);
+    return true;
+  };
+  for (std::int64_t first = 0; first < count; first += lanes) {
+    if (first + lanes <= count && step(load(tag, a, first), out + first * size_of<Z>)) continue;
+    for (std::int64_t i = first; i < std::min(first + lanes, count); ++i) {
+      std::array<Z, lanes> copies;
+      auto* const room = reinterpret_cast<std::byte*>(copies.data());
+      const std::byte* const z = a + i * size_of<Z>;
+      if (!step(load<true>(tag, z, 0), room)) plain_loop<Kernel::Exp, T>(room, z, b, c, 1);
+      as<Z>(out)[i] = copies[0];
+    }
+  }
+}
+
 // A real array as the real parts, with `b` or zeros as the imaginary ones.
 template <class T, bool has_imaginary>
 void join(std::byte* out, const std::byte* a, const std::byte* b, const std::byte* /*c*/, std::int64_t count) {
@@ -167,22 +245,6 @@ void on_each_part(std::byte* out, const std::byte* a, const std::byte* b, const 
   find_loop(kernel, dtype_of<T>, dtype_of<T>, 0)(out, a, b, c, 2 * count);
 }
 
-template <class T>
-void conjugate(std::byte* out, const std::byte* a, const std::byte* /*b*/, const std::byte* /*c*/, std::int64_t count) {
-  sweep<T>(count, [&]<class D>(D tag, std::int64_t index) HWY_ATTR {
-    const Parts<D> z = load(tag, a, index);
-    store(tag, Parts<D>{z.real, hn::Neg(z.imaginary)}, out, index);
-  });
-}
-
-template <class T>
-void repeat(std::byte* out, const std::byte* a, const std::byte* /*b*/, const std::byte* /*c*/, std::int64_t count) {
-  const std::array<T, 2> one{as<T>(a)[0], as<T>(a)[1]};
-  sweep<T>(count, [&]<class D>(D tag, std::int64_t index) HWY_ATTR {
-    store(tag, Parts<D>{hn::Set(tag, one[0]), hn::Set(tag, one[1])}, out, index);
-  });
-}
-
 template <class T, Repeats repeats>
 void where(std::byte* out, const std::byte* condition, const std::byte* a, const std::byte* b, std::int64_t count) {
   constexpr std::int64_t item = 2 * size_of<T>;
@@ -192,14 +254,11 @@ void where(std::byte* out, const std::byte* condition, const std::byte* a, const
   }
 }
 
-// Without `b`, it compares with zero.
-template <class T, bool has_second>
-HWY_FLATTEN void differ(std::byte* out, const std::byte* a, const std::byte* b, const std::byte* /*c*/,
-                        std::int64_t count) {
-  blocks::fill<Bool>(out, count, [=](std::int64_t index) {
-    const auto differs = [&](std::int64_t part) { return as<T>(a)[part] != (has_second ? as<T>(b)[part] : 0) ? 1 : 0; };
-    return static_cast<Bool>(differs(2 * index) | differs(2 * index + 1));
-  });
+template <class T>
+void differ_from_zero(std::byte* out, const std::byte* a, const std::byte* /*b*/, const std::byte* c,
+                      std::int64_t count) {
+  const std::array<T, 2> zero{};
+  binary<Kernel::NotEqual, T, 2>(out, a, reinterpret_cast<const std::byte*>(zero.data()), c, count);
 }
 
 template <Kernel kernel, class T>
@@ -258,26 +317,34 @@ void add_binary(LoopTable& table) {
    ...);
 }
 
+template <class T, Kernel... kernel>
+void add_interleaved(LoopTable& table) {
+  ((table.loops(kernel, dtype_of<std::complex<T>>) = {interleaved<kernel, T, 0>, interleaved<kernel, T, 1>,
+                                                      interleaved<kernel, T, 2>}),
+   ...);
+}
+
 template <class T>
 void add_loops_for(LoopTable& table) {
   using enum Kernel;
   constexpr DType dtype = dtype_of<std::complex<T>>;
-  add_binary<T, Add, Subtract, Multiply, Divide, Gate>(table);
-  table.loops(Add, dtype)[0] = on_each_part<Add, T>;
-  table.loops(Subtract, dtype)[0] = on_each_part<Subtract, T>;
+  add_interleaved<T, Add, Subtract, Multiply>(table);
+  add_binary<T, Divide, Maximum, Minimum, Gate, Equal, NotEqual, Less, LessEqual>(table);
   table.loops(Where, dtype) = {where<T, 0>, nullptr, where<T, 2>, nullptr, where<T, 4>};
-  table.loops(NotEqual, dtype) = {differ<T, true>};
-  table.conversions(dtype, DType::Bool) = {differ<T, false>};
+  table.conversions(dtype, DType::Bool) = {differ_from_zero<T>};
   plain_loop<Abs, T> = std::exchange(table.loops(Abs, dtype)[0], by_magnitude<Abs, T>);
   plain_loop<Sign, T> = std::exchange(table.loops(Sign, dtype)[0], by_magnitude<Sign, T>);
+  plain_loop<Exp, T> = std::exchange(table.loops(Exp, dtype)[0], exponential<T>);
   table.loops(Negative, dtype) = {on_each_part<Negative, T>};
-  table.loops(Conjugate, dtype) = {conjugate<T>};
+  table.loops(Conjugate, dtype) = {interleaved<Conjugate, T, 0>};
   table.loops(Complex, dtype_of<T>) = {join<T, true>};
-  table.conversions(dtype, dtype) = {on_each_part<Copy, T>, repeat<T>};
+  table.conversions(dtype, dtype) = {on_each_part<Copy, T>, interleaved<Copy, T, 1>};
   table.conversions(dtype_of<T>, dtype) = {join<T, false>};
   table.fold(Sum, dtype) = ComplexFold<Sum, T>::fold;
   table.fold(StrongSum, dtype) = ComplexFold<StrongSum, T>::fold;
   table.fold(Product, dtype) = ComplexFold<Product, T>::fold;
+  table.fold(Max, dtype) = ComplexFold<Max, T>::fold;
+  table.fold(Min, dtype) = ComplexFold<Min, T>::fold;
 }
 
 }  // namespace

@@ -1,4 +1,4 @@
-// Floating-point sums and extremes on Highway.
+// Floating-point sums, products and extremes on Highway.
 #include "cpu/simd/targets.h"
 
 #include <algorithm>
@@ -31,6 +31,7 @@ struct VectorFold {
   static HWY_INLINE V start(V first) { return kernel == Kernel::Sum ? hn::Add(hn::Zero(D()), first) : first; }
   static HWY_INLINE V step(V total, V x) {
     if constexpr (is_sum(kernel)) return hn::Add(total, x);
+    if constexpr (kernel == Kernel::Product) return hn::Mul(total, x);
     const auto keep = kernel == Kernel::Max ? hn::Gt(total, x) : hn::Lt(total, x);
     return hn::IfThenElse(hn::Or(keep, hn::IsNaN(total)), total, x);
   }
@@ -115,10 +116,11 @@ struct VectorFold {
 
   static void fold(std::byte* out, const std::byte* in, std::int64_t outputs, std::int64_t output_step,
                    std::int64_t length, std::int64_t length_step) {
-    if (length_step == size_of<T> && length > max_row_leaf) {
+    const bool by_rows = length_step == size_of<T> && kernel != Kernel::Product;  // Factors keep their order.
+    if (by_rows && length > max_row_leaf) {
       for (std::int64_t row = 0; row < outputs; ++row)
         as<T>(out)[row] = along_by_halves(as<T>(in + row * output_step), length);
-    } else if (length_step == size_of<T> && length >= lanes) {
+    } else if (by_rows && length >= lanes) {
       for (std::int64_t row = 0; row < outputs; ++row) as<T>(out)[row] = along(as<T>(in + row * output_step), length);
     } else if (output_step == size_of<T> && outputs >= lanes) {
       const std::int64_t stride = length_step / size_of<T>;
@@ -160,6 +162,11 @@ struct VectorFold {
       const V extreme = hn::Set(D(), value);
       const auto matches = [&](std::int64_t at)
                                HWY_ATTR { return hn::Or(hn::Eq(load(row + at), extreme), hn::IsNaN(load(row + at))); };
+      const auto is_among_four = [&](std::int64_t at) HWY_ATTR {
+        const auto is = [&](int vector) HWY_ATTR { return hn::Eq(load(row + at + vector * lanes), extreme); };
+        return !hn::AllFalse(D(), hn::Or(hn::Or(is(0), is(1)), hn::Or(is(2), is(3))));
+      };
+      while (!std::isnan(value) && first + 5 * lanes <= length && !is_among_four(first)) first += 4 * lanes;
       while (first + lanes < length && hn::AllFalse(D(), matches(first)))
         first = std::min(first + lanes, length - lanes);
       as<std::int64_t>(out)[output] = first + std::max<std::int64_t>(hn::FindFirstTrue(D(), matches(first)), 0);
@@ -178,6 +185,7 @@ void add_fold(LoopTable& table) {
 void add_folds(LoopTable& table) {
   add_fold<Kernel::StrongSum>(table);
   add_fold<Kernel::Sum>(table);
+  add_fold<Kernel::Product>(table);
   add_fold<Kernel::Max>(table);
   add_fold<Kernel::Min>(table);
   Floats::each([&]<class T>() {

@@ -10,6 +10,7 @@
 
 #include "cpu/loops/block_loops.h"
 #include "cpu/loops/plain_folds.h"
+#include "cpu/loops/range_loops.h"
 #include "cpu/simd/other_dtypes.h"
 
 #undef HWY_TARGET_INCLUDE
@@ -24,7 +25,8 @@ namespace {
 
 // The same loop, in this target's instructions.
 template <Loop loop>
-HWY_FLATTEN void here(std::byte* out, const std::byte* a, const std::byte* b, const std::byte* c, std::int64_t count) {
+HWY_NOINLINE HWY_FLATTEN void here(std::byte* out, const std::byte* a, const std::byte* b, const std::byte* c,
+                                   std::int64_t count) {
   loop(out, a, b, c, count);
 }
 
@@ -33,12 +35,23 @@ void add_unary(LoopTable& table, Kernel kernel, Op /*op*/) {
   table.loops(kernel, dtype_of<T>) = {here<blocks::unary<T, T, Op>>};
 }
 
-// A first operand that repeats is rare, and is left to be spread out.
+// A first operand that repeats is rare, and is left to the plain loop.
 template <class T, class Op>
 void add_binary(LoopTable& table, Kernel kernel, Op /*op*/) {
   LoopTable::Variants& loops = table.loops(kernel, dtype_of<T>);
   loops[0] = here<blocks::binary<T, Op, 0>>;
   loops[2] = here<blocks::binary<T, Op, 2>>;
+}
+
+template <Loop loop>
+void reflected(std::byte* out, const std::byte* a, const std::byte* b, const std::byte* c, std::int64_t count) {
+  here<loop>(out, b, a, c, count);
+}
+
+template <class T, class Op>
+void add_commuting(LoopTable& table, Kernel kernel, Op op) {
+  add_binary<T>(table, kernel, op);
+  table.loops(kernel, dtype_of<T>)[1] = reflected<blocks::binary<T, Op, 2>>;
 }
 
 template <class T, class Op>
@@ -52,12 +65,9 @@ void add_conversion(LoopTable& table) {
   table.conversions(dtype_of<From>, dtype_of<To>)[0] = here<blocks::unary<To, From, blocks::Convert<To>>>;
 }
 
-// `isnan` compares an array with itself.
-template <class T>
-HWY_FLATTEN void differ(std::byte* out, const std::byte* a, const std::byte* b, const std::byte* c,
-                        std::int64_t count) {
-  if (a != b) return blocks::binary<T, std::not_equal_to<>, 0>(out, a, b, c, count);
-  std::memset(out, 0, static_cast<std::size_t>(count));
+template <class From, class To>
+void add_conversion_by_range(LoopTable& table) {
+  table.conversions(dtype_of<From>, dtype_of<To>)[0] = here<blocks::convert_by_range<To, From>>;
 }
 
 // Only the rare divisors take a branch.
@@ -70,35 +80,37 @@ T divide(T a, T b) {
 }
 
 template <Kernel kernel, class T>
-void divide_each(std::byte* out, const std::byte* a, const std::byte* b, const std::byte* /*c*/, std::int64_t count) {
-  for (std::int64_t i = 0; i < count; ++i) as<T>(out)[i] = divide<kernel>(as<T>(a)[i], as<T>(b)[i]);
+HWY_FLATTEN void divide_each(std::byte* out, const std::byte* a, const std::byte* b, const std::byte* /*c*/,
+                             std::int64_t count) {
+  blocks::divide_by_range<kernel, T, false>(out, a, b, count, [](T x, T y) { return divide<kernel>(x, y); });
 }
 
-// A positive divisor that repeats becomes a multiplier. With its bits flipped if it is negative, a dividend has 63 of
-// them, so a reciprocal of 64 is exact.
+// For large dividends, a positive divisor that repeats becomes a multiplier. With its bits flipped if it is negative, a
+// dividend has 63 of them, so a reciprocal of 64 is exact.
 template <Kernel kernel, class T>
 HWY_FLATTEN void divide_by_one(std::byte* out, const std::byte* a, const std::byte* b, const std::byte* /*c*/,
                                std::int64_t count) {
   __extension__ using Wide = unsigned __int128;
   constexpr std::int64_t fewest = 16;
   const T divisor = *as<T>(b);
-  const auto each = [&](auto quotient_of) {
-    blocks::fill<T>(out, count, [=](std::int64_t index) {
-      const T x = as<T>(a)[index];
-      const auto quotient = static_cast<T>(quotient_of(x));
-      return kernel == Kernel::FloorDivide ? quotient : scalar::subtract(x, scalar::multiply(quotient, divisor));
-    });
-  };
   if (divisor <= 0 || count < fewest) {
     for (std::int64_t i = 0; i < count; ++i) as<T>(out)[i] = divide<kernel>(as<T>(a)[i], divisor);
     return;
   }
   const auto size = static_cast<std::uint64_t>(divisor);
   const int shift = static_cast<int>(std::bit_width(size)) - 1;
-  if (std::has_single_bit(size)) return each([shift](T x) { return x >> shift; });
-  each([shift, reciprocal = static_cast<std::uint64_t>((Wide{1} << (64 + shift)) / size + 1)](std::int64_t x) {
-    const std::int64_t sign = x >> 63;
-    return static_cast<std::int64_t>(Wide{static_cast<std::uint64_t>(x ^ sign)} * reciprocal >> 64 >> shift) ^ sign;
+  if (std::has_single_bit(size)) {
+    const auto operand = static_cast<T>(kernel == Kernel::FloorDivide ? shift : divisor - 1);
+    const Loop loop =
+        find_loop(kernel == Kernel::FloorDivide ? Kernel::ShiftRight : Kernel::And, dtype_of<T>, dtype_of<T>, 2);
+    return loop(out, a, reinterpret_cast<const std::byte*>(&operand), nullptr, count);
+  }
+  const auto reciprocal = static_cast<std::uint64_t>((Wide{1} << (64 + shift)) / size + 1);
+  blocks::divide_by_range<kernel, T, true>(out, a, b, count, [=](T x, T y) {
+    const std::int64_t sign = std::int64_t{x} >> 63;
+    const auto high = static_cast<std::int64_t>(Wide{static_cast<std::uint64_t>(x ^ sign)} * reciprocal >> 64 >> shift);
+    const auto quotient = static_cast<T>(high ^ sign);
+    return kernel == Kernel::FloorDivide ? quotient : scalar::subtract(x, scalar::multiply(quotient, y));
   });
 }
 
@@ -194,10 +206,9 @@ void add_arithmetic(LoopTable& table) {
   constexpr DType dtype = dtype_of<T>;
   add_logic<T>(table);
   add_comparisons<T>(table);
-  table.loops(NotEqual, dtype)[0] = differ<T>;
-  add_binary<T>(table, Add, [](T a, T b) { return scalar::add(a, b); });
-  add_binary<T>(table, Subtract, [](T a, T b) { return scalar::subtract(a, b); });
-  add_binary<T>(table, Multiply, [](T a, T b) { return scalar::multiply(a, b); });
+  add_commuting<T>(table, Add, [](T a, T b) { return scalar::add(a, b); });
+  add_order<T>(table, Subtract, [](T a, T b) { return scalar::subtract(a, b); });
+  add_commuting<T>(table, Multiply, [](T a, T b) { return scalar::multiply(a, b); });
   add_binary<T>(table, ShiftLeft, [](T a, T b) { return scalar::shift_left(a, b); });
   add_binary<T>(table, ShiftRight, [](T a, T b) { return scalar::shift_right(a, b); });
   if constexpr (std::is_signed_v<T>) {
@@ -214,11 +225,17 @@ void add_arithmetic(LoopTable& table) {
   table.fold(ArgMin, dtype) = ExactFold<Min, T>::find;
   add_conversion<T, Bool>(table);
   add_conversion<Bool, T>(table);
+  Floats::each([&]<class Real>() { add_conversion_by_range<Real, T>(table); });
+  if constexpr (sizeof(T) < 4) {
+    add_conversion<T, std::int32_t>(table);
+    add_conversion<std::int32_t, T>(table);
+  }
   if constexpr (sizeof(T) < 8) {
     add_conversion<T, std::int64_t>(table);
     add_conversion<std::int64_t, T>(table);
     Floats::each([&]<class Real>() { add_conversion<T, Real>(table); });
   } else {
+    Floats::each([&]<class Real>() { add_conversion_by_range<T, Real>(table); });
     table.fold(Sum, dtype) = ExactFold<Sum, T>::fold;  // Narrower ones are added up in these.
     table.fold(Product, dtype) = ExactFold<Product, T>::fold;
   }
@@ -231,6 +248,7 @@ void add_integers(LoopTable& table) {
   Integers::each([&]<class T>() { add_arithmetic<T>(table); });
   RareIntegers::each([&]<class T>() { add_arithmetic<T>(table); });
   Floats::each([&]<class T>() { add_conversion<T, Bool>(table); });
+  table.conversions(DType::Int64, DType::Float64)[0] = here<blocks::unary<double, std::int64_t, blocks::JoinHalves>>;
   add_conversion<float, double>(table);
   add_conversion<double, float>(table);
 }

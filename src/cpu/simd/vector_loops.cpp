@@ -10,11 +10,12 @@
 #include <hwy/foreach_target.h>
 #include <hwy/highway.h>
 
+#include "cpu/simd/vector_parts-inl.h"
+
 HWY_BEFORE_NAMESPACE();
 namespace rp::cpu::HWY_NAMESPACE {
 #if HWY_NATIVE_FMA
 namespace {
-namespace hn = hwy::HWY_NAMESPACE;
 
 template <class T, bool repeated>
 struct Input {
@@ -92,16 +93,14 @@ template <Kernel kernel, class T, Repeats repeats>
 void binary(std::byte* out, const std::byte* a, const std::byte* b, const std::byte* /*c*/, std::int64_t count) {
   const Input<T, repeats == 1> x(a);
   const Input<T, repeats == 2> y(b);
-  sweep<T>(count, [&]<class D>(D tag, std::int64_t index) HWY_ATTR {
-    const auto result = compute<kernel>(x.load(tag, index), y.load(tag, index));
-    if constexpr (is_comparison(kernel)) {
-      constexpr hn::Rebind<Bool, D> bools;
-      const auto ones = hn::TruncateTo(bools, hn::BitCast(hn::RebindToUnsigned<D>(), hn::VecFromMask(tag, result)));
-      hn::StoreU(hn::And(ones, hn::Set(bools, 1)), bools, as<Bool>(out) + index);
-    } else {
-      hn::StoreU(result, tag, as<T>(out) + index);
-    }
-  });
+  const auto result = [&](auto tag, std::int64_t index)
+                          HWY_ATTR { return compute<kernel>(x.load(tag, index), y.load(tag, index)); };
+  if constexpr (is_comparison(kernel)) {
+    fill_bools<T>(as<Bool>(out), count, result);
+  } else {
+    sweep<T>(count,
+             [&](auto tag, std::int64_t index) HWY_ATTR { hn::StoreU(result(tag, index), tag, as<T>(out) + index); });
+  }
 }
 
 template <class D>

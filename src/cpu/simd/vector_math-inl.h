@@ -125,12 +125,16 @@ struct VectorMath {
     Evaluation<T, formula, 1>::in_place(&x);
     return x;
   }
+  static HWY_INLINE Mask is_between(V x, T lowest, T highest) {
+    return hn::And(hn::Ge(x, all(lowest)), hn::Le(x, all(highest)));
+  }
   template <const Formula& formula>
   static HWY_INLINE Mask is_in_domain(V x) {
-    return hn::And(hn::Ge(x, all(formula.domain->lowest)), hn::Le(x, all(formula.domain->highest)));
+    return is_between(x, formula.domain->lowest, formula.domain->highest);
   }
   static HWY_INLINE V exp(V x) { return evaluate<exp_formula<T>>(x); }
   static HWY_INLINE V expm1(V x) { return evaluate<expm1_formula<T>>(x); }
+  static HWY_INLINE V log1p(V x) { return evaluate<log1p_formula<T>>(x); }
 
   static HWY_INLINE Mask is_far_from_overflow(V x) { return hn::Lt(hn::Abs(x), all(Format::overflow_bound - 2)); }
   static HWY_INLINE V sinh(V x) {
@@ -140,6 +144,20 @@ struct VectorMath {
   static HWY_INLINE V cosh(V x) {
     const V grown = exp(hn::Abs(x));
     return hn::MulAdd(all(0.5), grown, hn::Div(all(0.5), grown));
+  }
+
+  static constexpr T largest_squared = single ? 0x1p60 : 0x1p500;
+  static HWY_INLINE Mask has_square(V x) { return hn::Le(hn::Abs(x), all(largest_squared)); }
+  static HWY_INLINE V asinh(V x) {
+    const V excess = hn::Div(hn::Mul(x, x), hn::Add(all(1), hn::Sqrt(hn::MulAdd(x, x, all(1)))));
+    return hn::CopySignToAbs(log1p(hn::Add(hn::Abs(x), excess)), x);
+  }
+  static HWY_INLINE Mask has_acosh(V x) { return is_between(x, 1, largest_squared); }
+  static HWY_INLINE V acosh(V x) { return log1p(hn::Add(hn::Sub(x, all(1)), hn::Sqrt(hn::MulSub(x, x, all(1))))); }
+  static HWY_INLINE Mask has_atanh(V x) { return hn::Lt(hn::Abs(x), all(1)); }
+  static HWY_INLINE V atanh(V x) {
+    const V twice = hn::Add(hn::Abs(x), hn::Abs(x));
+    return hn::CopySignToAbs(hn::Mul(all(0.5), log1p(hn::Div(twice, hn::Sub(all(1), hn::Abs(x))))), x);
   }
 
   // |x| = quadrant * pi / 2 + rest, with the sine and cosine of the rest. `quadrant` is right in its low bits.
@@ -176,13 +194,65 @@ struct VectorMath {
     return flip_sign(hn::Div(sine(angle, 0), sine(angle, 1)), x);
   }
 
+  // For a slope from 0 to 1.
+  static HWY_INLINE V low_angle(V slope) {
+    const V square = hn::Mul(slope, slope);
+    return hn::IfThenElse(hn::Eq(slope, all(1)), all(std::numbers::pi_v<T> / 4),
+                          hn::MulAdd(hn::Mul(slope, square), polynomial<Fit::atan>(square), slope));
+  }
   static HWY_INLINE V atan(V x) {
     const Mask steep = hn::Gt(hn::Abs(x), all(1));
-    const V slope = hn::IfThenElse(steep, hn::Div(all(1), hn::Abs(x)), hn::Abs(x));
-    const V square = hn::Mul(slope, slope);
-    const V angle = hn::IfThenElse(hn::Eq(slope, all(1)), all(std::numbers::pi_v<T> / 4),
-                                   hn::MulAdd(hn::Mul(slope, square), polynomial<Fit::atan>(square), slope));
+    const V angle = low_angle(hn::IfThenElse(steep, hn::Div(all(1), hn::Abs(x)), hn::Abs(x)));
     return hn::CopySignToAbs(hn::IfThenElse(steep, hn::Sub(all(std::numbers::pi_v<T> / 2), angle), angle), x);
+  }
+
+  static HWY_INLINE Mask has_direction(V y, V x) {
+    const Mask is_origin = hn::And(hn::Eq(x, all(0)), hn::Eq(y, all(0)));
+    return hn::AndNot(is_origin, hn::And(hn::IsFinite(x), hn::IsFinite(y)));
+  }
+  // It is measured from the nearest axis.
+  static HWY_INLINE V atan2(V y, V x) {
+    const Mask steep = hn::Gt(hn::Abs(y), hn::Abs(x));
+    const V angle = low_angle(hn::Div(hn::Min(hn::Abs(x), hn::Abs(y)), hn::Max(hn::Abs(x), hn::Abs(y))));
+    const V axis = hn::IfThenElse(steep, all(std::numbers::pi_v<T> / 2),
+                                  hn::IfThenElseZero(hn::Lt(x, all(0)), all(std::numbers::pi_v<T>)));
+    return hn::CopySign(hn::Add(axis, flip_sign(angle, hn::IfThenElse(steep, hn::Neg(x), x))), y);
+  }
+  // These two hold where `is_sine`.
+  static HWY_INLINE Mask is_sine(V x) { return hn::Le(hn::Abs(x), all(1)); }
+  static HWY_INLINE V asin(V x) { return atan2(x, hn::Sqrt(hn::NegMulAdd(x, x, all(1)))); }
+  static HWY_INLINE V acos(V x) { return atan2(hn::Abs(hn::Sqrt(hn::NegMulAdd(x, x, all(1)))), x); }
+
+  // |a| = quotient * |b| + rest, exactly.
+  struct Division {
+    V quotient;
+    V rest;
+  };
+  static HWY_INLINE Mask has_short_quotient(V a, V b) {
+    constexpr T longest = rounder / 12;  // NumPy's own steps are exact below this.
+    const V size = hn::IfThenElseZero(is_between(hn::Abs(b), 1 / largest_squared, largest_squared), hn::Abs(b));
+    return hn::Lt(hn::Abs(a), hn::Mul(size, all(longest)));
+  }
+  static HWY_INLINE Division divide(V a, V b) {
+    const V guess = hn::Trunc(hn::Div(hn::Abs(a), hn::Abs(b)));
+    const V quotient =
+        hn::Sub(guess, hn::IfThenElseZero(hn::Lt(hn::NegMulAdd(guess, hn::Abs(b), hn::Abs(a)), all(0)), all(1)));
+    return {hn::Abs(quotient), hn::Abs(hn::NegMulAdd(quotient, hn::Abs(b), hn::Abs(a)))};
+  }
+  static HWY_INLINE Mask borrows(V a, V b, const Division& division) {
+    return hn::And(hn::Gt(division.rest, all(0)), hn::Xor(hn::Lt(a, all(0)), hn::Lt(b, all(0))));
+  }
+  // These three hold where `has_short_quotient`, and have the bits of the plain loops.
+  static HWY_INLINE V fmod(V a, V b) { return hn::CopySignToAbs(divide(a, b).rest, a); }
+  static HWY_INLINE V remainder(V a, V b) {
+    const Division division = divide(a, b);
+    const V rest = hn::CopySignToAbs(division.rest, a);
+    return hn::CopySign(hn::Add(rest, hn::IfThenElseZero(borrows(a, b, division), b)), b);
+  }
+  static HWY_INLINE V floor_divide(V a, V b) {
+    const Division division = divide(a, b);
+    const V size = hn::Add(division.quotient, hn::IfThenElseZero(borrows(a, b, division), all(1)));
+    return hn::CopySignToAbs(size, hn::Xor(a, b));
   }
 
   static HWY_INLINE V erf(V x) {

@@ -1,4 +1,5 @@
-// Loads, stores and folds of less than a whole vector. Highway includes this once per target, hence the toggling guard.
+// Loads, stores and folds of masks and of less than a whole vector. Highway includes this once per target, hence the
+// toggling guard.
 #if defined(REPRISE_CPU_VECTOR_PARTS_INL_H) == defined(HWY_TARGET_TOGGLE)
 #ifdef REPRISE_CPU_VECTOR_PARTS_INL_H
 #undef REPRISE_CPU_VECTOR_PARTS_INL_H
@@ -51,6 +52,38 @@ HWY_INLINE void store_first(D /*tag*/, [[maybe_unused]] hn::Vec<D> x, [[maybe_un
     store_first(half_tag, rest, data + (count & half), count & (half - 1));
 #endif
   }
+}
+
+// The lowest is that of the first lane.
+template <class D>
+HWY_INLINE std::uint64_t bits_of(D tag, hn::Mask<D> mask) {
+  std::uint64_t bits = 0;
+  hn::StoreMaskBits(tag, mask, reinterpret_cast<std::uint8_t*>(&bits));
+  return bits & (~std::uint64_t{0} >> (64 - hn::MaxLanes(D())));
+}
+
+// `test(tag, index)` gives a mask for whole vectors of T, or for single elements.
+template <class T, class Test>
+HWY_INLINE void fill_bools(std::uint8_t* out, std::int64_t count, const Test& test) {
+  constexpr hn::ScalableTag<T> tag;
+  constexpr hn::ScalableTag<std::uint8_t> bytes;
+  constexpr hn::CappedTag<T, 1> one;
+  constexpr auto lanes = static_cast<int>(hn::MaxLanes(tag));
+  constexpr auto block = static_cast<int>(hn::MaxLanes(bytes));
+  std::int64_t index = 0;
+  for (; index + block <= count; index += block) {
+    std::uint64_t all = 0;
+#pragma GCC unroll 8
+    for (int first = 0; first < block; first += lanes) all |= bits_of(tag, test(tag, index + first)) << first;
+    const auto mask = hn::LoadMaskBits(bytes, reinterpret_cast<const std::uint8_t*>(&all));
+    hn::StoreU(hn::IfThenElseZero(mask, hn::Set(bytes, 1)), bytes, out + index);
+  }
+  for (; index + lanes <= count; index += lanes) {
+    const std::uint64_t some = bits_of(tag, test(tag, index));
+#pragma GCC unroll 8
+    for (int lane = 0; lane < lanes; ++lane) out[index + lane] = some >> lane & 1U;
+  }
+  for (; index < count; ++index) out[index] = static_cast<std::uint8_t>(bits_of(one, test(one, index)));
 }
 
 // Joins the lower half of the lanes with the upper, again and again. Native code does the same.

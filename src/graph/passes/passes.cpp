@@ -5,6 +5,7 @@
 
 #include "core/stages.h"
 #include "cpu/matmul/matmul.h"
+#include "graph/passes/copies.h"
 #include "graph/text.h"
 #include "graph/verify.h"
 #include "graph/views.h"
@@ -31,10 +32,12 @@ void optimise(Graph& graph) {
     return true;
   };
   if (run_and_simplify("lanes", split_sparse_lanes)) run_and_simplify("lanes", split_sparse_lanes);  // For a Hessian.
+  run_and_simplify("widen", widen_at_each_use);
   run_and_simplify("merge", merge_products);
   run("retarget", retarget_products);
   run("transpose", transpose_shared_factors);
   run("recompute", recompute_cheap_values);
+  run("retarget", retarget_elementwise);
 }
 
 bool can_fail(const Graph& graph, const Node& node) {

@@ -165,6 +165,9 @@ class Simplifier {
       if (std::abs(std::frexp(divisor, &exponent)) != 0.5 || std::abs(exponent) > 100) return;
       node.kernel = Kernel::Multiply;
       node.inputs[1] = constant(type, node.output.shape, 1 / divisor);
+    } else if (node.kernel == Kernel::NotEqual && node.inputs[0] == node.inputs[1]) {
+      if (!is_inexact(dtype(node.inputs[0])))
+        node = {Kernel::Copy, {constant(type, node.output.shape, 0)}, node.output};
     } else if (node.kernel == Kernel::Sum && node.inputs[0].shape == node.output.shape) {
       node = {Kernel::Add, {node.inputs[0], constant(type, node.output.shape, 0)}, node.output};
     }

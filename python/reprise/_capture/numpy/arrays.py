@@ -342,6 +342,7 @@ def _interp(x: Any, xp: Any, fp: Any, left: Any = None, right: Any = None, perio
     """Where the points are out of order or infinite, the answer depends on how NumPy searches."""
     xp = rp.asarray(xp)
     if period is not None:
+        prefer_faster_numpy(xp.size > LONGEST_SORT)
         period = abs(cast(period, float))
         x, xp, left, right = cast(x, float) % period, cast(xp, float) % period, None, None
         order = rp.argsort(xp)

@@ -64,6 +64,8 @@ def _quotient(dtype: Any, /, a: Any, b: Any, *_: Any, **__: Any) -> Any:
     if dtype.kind == "u" or (isinstance(b, (int, np.integer)) and b > 0):
         return _remainder(dtype, a, b)
     a, b = rp.asarray(a, dtype), rp.asarray(b, dtype)
+    if 16 * b.size < a.size and not rp.any(b == -1):  # It spares a pass over the dividends.
+        return b == 0
     return (b == 0) | ((b == -1) & (a == np.iinfo(dtype).min))
 
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import operator
 from typing import Any
 
@@ -29,6 +30,7 @@ _ON_NUMBERS = {
 }  # fmt: skip
 
 _BODIES: dict[np.ufunc, Body] = {}
+_ORDERLESS = (np.hypot, np.bitwise_and, np.bitwise_or, np.bitwise_xor)
 _METHODS_ADAPT_NUMBERS = np.add.outer(np.ones(1, np.int8), 1).dtype == np.int8
 
 
@@ -66,12 +68,21 @@ def _fold(ufunc: np.ufunc, array: Any, axis: int) -> list[Any]:
     return rows
 
 
+def _fold_by_halves(ufunc: np.ufunc, array: Any, axis: int) -> Any:
+    rows, odd_rows = rp.moveaxis(array, axis, 0), []
+    require(len(rows) > 0)
+    while (half := len(rows) // 2) > 0:
+        odd_rows.extend(rows[2 * half :])
+        rows = _BODIES[ufunc](rows[:half], rows[half : 2 * half])
+    return functools.reduce(_BODIES[ufunc], odd_rows, rows[0])
+
+
 def _reduce(ufunc: np.ufunc, array: Any, axis: Any = 0, dtype: Any = None, *, keepdims: bool = False) -> Any:
     array = cast(array, dtype)
     if ufunc in REDUCTIONS:
         return getattr(rp, REDUCTIONS[ufunc])(array, axis if array.ndim else None, keepdims=keepdims)
     require(array.dtype.kind in "fc" or array.itemsize == 8)
-    last = _fold(ufunc, array, axis)[-1]
+    last = _fold_by_halves(ufunc, array, axis) if ufunc in _ORDERLESS else _fold(ufunc, array, axis)[-1]
     last = last if ufunc.identity is None else _BODIES[ufunc](last, ufunc.identity)
     return rp.expand_dims(last, axis) if keepdims else last
 

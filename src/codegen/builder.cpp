@@ -190,6 +190,10 @@ Value Builder::blend(DType dtype, Value first, int count, Value others) {
   return count == lanes(dtype) ? first : on_lanes(Op::Blend, dtype, count, first, others, Bank::Vector);
 }
 
+Value Builder::recast(DType from, DType to, Value vector) {
+  return share({.op = Op::Recast, .dtype = to, .source = from, .inputs = {vector}}, Bank::Vector);
+}
+
 Value Builder::signs(DType dtype, Value vector) {
   return on_lanes(Op::Signs, dtype, 0, vector, Value::None, Bank::Integer);
 }
@@ -302,6 +306,12 @@ void Builder::store(const Address& address, Value value, DType dtype, int lanes)
   Instruction instruction = at(Op::Store, address, dtype, lanes);
   instruction.inputs[2] = value;
   code().push_back(instruction);
+}
+
+Value Builder::load_widened(const Address& address, DType from, DType to, int lanes) {
+  Instruction instruction = at(Op::Load, address, to, lanes);
+  instruction.source = from;
+  return append(instruction, Bank::Vector);
 }
 
 Value Builder::spread(const Address& address, DType dtype) {

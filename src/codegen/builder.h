@@ -69,6 +69,12 @@ class Builder {
   bool is_packed(std::span<const Value> elements) const { return packed_.contains({elements.begin(), elements.end()}); }
   Value swap(DType dtype, Value vector, int distance);
   Value blend(DType dtype, Value first, int count, Value others);
+  Value zip(DType dtype, Value a, Value b, int half) { return on_lanes(Op::Zip, dtype, half, a, b, Bank::Vector); }
+  Value unzip(DType dtype, Value a, Value b, int first) {
+    return on_lanes(Op::Unzip, dtype, first, a, b, Bank::Vector);
+  }
+  Value narrow(DType to, Value a, Value b) { return on_lanes(Op::Narrow, to, 0, a, b, Bank::Vector); }
+  Value recast(DType from, DType to, Value vector);
   Value extract(DType dtype, Value vector, int lane);
   Value signs(DType dtype, Value vector);
   Value all(Value mask);  // 1 if it is set in each lane.
@@ -88,6 +94,7 @@ class Builder {
   // With `lanes`, these move that many of a vector.
   Value load(const Address& address, DType dtype = DType::Int64, int lanes = 0);
   void store(const Address& address, Value value, DType dtype = DType::Int64, int lanes = 0);
+  Value load_widened(const Address& address, DType from, DType to, int lanes);
   Value spread(const Address& address, DType dtype);
   void prefetch(const Address& address);
 

@@ -1,6 +1,7 @@
 // What the instructions that only compute mean.
 #pragma once
 
+#include <algorithm>
 #include <bit>
 #include <cmath>
 #include <cstdint>
@@ -72,6 +73,10 @@ Word float_arithmetic(FloatOp op, Word a, Word b, Word c) {
   const T x = real_of<T>(a);
   const T y = real_of<T>(b);
   const auto half = [](Word word) { return std::int64_t{static_cast<std::int32_t>(word)}; };
+  const auto by_halves = [&](auto join) {
+    const auto high = static_cast<Word>(join(half(a >> 32U), half(b >> 32U)));
+    return (high << 32U | static_cast<std::uint32_t>(join(half(a), half(b)))) & all;
+  };
   // clang-format off
   switch (op) {
     case Sqrt:         return word_of(std::sqrt(x));
@@ -92,6 +97,8 @@ Word float_arithmetic(FloatOp op, Word a, Word b, Word c) {
     case Xor:          return a ^ b;
     case AddBits:      return (a + b) & all;
     case SubtractBits: return (a - b) & all;
+    case LesserBits:   return by_halves([](std::int64_t p, std::int64_t q) { return std::min(p, q); });
+    case GreaterBits:  return by_halves([](std::int64_t p, std::int64_t q) { return std::max(p, q); });
     case MultiplyBits: return static_cast<Word>(half(a) * half(b)) & all;
     case ShiftRightSigned:
       return (static_cast<Word>(half(a >> 32U) >> b) << 32U | static_cast<std::uint32_t>(half(a) >> b)) & all;

@@ -48,9 +48,14 @@ enum class Op : std::uint8_t {
   First,      // A vector's first lane, as one of those.
   Swap,       // A vector in which each lane has changed places with that `lanes` away, which is a power of two.
   Blend,      // The first `lanes` of a, and the others of b.
+  Zip,        // The lanes of a and b in turns: the first vector of them, or the second if `lanes` is 1.
+  Unzip,      // Every other lane of a and then of b, from lane `lanes` on.
+  Narrow,     // The lanes of a and then of b, each as a `dtype` of half the size. An integer must fit that.
+  Recast,     // Each lane from `source`: Int32 to Float32, or a float to the integer of its size by way of an Int32.
   Signs,      // An integer with the sign bit of each lane, the first lowest.
   Locate,     // The address a + b * scale + offset. b may be None.
-  Load,       // From such an address. A vector gets its first `lanes`, and zeros in the others.
+  Load,       // From such an address. A vector gets its first `lanes`, and zeros in the others. They are widened from
+              // `source` if that is narrower than `dtype`.
   Spread,     // The element of four or eight bytes at such an address, into each lane of a vector.
   Store,      // c to such an address, or the first `lanes` of a vector.
   Prefetch,   // Such an address, which need not be valid.

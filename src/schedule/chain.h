@@ -1,4 +1,4 @@
-// A run of float instructions of a tile program, to be done as one loop with its values in vector registers.
+// A run of instructions of a tile program, to be done as one loop with its values in vector registers.
 #pragma once
 
 #include <array>
@@ -10,8 +10,8 @@
 #include <string>
 #include <vector>
 
-#include "cpu/simd/formula.h"
 #include "kernels/kernel.h"
+#include "schedule/lane_writer.h"
 
 namespace rp::schedule {
 
@@ -19,22 +19,24 @@ struct Chain {
   struct Value {
     std::int32_t slot;  // With `offset`, its home, as in a `cpu::Operand`.
     std::int32_t offset;
+    LaneType type;
     std::int64_t row_step = 0;
     bool repeats = false;         // Along a row. Only a fold writes such a value, and the chain then never reads it.
-    bool outlives_chain = false;  // So it must be stored. Never true of a mask.
+    bool outlives_chain = false;  // So it must be stored.
 
     friend auto operator<=>(const Value&, const Value&) = default;
   };
   struct Operation {
-    Kernel kernel;
-    const cpu::Formula* formula;  // Null for Sum, Max and Min, which fold each row as a `Fold` does.
-    int output;                   // Positions in `values`.
-    std::array<int, 3> inputs;    // -1 where there is none.
+    Kernel kernel;              // A reduction folds each row as a `Fold` does.
+    int output;                 // Positions in `values`.
+    std::array<int, 3> inputs;  // -1 where there is none.
+    bool is_long = false;       // It is an elementary function.
+    bool folds_tile = false;    // It folds all the rows into one value.
 
     friend auto operator<=>(const Operation&, const Operation&) = default;
   };
 
-  DType dtype = DType::Float64;
+  DType lane = DType::Float64;         // The float that is as wide as its lanes.
   bool by_rows = false;                // Otherwise the whole tile counts as one row.
   bool is_hot = false;                 // It runs on enough vectors for longer code to pay.
   std::array<std::int64_t, 2> rows{};  // Of the usual tile, and of the last.

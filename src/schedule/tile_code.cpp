@@ -56,7 +56,7 @@ cpu::TileDetail describe(const TileCode& code, const TileOperation& operation) {
     detail.row_steps[operand] = code.values[operation.operands[operand]].row_step;
     detail.column_steps[operand] = code.values[operation.operands[operand]].column_step;
   }
-  if (operation.instruction.form == Form::FoldColumns || operation.instruction.form == Form::FoldAll) {
+  if (operation.instruction.form == Form::FoldColumns || operation.instruction.form == Form::Accumulate) {
     const DType dtype = code.values[operation.operands[0]].dtype;
     detail.combine = cpu::find_loop(combiner(operation.kernel), dtype, dtype, 0);
   }

@@ -3,9 +3,11 @@
 
 #include <array>
 #include <cstdint>
+#include <optional>
 #include <vector>
 
 #include "cpu/tile/tile_program.h"
+#include "schedule/ranges.h"
 
 namespace rp::schedule {
 
@@ -18,7 +20,8 @@ struct TileValue {
   std::int64_t row_step = 0;  // Bytes.
   std::int64_t column_step = 0;
   std::int64_t register_bytes = 0;
-  std::int32_t offset = 0;  // From the stream's start.
+  std::int32_t offset = 0;                       // From the stream's start.
+  std::optional<Range> constant = std::nullopt;  // If it is one number, always.
 };
 
 struct TileOperation {

@@ -63,6 +63,8 @@ class GroupCompiler {
       }
       result_.origins.resize(code_.operations.size(), index);
     }
+    code_.operations.insert(code_.operations.end(), accumulations_.begin(), accumulations_.end());
+    result_.origins.resize(code_.operations.size(), -1);
     assemble(code_, result_.program);
     result_.code = std::move(code_);
     return std::move(result_);
@@ -118,6 +120,7 @@ class GroupCompiler {
         shared_streams_.try_emplace({place.buffer, place.layout, place.offset >> nearby_bits});
     if (is_new) return content.memory = shared->second = add_stream(place.buffer, place.offset, layouts_[place.layout]);
     TileValue value = code_.values[shared->second];
+    value.constant.reset();
     value.offset =
         static_cast<std::int32_t>(place.offset * item_size(value.dtype) - result_.program.streams[value.stream].offset);
     return content.memory = add_value(value);
@@ -129,6 +132,12 @@ class GroupCompiler {
       content.latest = stays_in_registers_[place.buffer]  // Then it reads what was never written.
                            ? add_register(graph_.buffers[place.buffer].dtype, layouts_[place.layout][0] == 0)
                            : memory_of(place, content);
+      const graph::Buffer& buffer = graph_.buffers[place.buffer];
+      if (buffer.role == graph::Role::Constant &&
+          std::ranges::count(layouts_[place.layout], 0) == nest_.extents().size()) {
+        code_.values[content.latest].constant =
+            range_of(buffer.dtype, &buffer.bytes[place.offset * item_size(buffer.dtype)]);
+      }
     }
     return content;
   }
@@ -273,7 +282,11 @@ class GroupCompiler {
     strides[0] = total ? 0 : 1;
     const ValueId target = add_stream(totals.buffer, totals.offset, strides,
                                       {total ? 1 : 0, total ? tiling_.tasks_across() : tiling_.columns});
-    emit_fold(total ? Form::FoldAll : Form::FoldColumns, node.kernel, {target, source, add_register(dtype, total), -1});
+    const ValueId share = add_register(dtype, total);
+    if (!total) return emit_fold(Form::FoldColumns, node.kernel, {target, source, share, -1});
+    emit_fold(Form::FoldAll, node.kernel, {share, source, -1, -1});
+    accumulations_.push_back({{Form::Accumulate}, node.kernel, {target, share, -1, -1}});
+    accumulations_.back().instruction.loop = cpu::find_loop(Kernel::Copy, dtype, dtype, 0);
   }
 
   graph::Graph& graph_;
@@ -288,6 +301,7 @@ class GroupCompiler {
   std::pmr::unordered_map<Place, Content, PlaceHash> contents_;
   std::pmr::unordered_map<Place, ValueId, PlaceHash> shared_streams_{&memory_};
   TileCode code_;
+  std::vector<TileOperation> accumulations_;  // They come last, where they cut no chain.
   CompiledGroup result_;
 };
 

@@ -10,7 +10,7 @@
 #include <utility>
 #include <vector>
 
-#include "codegen/x86/floats.h"
+#include "codegen/x86/lanes.h"
 #include "cpu/simd/targets.h"
 
 namespace rp::codegen {
@@ -20,9 +20,9 @@ constexpr RegisterFile register_file{
     .integers = 0xFFE2, .reals = 0x3FFF0000, .preserved = 0xF020, .saving_bytes = first_real * 8 + 16 * vector_bytes};
 constexpr std::array arguments{Operand::RDI, Operand::RSI, Operand::RDX, Operand::RCX, Operand::R8, Operand::R9};
 
-class X86Assembler : X86Floats {
+class X86Assembler : X86Lanes {
  public:
-  using X86Floats::X86Floats;
+  using X86Lanes::X86Lanes;
 
   MachineCode assemble() {
     align(64);
@@ -84,6 +84,11 @@ class X86Assembler : X86Floats {
       case Op::Blend:
       case Op::Signs:
         return emit_lanes(instruction);
+      case Op::Zip:
+      case Op::Unzip:
+      case Op::Narrow:
+      case Op::Recast:
+        return emit_reshaping(instruction);
       case Op::Gate:
         return emit_gate(instruction);
       case Op::Locate:
@@ -244,6 +249,7 @@ class X86Assembler : X86Floats {
   void emit_load(const Instruction& instruction) {
     const DType dtype = instruction.dtype;
     const Xbyak::RegExp from = address(instruction);
+    if (wide_) return load_lanes(instruction, from);
     if (!is_float(dtype)) return widen(instruction.output, Xbyak::AddressFrame(8 * item_size(dtype))[from], dtype);
     const Xmm out = real_result(instruction.output);
     load_floats(out, from, bytes_of(instruction));
@@ -254,7 +260,7 @@ class X86Assembler : X86Floats {
     const DType dtype = instruction.dtype;
     const Value value = instruction.inputs[2];
     const Xbyak::RegExp to = address(instruction);
-    if (is_float(dtype)) return store_floats(to, in_register(value, 15), bytes_of(instruction));
+    if (wide_ || is_float(dtype)) return store_lanes(to, in_register(value, 15), bytes_of(instruction));
     mov(ptr[to], in_register(value, rdx).changeBit(static_cast<int>(8 * item_size(dtype))));
   }
 

@@ -68,6 +68,8 @@ class X86Floats : protected X86Writer {
       case FloatOp::Xor:          return vxorps(out, a, b);
       case FloatOp::AddBits:      return single_ ? vpaddd(out, a, b) : vpaddq(out, a, b);
       case FloatOp::SubtractBits: return single_ ? vpsubd(out, a, b) : vpsubq(out, a, b);
+      case FloatOp::LesserBits:   return vpminsd(out, a, b);
+      case FloatOp::GreaterBits:  return vpmaxsd(out, a, b);
       case FloatOp::MultiplyBits: return single_ ? vpmulld(out, a, b) : vpmuldq(out, a, b);
       case FloatOp::EqualBits:    return single_ ? vpcmpeqd(out, a, b) : vpcmpeqq(out, a, b);
       case FloatOp::Equal:        return REPRISE_FORM(vcmp, out, a, b, 0x00);

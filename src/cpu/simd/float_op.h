@@ -17,6 +17,7 @@ enum class FloatOp : std::uint8_t {
   MulAdd, NegMulAdd,                 // c + a * b and c - a * b, rounded once.
   Lesser, Greater,                   // b if the two are equal or either is NaN.
   And, Or, Xor, AddBits, SubtractBits,
+  LesserBits, GreaterBits,           // Of each 32 bits, as integers with a sign.
   MultiplyBits,                      // Of the low 32 bits of each, with their signs.
   ShiftLeft, ShiftRight,             // Of the bits, without sign, by the constant b.
   ShiftRightSigned,                  // The same with the sign, of each 32 bits.
@@ -46,6 +47,7 @@ inline constexpr auto float_ops = [] {
       {Lesser, "lesser", 2},             {Greater, "greater", 2},
       {And, "and", 2, true},             {Or, "or", 2, true},                 {Xor, "xor", 2, true},
       {AddBits, "add_bits", 2, true},    {SubtractBits, "subtract_bits", 2},
+      {LesserBits, "lesser_bits", 2, true}, {GreaterBits, "greater_bits", 2, true},
       {MultiplyBits, "multiply_bits", 2, true},
       {ShiftLeft, "shift_left", 2},      {ShiftRight, "shift_right", 2},
       {ShiftRightSigned, "shift_right_signed", 2},

@@ -29,7 +29,7 @@ struct Formula {
     double highest;
   };
 
-  std::array<Term, 56> terms;
+  std::array<Term, 144> terms;
   int size = 0;
   int cost = 0;                  // The terms that are computed.
   bool is_elementary = false;    // It is long, and has the kernel's bits only where the kernel's loop is made from it.
@@ -76,6 +76,13 @@ class FormulaBuilder {
     return (*this)(FloatOp::MulAdd, polynomial(coefficients, x, first + step, step), x, coefficients[first]);
   }
 
+  // Odd and even terms apart take half the latency.
+  constexpr Operand halved_polynomial(std::span<const double> coefficients, Operand x) {
+    const Operand square = (*this)(FloatOp::Multiply, x, x);
+    const Operand odd = polynomial(coefficients, square, 1, 2);
+    return (*this)(FloatOp::MulAdd, odd, x, polynomial(coefficients, square, 0, 2));
+  }
+
   constexpr Formula finish(Operand /*result*/) const { return formula_; }
   constexpr Formula finish_elementary(Operand /*result*/, std::optional<Formula::Domain> domain = {}) const {
     return {formula_.terms, formula_.size, formula_.cost, true, domain};
@@ -102,6 +109,8 @@ struct FloatFormat {
   static constexpr int exponent_bias = std::numeric_limits<T>::max_exponent - 1;
   static constexpr T ln2_high = std::numbers::ln2_v<T>;
   static constexpr T ln2_low = single ? -0x1.05c61p-29 : 0x1.abc9e3b39803fp-56;
+  static constexpr double short_ln2 = 0x1.62e42fefa38p-1;  // Any exponent times this is exact in a double.
+  static constexpr double rest_of_ln2 = 0x1.ef35793c7673p-45;
   static constexpr T overflow_bound = single ? 89 : 710;  // Of the exponential.
   // Adding this rounds to a whole number and leaves it in the low bits.
   static constexpr T rounder = single ? 0x1.8p23 : 0x1.8p52;
@@ -201,17 +210,10 @@ class Logarithms {
     Operand series;
   };
   static constexpr Split split(Builder& f, Operand x) {
-    const Operand lowest = std::numbers::sqrt2_v<T> / 2;  // Of 1 + fraction.
-    const Operand carried = f(AddBits, x, f.from_bits(Operand(1).bits - lowest.bits));
-    const Operand mantissa = f(And, carried, f.from_bits(Operand(Limits::min()).bits - 1));
-    const Operand fraction = f(Subtract, f(AddBits, mantissa, lowest), 1);
+    const auto [exponent, fraction] = reduce(f, x);
     const Operand s = f(Divide, fraction, f(Add, fraction, 2));
-    const Operand biased = f(Or, f(ShiftRight, carried, f.from_bits(Format::mantissa_bits)), Format::rounder);
-    const Operand exponent = f(Subtract, biased, Format::rounder + Format::exponent_bias);
     const Operand square = f(Multiply, s, s);
-    const Operand fourth = f(Multiply, square, square);  // Odd and even terms apart take half the latency.
-    const Operand odd = f.polynomial(Coefficients<T>::log, fourth, 1, 2);
-    return {exponent, fraction, s, square, f(MulAdd, odd, square, f.polynomial(Coefficients<T>::log, fourth, 0, 2))};
+    return {exponent, fraction, s, square, f.halved_polynomial(Coefficients<T>::log, square)};
   }
 
   // log(x) + extra.
@@ -225,20 +227,28 @@ class Logarithms {
   // Programs take the floor of a quotient of logarithms, so a double's is nearly always rounded correctly, as the C
   // library's is.
   static constexpr Operand rounded_log(Builder& f, Operand x) {
-    constexpr double short_ln2 = 0x1.62e42fefa38p-1;  // Any exponent times this is exact.
-    constexpr double rest_of_ln2 = 0x1.ef35793c7673p-45;
     const auto [exponent, fraction, s, square, series] = split(f, x);
     const Operand half = f(Multiply, fraction, 0.5);
     const Operand parabola = f(NegMulAdd, half, fraction, fraction);
     const Operand parabola_error = f(NegMulAdd, half, fraction, f(Subtract, fraction, parabola));
     const Operand tail = f(Multiply, s, f(MulAdd, half, fraction, f(Multiply, square, series)));
-    const Operand whole = f(Multiply, exponent, short_ln2);
+    const Operand whole = f(Multiply, exponent, Format::short_ln2);
     const Operand high = f(Add, whole, parabola);
     const Operand errors = f(Add, f(Add, f(Subtract, whole, high), parabola), parabola_error);
-    return f(Add, high, f(Add, f(MulAdd, exponent, rest_of_ln2, errors), tail));
+    return f(Add, high, f(Add, f(MulAdd, exponent, Format::rest_of_ln2, errors), tail));
   }
 
  public:
+  // The exponent and the fraction of a `Split`.
+  static constexpr std::array<Operand, 2> reduce(Builder& f, Operand x) {
+    const Operand lowest = std::numbers::sqrt2_v<T> / 2;  // Of 1 + fraction.
+    const Operand carried = f(AddBits, x, f.from_bits(Operand(1).bits - lowest.bits));
+    const Operand mantissa = f(And, carried, f.from_bits(Operand(Limits::min()).bits - 1));
+    const Operand fraction = f(Subtract, f(AddBits, mantissa, lowest), 1);
+    const Operand biased = f(Or, f(ShiftRight, carried, f.from_bits(Format::mantissa_bits)), Format::rounder);
+    return {f(Subtract, biased, Format::rounder + Format::exponent_bias), fraction};
+  }
+
   static constexpr Formula log() {
     Builder f;
     const Operand x = f.input(0);

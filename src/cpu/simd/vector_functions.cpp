@@ -1,6 +1,7 @@
 // The loops of the elementary functions, compiled once per target and chosen at run time.
 #include "cpu/simd/targets.h"
 
+#include <algorithm>
 #include <array>
 #include <bit>
 #include <cmath>
@@ -11,6 +12,7 @@
 #include "cpu/loops/element_types.h"
 #include "cpu/loops/loops.h"
 #include "cpu/loops/scalar_ops.h"
+#include "cpu/simd/extended_formulas.h"
 
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "cpu/simd/vector_functions.cpp"
@@ -19,7 +21,6 @@
 
 #include "cpu/simd/vector_math-inl.h"
 #include "cpu/simd/vector_parts-inl.h"
-#include "cpu/simd/vector_powers-inl.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace rp::cpu::HWY_NAMESPACE {
@@ -75,8 +76,8 @@ struct Function {
     return fast(x...);
   }
 
-  static void loop(std::byte* out, const std::byte* a, const std::byte* /*b*/, const std::byte* /*c*/,
-                   std::int64_t count) {
+  static HWY_NOINLINE void loop(std::byte* out, const std::byte* a, const std::byte* /*b*/, const std::byte* /*c*/,
+                                std::int64_t count) {
     const std::int64_t rest = count % lanes;
     const std::int64_t whole = count - rest;
     for (std::int64_t index = 0; index < whole; index += lanes) {
@@ -111,51 +112,125 @@ T library(T x) {
   return info(kernel).library.wide(x);
 }
 
-// A function or a test of doubles, for vectors of either width.
-template <class T, auto function, class... Vectors>
-HWY_INLINE auto in_doubles(Vectors... x) {
-  if constexpr (std::is_same_v<T, double>) {
-    return function(x...);
-  } else {
-    constexpr hn::ScalableTag<float> tag;
-    constexpr hn::Half<decltype(tag)> half;
-    constexpr hn::ScalableTag<double> wide;
-    const auto low = function(hn::PromoteTo(wide, hn::LowerHalf(half, x))...);
-    const auto high = function(hn::PromoteTo(wide, hn::UpperHalf(half, x))...);
-    if constexpr (std::is_same_v<decltype(low), const hn::Mask<decltype(wide)>>) {
-      return hn::MaskFromVec(hn::ConcatEven(tag, hn::BitCast(tag, hn::VecFromMask(wide, high)),
-                                            hn::BitCast(tag, hn::VecFromMask(wide, low))));
-    } else {
-      return hn::Combine(tag, hn::DemoteTo(half, high), hn::DemoteTo(half, low));
-    }
-  }
-}
-
-template <class T, Kernel kernel, auto fast, auto holds>
-constexpr Loop extended_loop = Function<T, in_doubles<T, fast, typename VectorMath<T>::V>,
-                                        in_doubles<T, holds, typename VectorMath<T>::V>, library<kernel, T>>::loop;
-
-template <class T, const Formula& formula>
-void formula_loop(std::byte* out, const std::byte* a, const std::byte* b, const std::byte* c, std::int64_t count) {
+// Works out a formula for several vectors at once, where `holds` says that it may. `rest` takes the others.
+template <class T, const Formula& formula, auto holds, class Rest>
+HWY_INLINE void in_turns(T* out, const T* a, const T* b, Repeats repeats, std::int64_t count, const Rest& rest) {
   constexpr hn::ScalableTag<T> tag;
   constexpr int copies = 4;
   constexpr auto lanes = static_cast<std::int64_t>(hn::MaxLanes(tag));
-  for (; count >= copies * lanes; count -= copies * lanes) {
+  std::int64_t first = 0;
+  for (; first + copies * lanes <= count; first += copies * lanes) {
     hn::Vec<decltype(tag)> x[copies];  // NOLINT(modernize-avoid-c-arrays): std::array drops a vector's attributes.
+    hn::Vec<decltype(tag)> y[copies];  // NOLINT(modernize-avoid-c-arrays)
+    auto right = hn::FirstN(tag, lanes);
 #pragma GCC unroll 4
-    for (int copy = 0; copy < copies; ++copy) x[copy] = hn::LoadU(tag, as<T>(a) + copy * lanes);
-    Evaluation<T, formula, copies>::in_place(x);
+    for (int copy = 0; copy < copies; ++copy) {
+      x[copy] = repeats == 1 ? hn::Set(tag, *a) : hn::LoadU(tag, a + first + copy * lanes);
+      y[copy] = repeats == 2 ? hn::Set(tag, *b) : hn::LoadU(tag, b + first + copy * lanes);
+      if constexpr (formula.terms[1].op == FloatOp::Input) {
+        right = hn::And(right, holds(x[copy], y[copy]));
+      } else if constexpr (!std::is_null_pointer_v<decltype(holds)>) {
+        right = hn::And(right, holds(x[copy]));
+      }
+    }
+    if (!std::is_null_pointer_v<decltype(holds)> && HWY_UNLIKELY(!hn::AllTrue(tag, right))) {
+      rest(first, copies * lanes);
+      continue;
+    }
+    Evaluation<T, formula, copies>::in_place(x, y);
 #pragma GCC unroll 4
-    for (int copy = 0; copy < copies; ++copy) hn::StoreU(x[copy], tag, as<T>(out) + copy * lanes);
-    a += copies * lanes * size_of<T>;
-    out += copies * lanes * size_of<T>;
+    for (int copy = 0; copy < copies; ++copy) hn::StoreU(x[copy], tag, out + first + copy * lanes);
   }
-  if (count > 0) Function<T, VectorMath<T>::template evaluate<formula>>::loop(out, a, b, c, count);
+  if (first < count) rest(first, count - first);
+}
+
+template <class T, const Formula& formula, auto holds = nullptr, auto exact = nullptr>
+void formula_loop(std::byte* out, const std::byte* a, const std::byte* b, const std::byte* c, std::int64_t count) {
+  using Singly = Function<T, VectorMath<T>::template evaluate<formula>, holds, exact>;
+  in_turns<T, formula, holds>(as<T>(out), as<T>(a), as<T>(a), 0, count, [&](std::int64_t first, std::int64_t length) {
+    Singly::loop(out + first * size_of<T>, a + first * size_of<T>, b, c, length);
+  });
 }
 
 template <class T, Kernel kernel, const Formula& formula>
-constexpr Loop partial_formula_loop = Function<T, VectorMath<T>::template evaluate<formula>,
-                                               VectorMath<T>::template is_in_domain<formula>, library<kernel, T>>::loop;
+constexpr Loop partial_formula_loop =
+    formula_loop<T, formula, VectorMath<T>::template is_in_domain<formula>, library<kernel, T>>;
+
+// Calls `compute(results, a, b, length)` on the doubles of a few floats at a time.
+template <class Compute>
+void in_doubles(float* out, const float* a, const float* b, Repeats repeats, std::int64_t count,
+                const Compute& compute) {
+  constexpr std::int64_t block = 256;
+  std::array<std::array<double, block>, 2> wide;
+  std::array<double, block> results;
+  const auto convert = []<class To, class From>(To* to, const From* from, std::int64_t length) {
+    find_loop(Kernel::Copy, dtype_of<From>, dtype_of<To>, 0)(
+        reinterpret_cast<std::byte*>(to), reinterpret_cast<const std::byte*>(from), nullptr, nullptr, length);
+  };
+  for (std::int64_t first = 0; first < count; first += block) {
+    const std::int64_t length = std::min(block, count - first);
+    convert(wide[0].data(), repeats == 1 ? a : a + first, repeats == 1 ? 1 : length);
+    if (b != nullptr) convert(wide[1].data(), repeats == 2 ? b : b + first, repeats == 2 ? 1 : length);
+    compute(results.data(), wide[0].data(), wide[1].data(), length);
+    convert(out + first, results.data(), length);
+  }
+}
+
+template <Loop wide>
+void loop_in_doubles(std::byte* out, const std::byte* a, const std::byte* /*b*/, const std::byte* /*c*/,
+                     std::int64_t count) {
+  in_doubles(as<float>(out), as<float>(a), nullptr, 0, count,
+             [](double* results, const double* x, const double* /*y*/, std::int64_t length) {
+               wide(reinterpret_cast<std::byte*>(results), reinterpret_cast<const std::byte*>(x), nullptr, nullptr,
+                    length);
+             });
+}
+
+// For any exponents. Those for which `scalar::power` takes no logarithm are left to it.
+struct GeneralPowers {
+  using M = VectorMath<double>;
+
+  static HWY_INLINE M::Mask is_common(M::V y) {
+    const auto is = [](M::V x, double value) HWY_ATTR { return hn::Eq(x, M::all(value)); };
+    return hn::Or(hn::Or(hn::Or(is(hn::Abs(y), 0.5), is(hn::Abs(y), 1.5)), is(hn::Abs(y), 2)),
+                  hn::Or(hn::Or(is(y, -1), is(y, 3)), is(y, 4)));
+  }
+  static bool is_common_exponent(double y) { return hn::AllTrue(M::D(), is_common(M::all(y))); }
+
+  static HWY_INLINE M::Mask holds(M::V x, M::V y) {
+    const auto has_size = hn::Or(M::is_normal(x), hn::And(hn::Eq(x, M::all(0)), hn::Gt(y, M::all(0))));
+    const auto has_sign = hn::Or(hn::Ge(x, M::all(0)), hn::Eq(hn::Floor(y), y));
+    const auto is_moderate = hn::Le(hn::Abs(y), M::all(ExtendedFormulas::largest_exponent));
+    return hn::AndNot(is_common(y), hn::And(hn::And(has_size, has_sign), is_moderate));
+  }
+
+  static HWY_NOINLINE void run(double* out, const double* a, const double* b, Repeats repeats, std::int64_t count) {
+    using Singly = Function<double, M::evaluate_pair<pow_formula>, holds, scalar::power<double>>;
+    in_turns<double, pow_formula, holds>(out, a, b, repeats, count, [&](std::int64_t first, std::int64_t length) {
+      Singly::pairs(out + first, repeats == 1 ? a : a + first, repeats == 2 ? b : b + first, repeats, length);
+    });
+  }
+
+  static void run(float* out, const float* a, const float* b, Repeats repeats, std::int64_t count) {
+    in_doubles(out, a, b, repeats, count, [=](double* results, const double* x, const double* y, std::int64_t length) {
+      run(results, x, y, repeats, length);
+      for (std::int64_t i = 0; repeats != 2 && i < length; ++i) {
+        if (std::trunc(2 * y[i]) != 2 * y[i] || !is_common_exponent(y[i])) continue;
+        results[i] = scalar::power(static_cast<float>(x[repeats == 1 ? 0 : i]), static_cast<float>(y[i]));
+      }
+    });
+  }
+
+  // A linked loop calls it for one element at a time.
+  template <class T, Repeats repeats>
+  static void loop(std::byte* out, const std::byte* a, const std::byte* b, const std::byte* /*c*/, std::int64_t count) {
+    if (count == 1 && is_common_exponent(*as<T>(b))) {
+      *as<T>(out) = scalar::power(*as<T>(a), *as<T>(b));
+    } else {
+      run(as<T>(out), as<T>(a), as<T>(b), repeats, count);
+    }
+  }
+};
 
 template <class T>
 struct Powers {
@@ -180,28 +255,6 @@ struct Powers {
     return hn::Div(scale, hn::Mul(a, hn::Mul(b, scale)));
   }
 
-  // The exponents for which `scalar::power` takes no logarithm.
-  static HWY_INLINE typename M::Mask is_common(V y) {
-    const auto is = [](V x, T value) HWY_ATTR { return hn::Eq(x, M::all(value)); };
-    return hn::Or(hn::Or(hn::Or(is(hn::Abs(y), 0.5), is(hn::Abs(y), 1.5)), is(hn::Abs(y), 2)),
-                  hn::Or(hn::Or(is(y, -1), is(y, 3)), is(y, 4)));
-  }
-  static HWY_INLINE typename M::Mask is_general(V x, V y) {
-    return hn::AndNot(is_common(y), in_doubles<T, ExtendedMath::has_plain_power>(x, y));
-  }
-  static T plain(T x, T y) { return scalar::power(x, y); }
-  using General = Function<T, in_doubles<T, ExtendedMath::pow, V, V>, is_general, plain>;
-
-  // A linked loop calls it for one element at a time.
-  static void pair_loop(std::byte* out, const std::byte* a, const std::byte* b, const std::byte* /*c*/,
-                        std::int64_t count) {
-    if (count == 1 && hn::AllTrue(typename M::D(), is_common(M::all(*as<T>(b))))) {
-      *as<T>(out) = plain(*as<T>(a), *as<T>(b));
-    } else {
-      General::pairs(as<T>(out), as<T>(a), as<T>(b), 0, count);
-    }
-  }
-
   // For an exponent that repeats. The common ones need no logarithm.
   static void loop(std::byte* out, const std::byte* a, const std::byte* b, const std::byte* c, std::int64_t count) {
     const T exponent = *as<T>(b);
@@ -214,7 +267,7 @@ struct Powers {
     if (exponent == -2) return Function<T, inverse_square>::loop(out, a, b, c, count);
     if (exponent == 1.5) return Function<T, three_halves>::loop(out, a, b, c, count);
     if (exponent == -1.5) return Function<T, inverse_three_halves>::loop(out, a, b, c, count);
-    General::pairs(as<T>(out), as<T>(a), as<T>(b), 2, count);
+    GeneralPowers::run(as<T>(out), as<T>(a), as<T>(b), 2, count);
   }
 };
 
@@ -232,7 +285,6 @@ template <class T>
 void add_functions_for(LoopTable& table) {
   using enum Kernel;
   using M = VectorMath<T>;
-  using E = ExtendedMath;
   const auto add = [&](Kernel kernel, Loop loop) { table.loops(kernel, dtype_of<T>) = {loop}; };
   add(Exp, formula_loop<T, exp_formula<T>>);
   add(Expm1, formula_loop<T, expm1_formula<T>>);
@@ -242,10 +294,6 @@ void add_functions_for(LoopTable& table) {
   add(Tanh, formula_loop<T, tanh_formula<T>>);
   add(TanhSlope, formula_loop<T, tanh_slope_formula<T>>);
   add(Erf, Function<T, M::erf>::loop);
-  add(Exp2, extended_loop<T, Exp2, E::exp2, E::is_moderate>);
-  add(Log2, extended_loop<T, Log2, E::log2, E::is_positive>);
-  add(Log10, extended_loop<T, Log10, E::log10, E::is_positive>);
-  add(Cbrt, extended_loop<T, Cbrt, E::cbrt, E::is_normal>);
   add_partial<T, Sin, M::sin, M::is_reducible>(table);
   add_partial<T, Cos, M::cos, M::is_reducible>(table);
   add_partial<T, Tan, M::tan, M::is_reducible>(table);
@@ -260,7 +308,13 @@ void add_functions_for(LoopTable& table) {
   add_pairs<T, M::fmod, M::has_short_quotient, std::fmod>(table, Fmod);
   add_pairs<T, M::remainder, M::has_short_quotient, scalar::remainder<T>>(table, Remainder);
   add_pairs<T, M::floor_divide, M::has_short_quotient, scalar::floor_divide<T>>(table, FloorDivide);
-  table.loops(Power, dtype_of<T>) = {Powers<T>::pair_loop, Powers<T>::General::template pair_loop<1>, Powers<T>::loop};
+  table.loops(Power, dtype_of<T>) = {GeneralPowers::loop<T, 0>, GeneralPowers::loop<T, 1>, Powers<T>::loop};
+}
+
+template <Loop wide>
+void add_extended(LoopTable& table, Kernel kernel) {
+  table.loops(kernel, DType::Float64) = {wide};
+  table.loops(kernel, DType::Float32) = {loop_in_doubles<wide>};
 }
 
 }  // namespace
@@ -268,6 +322,11 @@ void add_functions_for(LoopTable& table) {
 void add_functions(LoopTable& table) {
   add_functions_for<float>(table);
   add_functions_for<double>(table);
+  add_extended<partial_formula_loop<double, Kernel::Exp2, exp2_formula>>(table, Kernel::Exp2);
+  add_extended<partial_formula_loop<double, Kernel::Log2, log2_formula>>(table, Kernel::Log2);
+  add_extended<partial_formula_loop<double, Kernel::Log10, log10_formula>>(table, Kernel::Log10);
+  add_extended<formula_loop<double, cbrt_formula, VectorMath<double>::is_normal, library<Kernel::Cbrt, double>>>(
+      table, Kernel::Cbrt);
 }
 #else
 void add_functions(LoopTable& /*table*/) {}

@@ -39,9 +39,9 @@ void run_detailed(const TileInstruction& instruction, const TileDetail& detail, 
     instruction.fold(at[tile.first_band ? 0 : 2], at[1], tile.columns, across[1], tile.rows, down[1]);
     if (!tile.first_band) detail.combine(at[0], at[0], at[2], nullptr, tile.columns);
   } else if (instruction.form == Form::FoldAll) {
-    const bool first = tile.first_band && tile.first_block;
-    instruction.fold(at[first ? 0 : 2], at[1], 1, 0, tile.rows * tile.columns, across[1]);
-    if (!first) detail.combine(at[0], at[0], at[2], nullptr, 1);
+    instruction.fold(at[0], at[1], 1, 0, tile.rows * tile.columns, across[1]);
+  } else if (instruction.form == Form::Accumulate) {
+    (tile.first_band && tile.first_block ? instruction.loop : detail.combine)(at[0], at[1], at[0], nullptr, 1);
   } else {
     copy_block(instruction.moved, at[0], at[1], {tile.rows, down},
                {instruction.form == Form::Move ? tile.columns : 1, across});

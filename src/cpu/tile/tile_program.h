@@ -46,7 +46,8 @@ struct TileInstruction {
     MoveRows,     // The same, over values that there is one of per row.
     FoldRows,     // `fold`, of each row.
     FoldColumns,  // `fold`, of each column, into the task's totals by way of operand 2.
-    FoldAll,      // `fold`, of the tile, into the task's total by way of operand 2.
+    FoldAll,      // `fold`, of the tile.
+    Accumulate,   // Joins one element with the task's total. For the first tile `loop` copies it.
   };
 
   Form form = Form::Whole;

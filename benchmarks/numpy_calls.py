@@ -36,6 +36,7 @@ SIZES = {"small": 8, "large": 256}  # The rows of a matrix. A vector has as many
 GOAL = 0.9
 BATCH_SECONDS = 2e-4
 NOTICED_SECONDS = 1e-6
+SETTLING_CALLS, SETTLING_SECONDS = 3000, 0.1  # Enough for the budget to judge whether a replay pays.
 
 # The work of these is the product of two lengths or is Python's, so their vectors are only as long as a row.
 SHORT_VECTORS = re.compile(
@@ -85,7 +86,7 @@ def function_of(case: str, names: list[str]) -> Callable[..., Any]:
     return scope["case"]
 
 
-def race(plain: Callable[..., Any], arguments: list[Any], rounds: int) -> tuple[float, float]:
+def race(plain: Callable[..., Any], arguments: list[Any], is_close: bool) -> tuple[float, float]:
     """The least CPU seconds of a call of each. They take turns, and each turn starts from the same values."""
     given = [x.copy() if isinstance(x, np.ndarray) else x for x in arguments]
 
@@ -98,14 +99,15 @@ def race(plain: Callable[..., Any], arguments: list[Any], rounds: int) -> tuple[
     first = seconds(plain, 1)
     jitted = rp.jit(plain)
     count = math.ceil(BATCH_SECONDS / max(first if first > BATCH_SECONDS else seconds(plain, 4), 1e-9))
-    for _ in range(2):
+    settling_turns = int(min(SETTLING_CALLS / count, SETTLING_SECONDS / max(first, BATCH_SECONDS))) if is_close else 0
+    for _ in range(2 + settling_turns):
         seconds(jitted, count)
-    times = [(seconds(plain, count), seconds(jitted, count)) for _ in range(rounds)]
+    times = [(seconds(plain, count), seconds(jitted, count)) for _ in range(12 if is_close else 2)]
     return min(pair[0] for pair in times), min(pair[1] for pair in times)
 
 
 def entry_cost() -> float:
-    plain, jitted = race(lambda a: a, [np.ones(1)], 20)
+    plain, jitted = race(lambda a: a, [np.ones(1)], True)
     return jitted - plain
 
 
@@ -115,13 +117,13 @@ def measure(case: str, sizes: list[str], kinds: list[str], entry: float) -> Iter
         rows = min([SIZES[size], *(most for pattern, most in FEWER_ROWS.items() if re.search(pattern, case))])
         for kind in kinds if set(names) - {"i", "f"} else kinds[:1]:
             values = operands(kind, rows, rows if SHORT_VECTORS.search(case) else rows * rows)
-            for rounds in (2, 6):  # One that seems short gets a longer look.
+            for is_close in (False, True):  # One that seems short gets a longer look.
                 try:
-                    plain, jitted = race(function_of(case, names), [values[name] for name in names], rounds)
+                    plain, jitted = race(function_of(case, names), [values[name] for name in names], is_close)
                 except (TypeError, ValueError, IndexError, OverflowError):  # NumPy does not take such data.
                     break
                 row = Row(case, size, kind, plain, max(jitted - entry, jitted / 10))
-                if row.speed >= GOAL or rounds == 6:
+                if row.speed >= GOAL or is_close:
                     yield row
                     break
 

@@ -167,7 +167,10 @@ void look_up_in_vector(Kernel kernel, const Array& table, const Array& list, std
   const std::int64_t entry_stride = table.strides[0];
   const std::int64_t item_stride = list.strides[0];
   const std::int64_t count = std::ssize(positions);
-  if (kernel == Kernel::ScatterAdd && std::is_integral_v<T>) {
+  const auto has_runs = [sample = positions.first(std::min<std::size_t>(positions.size(), 32))] {
+    return std::ranges::adjacent_find(sample) != sample.end();
+  };
+  if (kernel == Kernel::ScatterAdd && (std::is_integral_v<T> || !has_runs())) {
 #pragma GCC unroll 4
     for (std::int64_t i = 0; i < count; ++i) {
       T& entry = entries[positions[i] * entry_stride];

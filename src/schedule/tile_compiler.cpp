@@ -19,7 +19,7 @@ using graph::View;
 using Form = cpu::TileInstruction::Form;
 
 constexpr std::int64_t usual_tile_bytes = 4096;
-constexpr std::int64_t chain_tile_bytes = 16 * 1024;  // For a program that is one loop.
+constexpr std::int64_t loop_tile_nanoseconds = 4000;  // A program that is one loop has larger tiles, of about this.
 constexpr std::int64_t min_tile_bytes = 1024;
 constexpr std::int64_t register_budget = 24 * 1024;  // Most of the first cache.
 constexpr std::int64_t min_loop_length = 8;          // Shorter rows are gathered into a register.
@@ -325,7 +325,8 @@ CompiledGroup compile_group(graph::Graph& graph, const Dependencies& dependencie
   const cpu::TileProgram& program = compiled.program;
   if (!program.tiling.is_one_tile()) {
     if (is_one_loop(compiled)) {
-      CompiledGroup larger = compile(chain_tile_bytes);
+      const std::int64_t each = nanoseconds / (program.tiling.blocks() * program.tiling.bands()) + 1;
+      CompiledGroup larger = compile(usual_tile_bytes * std::clamp<std::int64_t>(loop_tile_nanoseconds / each, 4, 16));
       if (is_one_loop(larger)) compiled = std::move(larger);
     } else if (program.register_bytes > register_budget) {
       compiled = compile(std::max(min_tile_bytes, usual_tile_bytes * register_budget / program.register_bytes));

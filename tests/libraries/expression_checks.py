@@ -1,7 +1,5 @@
 """Holds a line of a program, of the parameters `p` and some data, to plain Python and to finite differences."""
 
-import re
-
 import numpy as np
 import pandas as pd
 import pytest
@@ -78,13 +76,3 @@ def check_derivatives(function, data, maps=True):
     if maps:
         arguments = data(2)
         assert rp.vmap(lambda p: total(p, *arguments))(POINTS[1:]) == near([total(POINTS[1], *data(2)), value])
-
-
-def check_each(cases, check):
-    failures = []
-    for case in cases:
-        try:
-            check(case)
-        except Exception as error:
-            failures.append(f"{case}: {re.sub(r'  +', ' ', repr(error))}"[:600])
-    assert not failures, "\n".join(failures)

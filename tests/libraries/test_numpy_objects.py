@@ -7,7 +7,8 @@ import math
 
 import numpy as np
 import pytest
-from expression_checks import POINTS, assert_same, check_derivatives, check_each, check_jit, function_of, split_cases
+from cases import check_each
+from expression_checks import POINTS, assert_same, check_derivatives, check_jit, function_of, split_cases
 
 import reprise as rp
 

@@ -15,7 +15,8 @@ import scipy.integrate
 import scipy.linalg
 import scipy.special
 import scipy.stats
-from expression_checks import POINTS, assert_same, check_derivatives, check_each, check_jit, function_of, split_cases
+from cases import check_each
+from expression_checks import POINTS, assert_same, check_derivatives, check_jit, function_of, split_cases
 
 import reprise as rp
 from reprise._libraries.pandas import insides, numpy_calls

@@ -34,9 +34,13 @@ def values(rng, dtype, shape):
     """Integers of every length. Inexact numbers are short, so that no product is rounded."""
     if dtype not in INTEGERS:
         parts = rng.integers(-6, 7, (2, *shape)) / 2
-        return (parts[0] + 1j * parts[1] if dtype in COMPLEXES else parts[0] > 0 if dtype == "bool" else parts[0]).astype(dtype)
+        return (
+            parts[0] + 1j * parts[1] if dtype in COMPLEXES else parts[0] > 0 if dtype == "bool" else parts[0]
+        ).astype(dtype)
     limits = np.iinfo(dtype)
-    numbers = rng.integers(limits.min, limits.max, shape, dtype, True) >> rng.integers(limits.bits, size=shape, dtype=dtype)
+    numbers = rng.integers(limits.min, limits.max, shape, dtype, True) >> rng.integers(
+        limits.bits, size=shape, dtype=dtype
+    )
     numbers.flat[:3] = limits.min, limits.max, 0
     return numbers
 

@@ -12,6 +12,7 @@ import numpy as np
 import pytest
 import scipy.linalg
 import scipy.special
+from cases import check_each
 from hypothesis import HealthCheck, Phase, given, seed, settings
 from hypothesis import strategies as st
 from table_cases import CASES, LISTED, UFUNCS, WRITES
@@ -132,17 +133,6 @@ def test_the_manual_lists_the_table():
     script = runpy.run_path(str(ROOT / "scripts" / "numpy_table.py"))
     listed = set(re.findall(r"[\w.]+", (ROOT / "docs" / "numpy.md").read_text("utf-8")))
     assert set(re.findall(r"[\w.]+", script["listing"]())) <= listed, "run scripts/numpy_table.py"
-
-
-def check_each(cases, check):
-    """Cases come in batches, since most take less time than a test does to set up."""
-    failures = []
-    for case in cases:
-        try:
-            check(case)
-        except Exception as error:
-            failures.append(f"{case}: {error!r}"[:700])
-    assert not failures, "\n".join(failures)
 
 
 batches = pytest.mark.parametrize("batch", range(BATCHES))

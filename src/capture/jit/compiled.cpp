@@ -64,12 +64,15 @@ Ref call_captured(Compiled& self, Cache& cache, Stopwatch& stopwatch, PyObject* 
   }
   if (variant != favourite && entry->late_misses > 0) cache.add_loss(entry->loss_of_search() / 2);
   const Region& region = *variant->region;
+  const Work work = cache.profile.work;
+  const bool is_slight = work == Work::Light || (work == Work::None && region.plain_cost < costs::trivial_call);
   if (region.exit == Region::Exit::Continue) {
+    if (is_slight && !cache.has_linked_loop) cache.add_loss(costs::second_region);
     return Session(cache, self.stats, stopwatch).continue_after(*variant, std::move(state));
   }
   ++variant->runs;
   ++self.stats.replays;
-  cache.add_loss(region.loss - costs::loss_of_any_replay);
+  cache.add_loss(region.loss + (is_slight ? costs::call_entry : -costs::loss_of_any_replay));
   stopwatch.charge(variant->replay_time);
   if (region.exit == Region::Exit::Return) return result;
   restore_exception(std::move(result));

@@ -137,8 +137,10 @@ void RegionRecorder::estimate_loss() {
   if (region_->exit == Region::Exit::Continue)
     overhead += costs::crossing + costs::crossing_slot * std::ssize(region_->state);
   region_->plain_cost = plain_cost();
-  region_->loss =
-      overhead + tensors.replay_cost() - region_->plain_cost - costs::dry_instruction * followed_instructions_;
+  profile_.work = std::max(profile_.work, tensors.work());
+  const bool is_light = profile_.work == Work::Light && profile_.loops.empty();
+  region_->loss = overhead + (is_light ? tensors.light_loss() : tensors.replay_cost() - tensors.eager_cost()) -
+                  costs::plain_instruction * visible_instructions_ - costs::dry_instruction * followed_instructions_;
 }
 
 // So that the next region need not see them change for itself.

@@ -76,7 +76,10 @@ class TensorTrack final : private bridge::ScalarSource {
   bool has_input(PyObject* array) const { return shadowed_.contains(array) && !slices_.contains(array); }
   std::size_t node_count() const { return recording_ ? recording_->node_count() : 0; }
   // Notes a call that made `nodes` over arrays of up to `elements`.
-  void count_cost(std::size_t nodes, std::int64_t elements);
+  void count_cost(std::size_t nodes, std::int64_t elements, bool is_light = false);
+  Work work() const { return work_; }
+  // Estimated nanoseconds that a replay loses on the calls, if all are light.
+  std::int64_t light_loss() const;
   // Estimated nanoseconds that the operations take one by one, and as a schedule.
   std::int64_t eager_cost() const { return eager_cost_; }
   std::int64_t replay_cost() const;
@@ -124,6 +127,8 @@ class TensorTrack final : private bridge::ScalarSource {
   std::optional<bool> is_table_on_;
   std::optional<bool> is_special_table_on_;
   std::int64_t eager_cost_ = 0;
+  std::int64_t light_saving_ = 0;
+  Work work_ = Work::None;
 };
 
 }  // namespace rp::capture

@@ -3,6 +3,7 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <cstring>
 #include <type_traits>
 
 #include "cpu/loops/element_types.h"
@@ -65,5 +66,15 @@ struct Convert {
     return scalar::convert<To>(x);
   }
 };
+
+// From this size on, the C library's copy is the faster, since it aligns its stores.
+inline constexpr std::int64_t long_copy_bytes = 2048;
+
+template <class T>
+void copy(std::byte* out, const std::byte* a, const std::byte* b, const std::byte* c, std::int64_t count) {
+  if (std::is_same_v<T, Bool> || count * size_of<T> < long_copy_bytes)
+    return unary<T, T, Convert<T>>(out, a, b, c, count);
+  std::memmove(out, a, static_cast<std::size_t>(count) * sizeof(T));
+}
 
 }  // namespace rp::cpu::blocks

@@ -8,6 +8,7 @@
 #include "cpu/loops/complex_ops.h"
 #include "cpu/loops/element_types.h"
 #include "cpu/loops/walk.h"
+#include "cpu/matmul/integer_products.h"
 #include "cpu/matmul/lent_products.h"
 #include "reprise/threads.h"
 
@@ -144,9 +145,11 @@ void multiply_row(const Product& product) {
 template <class T>
 void multiply_rows_plainly(const Product& product) {
   const std::int64_t nanoseconds = product.m * product.n * product.k;
-  if (!is_worth_sharing(nanoseconds)) return multiply_plainly<T>(product);
-  parallel_for(product.m, nanoseconds,
-               [&](std::int64_t row) { multiply_plainly<T>(piece<T>(product, row, 1, 0, product.n)); });
+  const auto multiply = [](const Product& part) {
+    if (is_inexact(dtype_of<T>) || !try_integer_product(part, dtype_of<T>)) multiply_plainly<T>(part);
+  };
+  if (!is_worth_sharing(nanoseconds)) return multiply(product);
+  parallel_for(product.m, nanoseconds, [&](std::int64_t row) { multiply(piece<T>(product, row, 1, 0, product.n)); });
 }
 
 template <class T>

@@ -29,7 +29,7 @@ struct Formula {
     double highest;
   };
 
-  std::array<Term, 144> terms;
+  std::array<Term, 160> terms;
   int size = 0;
   int cost = 0;                  // The terms that are computed.
   bool is_elementary = false;    // It is long, and has the kernel's bits only where the kernel's loop is made from it.

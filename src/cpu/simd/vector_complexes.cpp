@@ -240,6 +240,21 @@ void join(std::byte* out, const std::byte* a, const std::byte* b, const std::byt
   });
 }
 
+// Only a real part may become narrower.
+template <class Out, class T, bool is_imaginary>
+void one_part(std::byte* out, const std::byte* a, const std::byte* /*b*/, const std::byte* /*c*/, std::int64_t count) {
+  const auto step = [&]<class D>(D tag, std::int64_t index) HWY_ATTR {
+    const Parts<D> z = load(tag, a, index);
+    constexpr hn::Rebind<Out, D> to;
+    if constexpr (sizeof(Out) < sizeof(T)) {
+      hn::StoreU(hn::DemoteTo(to, z.real), to, as<Out>(out) + index);
+    } else {
+      hn::StoreU(is_imaginary ? z.imaginary : z.real, to, as<Out>(out) + index);
+    }
+  };
+  sweep<T>(count, step);
+}
+
 template <Kernel kernel, class T>
 void on_each_part(std::byte* out, const std::byte* a, const std::byte* b, const std::byte* c, std::int64_t count) {
   find_loop(kernel, dtype_of<T>, dtype_of<T>, 0)(out, a, b, c, 2 * count);
@@ -339,6 +354,9 @@ void add_loops_for(LoopTable& table) {
   table.loops(Conjugate, dtype) = {interleaved<Conjugate, T, 0>};
   table.loops(Complex, dtype_of<T>) = {join<T, true>};
   table.conversions(dtype, dtype) = {on_each_part<Copy, T>, interleaved<Copy, T, 1>};
+  table.loops(Imag, dtype) = {one_part<T, T, true>};
+  table.conversions(dtype, dtype_of<T>) = {one_part<T, T, false>};
+  table.conversions(dtype, DType::Float32) = {one_part<float, T, false>};
   table.conversions(dtype_of<T>, dtype) = {join<T, false>};
   table.fold(Sum, dtype) = ComplexFold<Sum, T>::fold;
   table.fold(StrongSum, dtype) = ComplexFold<StrongSum, T>::fold;

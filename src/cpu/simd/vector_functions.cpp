@@ -322,11 +322,12 @@ void add_extended(LoopTable& table, Kernel kernel) {
 void add_functions(LoopTable& table) {
   add_functions_for<float>(table);
   add_functions_for<double>(table);
+  using M = VectorMath<double>;
+  add_extended<Function<double, M::erfc, M::has_normal_erfc, library<Kernel::Erfc, double>>::loop>(table, Kernel::Erfc);
   add_extended<partial_formula_loop<double, Kernel::Exp2, exp2_formula>>(table, Kernel::Exp2);
   add_extended<partial_formula_loop<double, Kernel::Log2, log2_formula>>(table, Kernel::Log2);
   add_extended<partial_formula_loop<double, Kernel::Log10, log10_formula>>(table, Kernel::Log10);
-  add_extended<formula_loop<double, cbrt_formula, VectorMath<double>::is_normal, library<Kernel::Cbrt, double>>>(
-      table, Kernel::Cbrt);
+  add_extended<formula_loop<double, cbrt_formula, M::is_normal, library<Kernel::Cbrt, double>>>(table, Kernel::Cbrt);
 }
 #else
 void add_functions(LoopTable& /*table*/) {}

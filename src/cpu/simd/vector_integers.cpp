@@ -114,6 +114,32 @@ HWY_FLATTEN void divide_by_one(std::byte* out, const std::byte* a, const std::by
   });
 }
 
+// By squaring, a block at a time, for as many steps as its greatest exponent has bits.
+template <class T>
+HWY_FLATTEN void raise_each(std::byte* out, const std::byte* a, const std::byte* b, const std::byte* /*c*/,
+                            std::int64_t count) {
+  constexpr int block = 32;
+  std::int64_t first = 0;
+  for (; first + block <= count; first += block) {
+    std::array<T, block> bases;
+    std::array<T, block> results;
+    std::copy_n(as<T>(a) + first, block, bases.begin());
+    results.fill(1);
+    const T* exponents = as<T>(b) + first;
+    T bits = 0;
+    for (int lane = 0; lane < block; ++lane) bits |= exponents[lane];
+    for (auto bit = scalar::wrapping(T{1}); bit != 0 && bit <= scalar::wrapping(bits); bit *= 2) {
+      for (int lane = 0; lane < block; ++lane) {
+        const T base = bases[lane];
+        results[lane] = scalar::multiply(results[lane], (exponents[lane] & static_cast<T>(bit)) != 0 ? base : T{1});
+        bases[lane] = scalar::multiply(base, base);
+      }
+    }
+    std::ranges::copy(results, as<T>(out) + first);
+  }
+  for (; first < count; ++first) as<T>(out)[first] = scalar::power(as<T>(a)[first], as<T>(b)[first]);
+}
+
 template <class T>
 void raise_to_one(std::byte* out, const std::byte* a, const std::byte* b, const std::byte* c, std::int64_t count) {
   const T exponent = *as<T>(b);
@@ -194,7 +220,7 @@ void add_logic(LoopTable& table) {
   add_binary<T>(table, Kernel::Maximum, [](T a, T b) { return scalar::maximum(a, b); });
   add_binary<T>(table, Kernel::Minimum, [](T a, T b) { return scalar::minimum(a, b); });
   table.loops(Kernel::Where, dtype_of<T>) = {here<blocks::where<T>>};
-  table.conversions(dtype_of<T>, dtype_of<T>) = {here<blocks::unary<T, T, blocks::Convert<T>>>,
+  table.conversions(dtype_of<T>, dtype_of<T>) = {here<blocks::copy<T>>,
                                                  here<blocks::unary<T, T, blocks::Convert<T>, 1>>};
   table.fold(Kernel::Max, dtype_of<T>) = ExactFold<Kernel::Max, T>::fold;
   table.fold(Kernel::Min, dtype_of<T>) = ExactFold<Kernel::Min, T>::fold;
@@ -247,6 +273,9 @@ void add_integers(LoopTable& table) {
   add_logic<Bool>(table);
   Integers::each([&]<class T>() { add_arithmetic<T>(table); });
   RareIntegers::each([&]<class T>() { add_arithmetic<T>(table); });
+  Integers::each([&]<class T>() {
+    table.loops(Kernel::Power, dtype_of<T>) = {raise_each<T>, nullptr, raise_to_one<T>};
+  });
   Floats::each([&]<class T>() { add_conversion<T, Bool>(table); });
   table.conversions(DType::Int64, DType::Float64)[0] = here<blocks::unary<double, std::int64_t, blocks::JoinHalves>>;
   add_conversion<float, double>(table);

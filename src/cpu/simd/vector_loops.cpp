@@ -1,6 +1,9 @@
 // The cheap floating-point loops on Highway, compiled once per target and chosen at run time.
 #include "cpu/simd/targets.h"
 
+#include <cstring>
+
+#include "cpu/loops/block_loops.h"
 #include "cpu/loops/element_types.h"
 #include "cpu/loops/loops.h"
 #include "cpu/simd/other_dtypes.h"
@@ -89,6 +92,12 @@ void unary(std::byte* out, const std::byte* a, const std::byte* /*b*/, const std
                       HWY_ATTR { hn::StoreU(compute<kernel>(x.load(tag, index)), tag, as<T>(out) + index); });
 }
 
+template <class T>
+void copy(std::byte* out, const std::byte* a, const std::byte* b, const std::byte* c, std::int64_t count) {
+  if (count * size_of<T> < blocks::long_copy_bytes) return unary<Kernel::Copy, T, 0>(out, a, b, c, count);
+  std::memmove(out, a, static_cast<std::size_t>(count) * sizeof(T));
+}
+
 template <Kernel kernel, class T, Repeats repeats>
 void binary(std::byte* out, const std::byte* a, const std::byte* b, const std::byte* /*c*/, std::int64_t count) {
   const Input<T, repeats == 1> x(a);
@@ -147,7 +156,7 @@ void add_loops_for(LoopTable& table) {
   constexpr DType dtype = dtype_of<T>;
   add_unary<T, Negative, Abs, Sign, Floor, Ceil, Trunc, Rint, Sqrt>(table);
   add_binary<T, Add, Subtract, Multiply, Divide, Maximum, Minimum, Gate, Equal, NotEqual, Less, LessEqual>(table);
-  table.conversions(dtype, dtype) = {unary<Copy, T, 0>, unary<Copy, T, 1>};
+  table.conversions(dtype, dtype) = {copy<T>, unary<Copy, T, 1>};
   table.conversions(DType::Bool, dtype) = {from_bool<T>};
   table.loops(Where, dtype) = {where<T, 0>, nullptr, where<T, 2>, nullptr, where<T, 4>, nullptr, where<T, 6>};
 }

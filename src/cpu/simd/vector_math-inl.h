@@ -277,6 +277,18 @@ struct VectorMath {
     const V far = hn::NegMulAdd(exp(hn::Neg(square)), tail, all(1));
     return hn::CopySign(hn::IfThenElse(hn::Lt(size, all(1)), near, far), x);
   }
+
+  // For doubles only. The exponential would magnify what rounding takes from the square.
+  static HWY_INLINE Mask has_normal_erfc(V x) { return hn::Lt(hn::Abs(x), all(26.5)); }
+  static HWY_INLINE V erfc(V x) {
+    const V size = hn::Abs(x);
+    const V square = hn::Mul(x, x);
+    const V curve = polynomial<Fit::whole_erfc>(hn::Div(hn::Sub(size, all(4)), hn::Add(size, all(4))));
+    const V factor = hn::Add(all(1), hn::MulAdd(hn::NegMulAdd(x, x, square), hn::Add(curve, all(1)), curve));
+    const V tail = hn::Mul(exp(hn::Neg(square)), hn::Div(factor, hn::MulAdd(size, all(2), all(1))));
+    return hn::IfThenElse(hn::Lt(size, all(0x1p-55)), all(1),
+                          hn::IfThenElse(hn::Lt(x, all(0)), hn::Sub(all(2), tail), tail));
+  }
 };
 
 }  // namespace rp::cpu::HWY_NAMESPACE

@@ -76,6 +76,21 @@ class WriteAudit {
   std::size_t buffers_;
 };
 
+// Ufuncs and NumPy's Python functions take long to start, whatever they are given. But the guard of a special function
+// takes as long again.
+bool is_light_call(const Entry& entry, const Arguments& arguments, PyObject* result, std::size_t nodes,
+                   std::int64_t elements) {
+  constexpr std::int64_t few_special_elements = 256;
+  if (elements <= few_special_elements && is_special(entry)) return true;
+  if (is_ufunc(entry.oracle) || PyFunction_Check(entry.oracle) || PyObject_HasAttrString(entry.oracle, "__wrapped__"))
+    return false;
+  const std::vector<Operand>& operands = arguments.operands;
+  if (nodes == 0 || (elements <= 1 && !(is_array(result) && operands.size() > 1))) return true;
+  const auto is_number = [](const Operand& operand) { return operand.tensor.size() == 1; };
+  return entry.role_at(1) == Role::Index && !is_array(result) &&
+         std::all_of(operands.begin() + 1, operands.end(), is_number);
+}
+
 Ref carry_out(Model& model, Call& call, const Entry& entry, bool is_in_order) {
   const bool is_quiet = numpy::is_quiet(model, entry);
   if (!is_quiet && !is_following()) throw Declined{};
@@ -105,7 +120,9 @@ Ref carry_out(Model& model, Call& call, const Entry& entry, bool is_in_order) {
       if (operand.is_written()) refresh_parts(operand.object);
       elements = std::max(elements, operand.tensor.size());
     }
-    model.tensors.count_cost(model.tensors.node_count() - nodes_before, entry.roles[0] == Role::Patched ? 1 : elements);
+    const std::size_t nodes = model.tensors.node_count() - nodes_before;
+    const bool is_light = is_light_call(entry, arguments, result, nodes, elements);
+    model.tensors.count_cost(nodes, entry.roles[0] == Role::Patched ? 1 : elements, is_light);
     return result;
   } catch (const Interruption&) {
     throw;

@@ -34,6 +34,9 @@ class Oracle {
   std::size_t first_node_ = 0;
 };
 
+// Whether its function obeys `scipy.special.errstate`.
+bool is_special(const Entry& entry);
+
 // Guards that neither NumPy's errstate nor SciPy's asks more of this entry's calls than a warning.
 bool is_quiet(Model& model, const Entry& entry);
 

@@ -138,6 +138,17 @@ def test_what_was_too_costly_is_tried_again_with_more():
     assert f.stats.replays >= 3
 
 
+@pytest.mark.parametrize(
+    ("function", "rests"),
+    [(lambda a: a.T, True), (lambda a: math.sin(float(a[0]) / 4), True), (lambda a: a + a[0], False), (np.sum, False)],
+)
+def test_a_few_views_and_numbers_are_left_to_numpy(function, rests):
+    f, a = rp.jit(lambda a: function(a)), np.arange(8.0)
+    results = [f(a) for _ in range(2000)]
+    np.testing.assert_array_equal([results[1], results[-1]], [function(a)] * 2)
+    assert 0 < f.stats.replays < 1500 if rests else f.stats.replays == 1999
+
+
 def test_strict_has_no_budget():
     f, items = rp.jit(lambda items: sum([item.x * item.v for item in items]), strict=True), particles(3000)
     assert len({f(items) for _ in range(3)}) == 1 and f.stats.replays == 2 and not notes(f)

@@ -33,14 +33,11 @@ ENDS = "{} | {} | {} | {}.max() | {}.min(-1) | {}.sum() | {}.sum(-1) | {}.any() 
 def values(rng, dtype, shape):
     """Integers of every length. Inexact numbers are short, so that no product is rounded."""
     if dtype not in INTEGERS:
-        parts = rng.integers(-6, 7, (2, *shape)) / 2
-        return (
-            parts[0] + 1j * parts[1] if dtype in COMPLEXES else parts[0] > 0 if dtype == "bool" else parts[0]
-        ).astype(dtype)
+        real, imaginary = rng.integers(-6, 7, (2, *shape)) / 2
+        return real > 0 if dtype == "bool" else (real + 1j * imaginary).astype(dtype)
     limits = np.iinfo(dtype)
-    numbers = rng.integers(limits.min, limits.max, shape, dtype, True) >> rng.integers(
-        limits.bits, size=shape, dtype=dtype
-    )
+    numbers = rng.integers(limits.min, limits.max, shape, dtype, True)
+    numbers >>= rng.integers(limits.bits, size=shape, dtype=dtype)
     numbers.flat[:3] = limits.min, limits.max, 0
     return numbers
 
@@ -194,3 +191,18 @@ def test_masks_of_any_density_choose_what_numpy_does(share):
     assert_array_equal(rp.nonzero(mask), np.nonzero(mask))
     for f in (lambda a, mask: a[:, mask], lambda a, mask: a[0].T[mask.T], lambda a, mask: a[1, ::-1][mask]):
         assert_array_equal(replayed(f, a, mask), f(a, mask))
+
+
+@pytest.mark.parametrize("dtype", ["int8", "int32", "uint64", "bool"])
+def test_products_of_integer_matrices_wrap_as_numpys_do(dtype):
+    rng = np.random.default_rng(0)
+    a, b = values(rng, dtype, (3, 530)), values(rng, dtype, (530, 515))
+    for left, right in ((a, b), (b.T.copy(), a.T), (a[0], a[1])):
+        assert_array_equal(rp.matmul(left, right), left @ right)
+
+
+@pytest.mark.parametrize("dtype", ["int32", "int64"])
+def test_powers_of_integers_wrap_as_numpys_do(dtype):
+    bases, exponents = (values(np.random.default_rng(seed), dtype, (100,)) for seed in range(2))
+    exponents &= np.iinfo(dtype).max
+    assert_array_equal([rp.power(bases, exponents), rp.power(3, exponents)], [bases**exponents, 3**exponents])

@@ -6,6 +6,7 @@
 #include <bit>
 #include <cmath>
 #include <limits>
+#include <numbers>
 #include <tuple>
 #include <type_traits>
 
@@ -186,6 +187,14 @@ void loop_in_doubles(std::byte* out, const std::byte* a, const std::byte* /*b*/,
              });
 }
 
+// A double's natural logarithm has digits enough for a float's to any base.
+template <const double& scale>
+void scaled_log(std::byte* out, const std::byte* a, const std::byte* /*b*/, const std::byte* c, std::int64_t count) {
+  find_loop(Kernel::Log, DType::Float64, DType::Float64, 0)(out, a, a, c, count);
+  const Loop multiply = find_loop(Kernel::Multiply, DType::Float64, DType::Float64, 2);
+  multiply(out, out, reinterpret_cast<const std::byte*>(&scale), c, count);
+}
+
 // For any exponents. Those for which `scalar::power` takes no logarithm are left to it.
 struct GeneralPowers {
   using M = VectorMath<double>;
@@ -311,10 +320,10 @@ void add_functions_for(LoopTable& table) {
   table.loops(Power, dtype_of<T>) = {GeneralPowers::loop<T, 0>, GeneralPowers::loop<T, 1>, Powers<T>::loop};
 }
 
-template <Loop wide>
+template <Loop wide, Loop rough = wide>
 void add_extended(LoopTable& table, Kernel kernel) {
   table.loops(kernel, DType::Float64) = {wide};
-  table.loops(kernel, DType::Float32) = {loop_in_doubles<wide>};
+  table.loops(kernel, DType::Float32) = {loop_in_doubles<rough>};
 }
 
 }  // namespace
@@ -325,8 +334,10 @@ void add_functions(LoopTable& table) {
   using M = VectorMath<double>;
   add_extended<Function<double, M::erfc, M::has_normal_erfc, library<Kernel::Erfc, double>>::loop>(table, Kernel::Erfc);
   add_extended<partial_formula_loop<double, Kernel::Exp2, exp2_formula>>(table, Kernel::Exp2);
-  add_extended<partial_formula_loop<double, Kernel::Log2, log2_formula>>(table, Kernel::Log2);
-  add_extended<partial_formula_loop<double, Kernel::Log10, log10_formula>>(table, Kernel::Log10);
+  add_extended<partial_formula_loop<double, Kernel::Log2, log2_formula>, scaled_log<std::numbers::log2e>>(table,
+                                                                                                          Kernel::Log2);
+  add_extended<partial_formula_loop<double, Kernel::Log10, log10_formula>, scaled_log<std::numbers::log10e>>(
+      table, Kernel::Log10);
   add_extended<formula_loop<double, cbrt_formula, M::is_normal, library<Kernel::Cbrt, double>>>(table, Kernel::Cbrt);
 }
 #else

@@ -284,8 +284,12 @@ struct VectorMath {
     const V size = hn::Abs(x);
     const V square = hn::Mul(x, x);
     const V curve = polynomial<Fit::whole_erfc>(hn::Div(hn::Sub(size, all(4)), hn::Add(size, all(4))));
-    const V factor = hn::Add(all(1), hn::MulAdd(hn::NegMulAdd(x, x, square), hn::Add(curve, all(1)), curve));
-    const V tail = hn::Mul(exp(hn::Neg(square)), hn::Div(factor, hn::MulAdd(size, all(2), all(1))));
+    const V excess = hn::MulAdd(hn::NegMulAdd(x, x, square), hn::Add(curve, all(1)), curve);
+    const V twice = hn::Add(size, size);
+    const V inverse = hn::Div(all(1), hn::Add(twice, all(1)));
+    const V quotient = hn::MulAdd(excess, inverse, inverse);
+    const V rest = hn::Add(hn::Sub(hn::NegMulAdd(quotient, twice, all(1)), quotient), excess);
+    const V tail = hn::Mul(exp(hn::Neg(square)), hn::MulAdd(rest, inverse, quotient));
     return hn::IfThenElse(hn::Lt(size, all(0x1p-55)), all(1),
                           hn::IfThenElse(hn::Lt(x, all(0)), hn::Sub(all(2), tail), tail));
   }

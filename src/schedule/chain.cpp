@@ -128,6 +128,16 @@ class ChainWriter : codegen::Builder {
     }
   }
 
+  // Spare lanes repeat the first, so that they raise no floating-point flag of their own.
+  Vectors load_lanes(const codegen::Address& from, DType dtype, int copies, int count) {
+    Vectors vectors = lane_writer_.load(from, dtype, copies, count);
+    if (count == lanes_) return vectors;
+    const Vectors first = lane_writer_.spread(from, dtype);
+    vectors.real[0] = blend(dtype_, vectors.real[0], count, first.real[0]);
+    if (is_complex(dtype)) vectors.imaginary[0] = blend(dtype_, vectors.imaginary[0], count, first.imaginary[0]);
+    return vectors;
+  }
+
   // `count` lanes of each vector are in memory.
   void write_pass(Value column, int copies, int count) {
     for (const Chain::Value& value : chain_.prefetches) {
@@ -146,7 +156,7 @@ class ChainWriter : codegen::Builder {
         const Chain::Value& input = chain_.values[id];
         if (held[id].real[0] == Value::None) {
           in_memory.push_back(id);
-          held[id] = lane_writer_.load(address(input, column), input.type.dtype, copies, count);
+          held[id] = load_lanes(address(input, column), input.type.dtype, copies, count);
         }
         inputs[arity] = held[id];
         types[arity + 1] = input.type;

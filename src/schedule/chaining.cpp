@@ -103,9 +103,10 @@ class ChainFinder {
         link_.per_row || fold_count_ == max_folds || row.column_step != item_size(row.dtype)) {
       return false;
     }
-    const bool fills_vectors = tiling_.columns * item >= codegen::host_target()->vector_bytes;
+    const std::int64_t shortest = (tiling_.columns - 1) % tiling_.tile_columns + 1;
+    const bool fills_vectors = shortest * item >= codegen::host_target()->vector_bytes;
     if (is_inexact(row.dtype))
-      return row.dtype == link_.chain.lane && fills_vectors && tiling_.columns <= cpu::max_row_leaf;
+      return row.dtype == link_.chain.lane && fills_vectors && tiling_.tile_columns <= cpu::max_row_leaf;
     return item_size(row.dtype) <= item && (fills_vectors || operation.instruction.form == Form::FoldAll);
   }
 

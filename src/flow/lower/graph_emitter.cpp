@@ -11,6 +11,7 @@
 #include "flow/lower/dots.h"
 #include "flow/lower/draws.h"
 #include "flow/lower/fused_loop.h"
+#include "flow/lower/short_loops.h"
 #include "flow/lower/unrolled.h"
 #include "graph/text.h"
 #include "graph/verify.h"
@@ -191,6 +192,7 @@ class NodeEmitter {
       if (failure_ != emitter_.nowhere()) on_failure(std::move(emit_undo));
       return;
     }
+    if (try_emit_short_loop(memory_, step, failure_)) return;
     // Any kernel may run out of memory. That fails the graph only while nothing is left to undo.
     const bool may_fail =
         graph::can_fail(graph_, step) || (!has_written_ && undoing_.empty() && !graph::writes_input(graph_, step));
@@ -222,8 +224,9 @@ void emit_graph(Emitter& emitter, Graph graph, std::span<Place> places, std::spa
   NodeEmitter nodes(graph, memory, limit, failure);
   suits_schedule(graph, limit) ? call_schedule(memory, failure) : nodes.emit_all();
   for (BufferId buffer = 0; buffer < std::ssize(places); ++buffer) {
-    const bool is_scalar = places[buffer].address.base == Value::None;
-    if (graph.buffers[buffer].role == Role::Result && is_scalar) places[buffer].element = memory.read(buffer, 0);
+    Place& place = places[buffer];
+    const bool is_scalar_result = graph.buffers[buffer].role == Role::Result && place.address.base == Value::None;
+    if (is_scalar_result || place.element.value != Value::None) place.element = memory.read(buffer, 0);
   }
   nodes.emit_undoing();
   emitter.release_scratch();

@@ -1,11 +1,11 @@
-#include "graph/passes/copies.h"
-
+// The passes that spare elementwise work a trip through memory.
 #include <algorithm>
 #include <functional>
 #include <optional>
 #include <vector>
 
 #include "graph/passes/passes.h"
+#include "graph/passes/rewrites.h"
 #include "graph/views.h"
 
 namespace rp::graph {

@@ -29,7 +29,7 @@ from typing import Any
 
 import numpy as np
 
-from reprise import _function
+from reprise import _function, _layers
 from reprise._capture import (
     backward_rules,
     containers,
@@ -42,9 +42,10 @@ from reprise._capture import (
     statements,
     support,
 )
-from reprise._capture.numpy import ADAPTERS, bodies, flat
+from reprise._capture.numpy import ADAPTERS, bodies, flat, lengths
 from reprise._core import Tensor, float64
 from reprise._core import capture as _native
+from reprise._libraries import recurrent_layers
 from reprise.tree._plain import TWINS, _Level
 from reprise.tree._structure import Structure
 
@@ -92,6 +93,7 @@ def _install_intrinsics() -> None:
     rule(_native.is_following, "direct")
     rule(_native.to_tensor, "to_tensor")
     rule(_native.to_numpy, "to_numpy")
+    rule(lengths.regrouped, "regroup")
     rule(_native.refuse_kept_examples, "refuse_kept_examples")
     rule(_function.may_link, "begin_function")
     rule(_function.offer_backward, body=backward_rules.offer_backward)
@@ -464,10 +466,13 @@ def _install_exceptions() -> None:
 
 def _install_tensors() -> None:
     _rules(Tensor, f"{_ARITHMETIC} {_IN_PLACE} {_COMPARISONS}", "tensor_operator")
-    _rules(Tensor, f"{_UNARY} __len__", "operation")
+    _rules(Tensor, _UNARY, "operation")
+    rule(Tensor.__len__, "tensor_length")
     _rules(Tensor, "__getitem__ __setitem__", "tensor_item")
     _rules(Tensor, "__bool__ __float__ __int__ __index__ __contains__", "read_value")
     rule(Tensor.__iter__, body=cursors.tensor_rows)
+    rule(_layers.lstm, "recurrent_layer", body=recurrent_layers.lstm)
+    rule(_layers.gru, "recurrent_layer", body=recurrent_layers.gru)
 
 
 def _install_numpy() -> None:

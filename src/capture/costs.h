@@ -79,9 +79,8 @@ inline constexpr std::int64_t longest_container = 2048;
 inline constexpr std::int64_t links_per_recording = 4;
 
 // Losses against CPython.
-inline constexpr std::int64_t loss_of_any_replay =
-    1000;                                          // Not held against a whole call, unless its calls are all light,
-inline constexpr std::int64_t trivial_call = 100;  // or it makes none and CPython needs less than this.
+inline constexpr std::int64_t loss_of_any_replay = 1000;  // Not held against a whole call, unless it is slight.
+inline constexpr std::int64_t trivial_call = 100;         // Below this it is, as it is with only light calls.
 inline constexpr std::int64_t loss_over_calls = 100'000;  // After ten calls, the function is left to CPython.
 inline constexpr std::int64_t loss_at_once = 3'000'000;   // That happens at once, and so does a hand-over.
 inline constexpr std::int64_t loss_of_loop = 20'000'000;  // A loop is no longer entered or linked.

@@ -113,6 +113,13 @@ T library(T x) {
   return info(kernel).library.wide(x);
 }
 
+// NaN, with the flag for an invalid operation unless it was NaN already.
+template <class T>
+T undefined(T x) {
+  const T zero = x * 0;
+  return zero / zero;  // NOLINT(misc-redundant-expression)
+}
+
 // Works out a formula for several vectors at once, where `holds` says that it may. `rest` takes the others.
 template <class T, const Formula& formula, auto holds, class Rest>
 HWY_INLINE void in_turns(T* out, const T* a, const T* b, Repeats repeats, std::int64_t count, const Rest& rest) {
@@ -299,6 +306,8 @@ void add_functions_for(LoopTable& table) {
   add(Expm1, formula_loop<T, expm1_formula<T>>);
   add(Log, partial_formula_loop<T, Log, log_formula<T>>);
   add(Log1p, partial_formula_loop<T, Log1p, log1p_formula<T>>);
+  add(Asin, Function<T, M::asin, M::is_sine, undefined<T>>::loop);
+  add(Acos, Function<T, M::acos, M::is_sine, undefined<T>>::loop);
   add(Atan, Function<T, M::atan>::loop);
   add(Tanh, formula_loop<T, tanh_formula<T>>);
   add(TanhSlope, formula_loop<T, tanh_slope_formula<T>>);
@@ -306,8 +315,6 @@ void add_functions_for(LoopTable& table) {
   add_partial<T, Sin, M::sin, M::is_reducible>(table);
   add_partial<T, Cos, M::cos, M::is_reducible>(table);
   add_partial<T, Tan, M::tan, M::is_reducible>(table);
-  add_partial<T, Asin, M::asin, M::is_sine>(table);
-  add_partial<T, Acos, M::acos, M::is_sine>(table);
   add_partial<T, Sinh, M::sinh, M::is_far_from_overflow>(table);
   add_partial<T, Cosh, M::cosh, M::is_far_from_overflow>(table);
   add_partial<T, Asinh, M::asinh, M::has_square>(table);

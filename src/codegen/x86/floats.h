@@ -93,6 +93,12 @@ class X86Floats : protected X86Writer {
       if (single_) movsxd(whole_result(output), whole_result(output).cvt32());
       return deliver(output, whole_result(output));
     }
+    if (op == Op::Broadcast && place(instruction.inputs[0]) < 0) {
+      const Xmm out = real_result(output);
+      single_ ? vbroadcastss(out, home(instruction.inputs[0], ptr))
+              : vbroadcastsd(Xbyak::Ymm(out.getIdx()), home(instruction.inputs[0], ptr));
+      return deliver(output, out);
+    }
     wide_ = op != Op::Broadcast;
     if (!wide_ && is_whole) vmovq(xmm14, in_register(instruction.inputs[0], rax));
     const Xmm a = !wide_ && is_whole ? xmm14 : in_register(instruction.inputs[0], 14);

@@ -209,7 +209,7 @@ struct GeneralPowers {
   static HWY_INLINE M::Mask is_common(M::V y) {
     const auto is = [](M::V x, double value) HWY_ATTR { return hn::Eq(x, M::all(value)); };
     return hn::Or(hn::Or(hn::Or(is(hn::Abs(y), 0.5), is(hn::Abs(y), 1.5)), is(hn::Abs(y), 2)),
-                  hn::Or(hn::Or(is(y, -1), is(y, 3)), is(y, 4)));
+                  hn::Or(hn::Or(is(y, -1), is(y, -2.5)), hn::Or(is(y, 3), is(y, 4))));
   }
   static bool is_common_exponent(double y) { return hn::AllTrue(M::D(), is_common(M::all(y))); }
 
@@ -265,6 +265,7 @@ struct Powers {
   static HWY_INLINE V three_halves(V x) { return hn::Mul(root(x), hn::Abs(x)); }
   static HWY_INLINE V inverse_square(V x) { return inverse_product(x, x); }
   static HWY_INLINE V inverse_three_halves(V x) { return inverse_product(root(x), hn::Abs(x)); }
+  static HWY_INLINE V inverse_five_halves(V x) { return hn::Div(inverse_three_halves(x), hn::Abs(x)); }
   static HWY_INLINE V inverse_product(V a, V b) {
     const V scale = hn::IfThenElse(hn::Gt(hn::Abs(b), M::all(scalar::large_factor<T>)),
                                    M::all(1 / scalar::large_factor<T>), M::all(1));
@@ -283,6 +284,7 @@ struct Powers {
     if (exponent == -2) return Function<T, inverse_square>::loop(out, a, b, c, count);
     if (exponent == 1.5) return Function<T, three_halves>::loop(out, a, b, c, count);
     if (exponent == -1.5) return Function<T, inverse_three_halves>::loop(out, a, b, c, count);
+    if (exponent == -2.5) return Function<T, inverse_five_halves>::loop(out, a, b, c, count);
     GeneralPowers::run(as<T>(out), as<T>(a), as<T>(b), 2, count);
   }
 };

@@ -29,12 +29,12 @@ class BackwardWriter {
     list_adjoints();
     find_live_adjoints();
     homes_.resize(dtypes_.size(), Value::None);
-    for (const Trail::Point& point : trail.points)
-      labels_.push_back(point.ways_out.size() > 1 ? back_.label() : Label::None);
+    find_joins();
   }
 
   void run() {
     read_stretch();
+    back_.mark({top_}, 0);
     const Label start = back_.label();
     back_.begin(start, 1);
     State state(dtypes_.size(), Value::None);
@@ -218,18 +218,22 @@ class BackwardWriter {
     using Kind = Adjoint::Link::Kind;
     Recovery::Values values(recovery_, point, back_, state, [&](ArrayId array, Value slot) {
       backward_.kept.merge(sources_.viewed_by(array));
-      return start_of(slot, offsetof(SlotAddresses, kept));
+      const Address start = start_of(slot, offsetof(SlotAddresses, kept));
+      back_.mark(start, 0);
+      return start;
     });
     for (Value& extent : step.extents) extent = values[extent];
     Graph& graph = step.adjoint.graph;
     const RecordLayout record(back_, step.adjoint, step.extents);
     const Value first = step.has_record ? back_.whole(Op::Subtract, top_, record.bytes) : Value::None;
+    back_.mark({first}, 0);
     std::vector<Place> places(graph.buffers.size());
     BitSet zeros(graph.buffers.size());
     for (std::size_t i = 0; i < step.operands.size(); ++i) {
       const auto& [variable, was, is_result] = step.operands[i];
       const Adjoint::Link& link = step.adjoint.links[i];
       Place& place = places[link.backward];
+      place.lanes = was.lanes;
       if (record.offsets[i] != Value::None) {
         place.address = back_.advance({first}, record.offsets[i], 1);
       } else if (!variable) {
@@ -244,9 +248,10 @@ class BackwardWriter {
         const Value slot = values[was.slot];
         const std::size_t item = trail_.position_of(was.slot);
         const bool is_held = item != Trail::none && state[item] == slot;
-        place.address = values.advance(
-            is_held ? Address{state[trail_.held.size() + item]} : start_of(slot, offsetof(SlotAddresses, adjoint)),
-            was.offset);
+        const Address start =
+            is_held ? Address{state[trail_.held.size() + item]} : start_of(slot, offsetof(SlotAddresses, adjoint));
+        back_.mark(start, sources_.marks(std::get<ArrayId>(*variable)));
+        place.address = values.advance(start, was.offset);
       }
     }
     skip_additions_to_zero(graph, std::move(zeros));
@@ -263,6 +268,32 @@ class BackwardWriter {
   }
 
   // Control.
+
+  // Null unless it is a Run that has nothing to do where the adjoints of its results are strong zeros.
+  const Step* step_on_numbers(std::size_t point) const {
+    const auto found = steps_.find(point);
+    if (found == steps_.end()) return nullptr;
+    const Step& step = found->second;
+    return step.assignments.empty() && !step.has_record && !step.writes_arrays ? &step : nullptr;
+  }
+
+  bool can_skip(std::size_t point, const State& state) {
+    const Step* step = step_on_numbers(point);
+    return step != nullptr && std::ranges::all_of(step->operands, [&](const Step::Operand& operand) {
+             return !operand.variable || !operand.is_result || is_strong_zero(state, *operand.variable);
+           });
+  }
+
+  // A path that skips a step joins the others at the point before.
+  void find_joins() {
+    labels_.resize(trail_.points.size(), Label::None);
+    BitSet are_joins(labels_.size());
+    for (std::size_t point = labels_.size(); point-- > 0;) {
+      if (trail_.points[point].ways_out.size() <= 1 && !are_joins.contains(point)) continue;
+      labels_[point] = back_.label();
+      if (step_on_numbers(point) != nullptr) are_joins.insert(trail_.ways[trail_.points[point].ways_in[0]].from);
+    }
+  }
 
   // What has a register of its own where the ways out of a point part.
   template <class Visit>
@@ -311,7 +342,7 @@ class BackwardWriter {
       choose_way(at);
       const Trail::Way& way = trail_.ways[trail_.points[at.point].ways_in[at.way]];
       pop(way, at.state);
-      if (const auto found = steps_.find(at.point); found != steps_.end()) {
+      if (const auto found = steps_.find(at.point); found != steps_.end() && !can_skip(at.point, at.state)) {
         Step& step = found->second;
         step.assignments.empty() ? reverse_run(at.point, step, at.state) : reverse_assignments(step, at.state);
       }
@@ -322,7 +353,7 @@ class BackwardWriter {
       }
       at.point = way.from;
       at.way = 0;
-      if (labels_[at.point] != Label::None) return join(at.point, at.state);
+      if (labels_[at.point] != Label::None && !can_skip(at.point, at.state)) return join(at.point, at.state);
     }
     each_parameter([&](ArrayId array, const Address& address) {
       store_element(back_, address, adjoint_of(at.state, array), flow_[array].dtype);
@@ -362,7 +393,7 @@ class BackwardWriter {
   std::vector<Value> homes_;
   // By point.
   std::vector<BitSet> live_;
-  std::vector<Label> labels_;  // None unless ways part there.
+  std::vector<Label> labels_;  // None unless paths join there.
   std::vector<Position> pending_;
 };
 

@@ -112,10 +112,7 @@ def require(condition: bool) -> None:
 
 def require_all(holds: Any) -> None:
     """The same for a test of elements, which a replay repeats. If one example fails it, `vmap` runs each in turn."""
-    if _core.capture.is_batched(holds):
-        require(not _structured.holds_anywhere(_core.logical_not(holds)))
-    else:
-        require(bool(_core.all(holds)))
+    require(not _structured.holds_anywhere(_core.logical_not(holds)))
 
 
 def require_exact_as_floats(x: Any) -> None:

@@ -12,6 +12,7 @@ namespace rp::capture::costs {
 inline constexpr std::int64_t plain_instruction = 3;
 inline constexpr std::int64_t array_call = 60;
 inline constexpr std::int64_t array_node = 60;
+inline constexpr std::int64_t light_call = 30;  // One that makes a view, or works on one number.
 inline constexpr std::int64_t elements_per_nanosecond = 3;
 
 // A replay.
@@ -23,6 +24,14 @@ inline constexpr std::int64_t crossing_slot = 4;
 inline constexpr std::int64_t schedule_entry = 500;
 inline constexpr std::int64_t missed_variant = 60;
 inline constexpr std::int64_t warning_region = 30'000;
+
+// These count only in a function with no work on arrays, where they are most of its time.
+inline constexpr std::int64_t call_entry = 60;
+inline constexpr std::int64_t second_region = 300;
+inline constexpr std::int64_t light_schedule = 100;
+inline constexpr std::int64_t light_node = 5;
+inline constexpr std::int64_t light_output = 30;
+inline constexpr std::int64_t special_guard = 700;  // To ask for `scipy.special.errstate`.
 
 // A linked loop.
 inline constexpr std::int64_t passage = 1500;
@@ -76,7 +85,8 @@ inline constexpr std::int64_t links_per_loss = 2;
 inline constexpr std::int64_t links_per_lasting_loss = 64;
 
 // Losses against CPython.
-inline constexpr std::int64_t loss_of_any_replay = 1000;  // Not held against a whole call.
+inline constexpr std::int64_t loss_of_any_replay = 1000;  // Not held against a whole call, unless it is slight.
+inline constexpr std::int64_t trivial_call = 100;         // Below this it is, as it is with only light calls.
 inline constexpr std::int64_t loss_over_calls = 100'000;  // After ten calls, the function is left to CPython.
 inline constexpr std::int64_t loss_at_once = 3'000'000;   // That happens at once, and so does a hand-over.
 inline constexpr std::int64_t loss_of_loop = 20'000'000;  // A loop is no longer entered or linked.

@@ -13,6 +13,7 @@
 #include "cpu/families.h"
 #include "cpu/loops/element_types.h"
 #include "cpu/loops/lines.h"
+#include "cpu/loops/loops.h"
 
 namespace rp::cpu {
 namespace {
@@ -214,8 +215,11 @@ void sort_lines(Kernel kernel, const Array& input, const Array& output, std::int
     std::byte* out = output.data + offsets[0];
     const std::byte* in = input.data + offsets[1];
     with_real_type(input.dtype, [&]<class T>() {
-      for (std::int64_t i = 0; i < length; ++i) entries[i] = {key_of(*as<T>(in + i * in_step)), i};
-      sort_entries(entries, entries + length, length);
+      const KeyLine<T> keys{in, in_step, length};
+      const bool is_in_order = keys.is_in_order();
+      if (is_in_order && kernel == Kernel::Sort) return find_move(input.dtype)(out, out_step, in, in_step, length);
+      for (std::int64_t i = 0; i < length; ++i) entries[i] = {keys[i], i};
+      if (!is_in_order) sort_entries(entries, entries + length, length);
       if (kernel == Kernel::ArgSort) return;
       for (std::int64_t i = 0; i < length; ++i) *as<T>(out + i * out_step) = *as<T>(in + entries[i].position * in_step);
     });

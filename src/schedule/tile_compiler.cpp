@@ -19,7 +19,7 @@ using graph::View;
 using Form = cpu::TileInstruction::Form;
 
 constexpr std::int64_t usual_tile_bytes = 4096;
-constexpr std::int64_t chain_tile_bytes = 16 * 1024;  // For a program that is one native loop.
+constexpr std::int64_t loop_tile_nanoseconds = 4000;  // A program that is one loop has larger tiles, of about this.
 constexpr std::int64_t min_tile_bytes = 1024;
 constexpr std::int64_t register_budget = 24 * 1024;  // Most of the first cache.
 constexpr std::int64_t min_loop_length = 8;          // Shorter rows are gathered into a register.
@@ -65,6 +65,8 @@ class GroupCompiler {
       }
       result_.origins.resize(code_.operations.size(), index);
     }
+    code_.operations.insert(code_.operations.end(), accumulations_.begin(), accumulations_.end());
+    result_.origins.resize(code_.operations.size(), -1);
     assemble(code_, result_.program);
     result_.code = std::move(code_);
     return std::move(result_);
@@ -120,6 +122,7 @@ class GroupCompiler {
         shared_streams_.try_emplace({place.buffer, place.layout, place.offset >> nearby_bits});
     if (is_new) return content.memory = shared->second = add_stream(place.buffer, place.offset, layouts_[place.layout]);
     TileValue value = code_.values[shared->second];
+    value.constant.reset();
     value.offset =
         static_cast<std::int32_t>(place.offset * item_size(value.dtype) - result_.program.streams[value.stream].offset);
     return content.memory = add_value(value);
@@ -131,6 +134,12 @@ class GroupCompiler {
       content.latest = stays_in_registers_[place.buffer]  // Then it reads what was never written.
                            ? add_register(graph_.buffers[place.buffer].dtype, layouts_[place.layout][0] == 0)
                            : memory_of(place, content);
+      const graph::Buffer& buffer = graph_.buffers[place.buffer];
+      if (buffer.role == graph::Role::Constant &&
+          std::ranges::count(layouts_[place.layout], 0) == nest_.extents().size()) {
+        code_.values[content.latest].constant =
+            range_of(buffer.dtype, &buffer.bytes[place.offset * item_size(buffer.dtype)]);
+      }
     }
     return content;
   }
@@ -213,8 +222,22 @@ class GroupCompiler {
     content = {content.memory, value};
   }
 
+  // A copy into memory takes one instruction, whatever the two layouts.
+  void add_move(const Node& node, const Sweep& sweep, bool per_row) {
+    const ValueId source = read(place_of(node.inputs[0], sweep.inputs[0], per_row)).latest;
+    const Place target = place_of(node.output, sweep.output, per_row);
+    Content& content = contents_[target];
+    const ValueId memory = memory_of(target, content);
+    emit_copy(memory, source, per_row);
+    content = {memory, code_.values[source].stream < 0 && !is_adjacent(memory, per_row) ? source : memory};
+  }
+
   void add_map(const Node& node, const Sweep& sweep) {
     const bool per_row = sweep.count < group_.domain.count;
+    if (node.kernel == Kernel::Copy && graph_.dtype(node.inputs[0]) == graph_.dtype(node.output) &&
+        !stays_in_registers_[node.output.buffer]) {
+      return add_move(node, sweep, per_row);
+    }
     std::array<Content*, 3> sources{};
     std::array<ValueId, 4> operands{-1, -1, -1, -1};
     for (std::size_t input = 0; input < node.inputs.size(); ++input) {
@@ -276,7 +299,11 @@ class GroupCompiler {
     strides[0] = total ? 0 : 1;
     const ValueId target = add_stream(totals.buffer, totals.offset, strides,
                                       {total ? 1 : 0, total ? tiling_.tasks_across() : tiling_.columns});
-    emit_fold(total ? Form::FoldAll : Form::FoldColumns, node.kernel, {target, source, add_register(dtype, total), -1});
+    const ValueId share = add_register(dtype, total);
+    if (!total) return emit_fold(Form::FoldColumns, node.kernel, {target, source, share, -1});
+    emit_fold(Form::FoldAll, node.kernel, {share, source, -1, -1});
+    accumulations_.push_back({{Form::Accumulate}, node.kernel, {target, share, -1, -1}});
+    accumulations_.back().instruction.loop = cpu::find_loop(Kernel::Copy, dtype, dtype, 0);
   }
 
   graph::Graph& graph_;
@@ -291,6 +318,7 @@ class GroupCompiler {
   std::pmr::unordered_map<Place, Content, PlaceHash> contents_;
   std::pmr::unordered_map<Place, ValueId, PlaceHash> shared_streams_{&memory_};
   TileCode code_;
+  std::vector<TileOperation> accumulations_;  // They come last, where they cut no chain.
   CompiledGroup result_;
 };
 
@@ -305,12 +333,18 @@ CompiledGroup compile_group(graph::Graph& graph, const Dependencies& dependencie
     compiled.program.nanoseconds = nanoseconds;
     return compiled;
   };
+  const auto is_one_loop = [&](const CompiledGroup& compiled) {
+    const std::vector<TileOperation>& operations = compiled.code.operations;
+    if (operations.size() == 1 && is_one_of(operations[0].instruction.form, Form::Whole, Form::EachRow)) return true;
+    return native != nullptr && is_one_chain(compiled.code, compiled.program);
+  };
   CompiledGroup compiled = compile(usual_tile_bytes);
   const cpu::TileProgram& program = compiled.program;
   if (!program.tiling.is_one_tile()) {
-    if (native != nullptr && is_one_chain(compiled.code, program)) {
-      CompiledGroup larger = compile(chain_tile_bytes);
-      if (is_one_chain(larger.code, larger.program)) compiled = std::move(larger);
+    if (is_one_loop(compiled)) {
+      const std::int64_t each = nanoseconds / (program.tiling.blocks() * program.tiling.bands()) + 1;
+      CompiledGroup larger = compile(usual_tile_bytes * std::clamp<std::int64_t>(loop_tile_nanoseconds / each, 4, 16));
+      if (is_one_loop(larger)) compiled = std::move(larger);
     } else if (program.register_bytes > register_budget) {
       compiled = compile(std::max(min_tile_bytes, usual_tile_bytes * register_budget / program.register_bytes));
     }

@@ -5,9 +5,10 @@ import re
 
 import numpy as np
 import pytest
+from cases import check_each
 from scipy import special
 from table_cases import CASES, UFUNCS, split_cases
-from test_table import check_each, compiled, inputs, leaves, outcome
+from test_table import compiled, inputs, leaves, outcome
 
 import reprise as rp
 from reprise._capture.numpy import reductions

@@ -4,9 +4,10 @@ import functools
 
 import numpy as np
 import pytest
+from cases import check_each
 from table_cases import split_cases
 from test_awkward_replays import assert_alike
-from test_table import check_each, outcome
+from test_table import outcome
 
 import reprise as rp
 

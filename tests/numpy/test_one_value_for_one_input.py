@@ -5,8 +5,8 @@ import math
 import numpy as np
 import pytest
 import scipy.special
+from cases import check_each
 from table_cases import UFUNCS
-from test_table import check_each
 
 import reprise as rp
 

@@ -1,7 +1,8 @@
 """The gradient of every entry of the NumPy table is the same in a linked loop as in eager code."""
 
 import numpy as np
-from test_table import BATCHES, DIFFERENTIABLE, as_scalar_function, batches, check_each, floats_of, outcome
+from cases import check_each
+from test_table import BATCHES, DIFFERENTIABLE, as_scalar_function, batches, floats_of, outcome
 
 import reprise as rp
 

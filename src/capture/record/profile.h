@@ -18,6 +18,9 @@ enum class Loop : std::uint8_t {
   Unrolled,  // It was long, but could not be linked.
 };
 
+// The most that is done with arrays. A light call takes NumPy less time than it takes to enter a schedule.
+enum class Work : std::uint8_t { None, Light, Heavy };
+
 class Steering;
 
 struct Profile {
@@ -51,6 +54,7 @@ struct Profile {
   // unless a loop calls it.
   bool is_implicit = false;
   bool is_first_call = true;
+  Work work = Work::None;
 
   bool extents_change = false;  // It has loops, and arrays whose lengths differ between calls.
 

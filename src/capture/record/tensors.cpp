@@ -173,12 +173,19 @@ Ref TensorTrack::call(PyObject* operation, std::span<PyObject* const> arguments,
   return script_.note_call({operation, arguments, keywords, settings}, std::move(result));
 }
 
-void TensorTrack::count_cost(std::size_t nodes, std::int64_t elements) {
+void TensorTrack::count_cost(std::size_t nodes, std::int64_t elements, bool is_light) {
+  work_ = std::max(work_, is_light ? Work::Light : Work::Heavy);
+  light_saving_ += costs::light_call - costs::light_node * static_cast<std::int64_t>(nodes);
   eager_cost_ += costs::array_call +
                  static_cast<std::int64_t>(nodes) * (costs::array_node + elements / costs::elements_per_nanosecond);
 }
 
 std::int64_t TensorTrack::replay_cost() const { return eager_cost_ / costs::schedule_speed_up; }
+
+std::int64_t TensorTrack::light_loss() const {
+  return (region_.replay ? costs::light_schedule : 0) + (is_special_table_on_ ? costs::special_guard : 0) +
+         costs::light_output * std::ssize(region_.outputs) - light_saving_;
+}
 
 bool TensorTrack::is_settled(PyObject* tensor) {
   return ledger_.find(tensor) != nullptr && !(recording_ && recording_->wrote_to_input());

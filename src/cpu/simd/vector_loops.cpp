@@ -1,6 +1,9 @@
 // The cheap floating-point loops on Highway, compiled once per target and chosen at run time.
 #include "cpu/simd/targets.h"
 
+#include <cstring>
+
+#include "cpu/loops/block_loops.h"
 #include "cpu/loops/element_types.h"
 #include "cpu/loops/loops.h"
 #include "cpu/simd/other_dtypes.h"
@@ -10,11 +13,12 @@
 #include <hwy/foreach_target.h>
 #include <hwy/highway.h>
 
+#include "cpu/simd/vector_parts-inl.h"
+
 HWY_BEFORE_NAMESPACE();
 namespace rp::cpu::HWY_NAMESPACE {
 #if HWY_NATIVE_FMA
 namespace {
-namespace hn = hwy::HWY_NAMESPACE;
 
 template <class T, bool repeated>
 struct Input {
@@ -88,20 +92,24 @@ void unary(std::byte* out, const std::byte* a, const std::byte* /*b*/, const std
                       HWY_ATTR { hn::StoreU(compute<kernel>(x.load(tag, index)), tag, as<T>(out) + index); });
 }
 
+template <class T>
+void copy(std::byte* out, const std::byte* a, const std::byte* b, const std::byte* c, std::int64_t count) {
+  if (count * size_of<T> < blocks::long_copy_bytes) return unary<Kernel::Copy, T, 0>(out, a, b, c, count);
+  std::memmove(out, a, static_cast<std::size_t>(count) * sizeof(T));
+}
+
 template <Kernel kernel, class T, Repeats repeats>
 void binary(std::byte* out, const std::byte* a, const std::byte* b, const std::byte* /*c*/, std::int64_t count) {
   const Input<T, repeats == 1> x(a);
   const Input<T, repeats == 2> y(b);
-  sweep<T>(count, [&]<class D>(D tag, std::int64_t index) HWY_ATTR {
-    const auto result = compute<kernel>(x.load(tag, index), y.load(tag, index));
-    if constexpr (is_comparison(kernel)) {
-      constexpr hn::Rebind<Bool, D> bools;
-      const auto ones = hn::TruncateTo(bools, hn::BitCast(hn::RebindToUnsigned<D>(), hn::VecFromMask(tag, result)));
-      hn::StoreU(hn::And(ones, hn::Set(bools, 1)), bools, as<Bool>(out) + index);
-    } else {
-      hn::StoreU(result, tag, as<T>(out) + index);
-    }
-  });
+  const auto result = [&](auto tag, std::int64_t index)
+                          HWY_ATTR { return compute<kernel>(x.load(tag, index), y.load(tag, index)); };
+  if constexpr (is_comparison(kernel)) {
+    fill_bools<T>(as<Bool>(out), count, result);
+  } else {
+    sweep<T>(count,
+             [&](auto tag, std::int64_t index) HWY_ATTR { hn::StoreU(result(tag, index), tag, as<T>(out) + index); });
+  }
 }
 
 template <class D>
@@ -148,7 +156,7 @@ void add_loops_for(LoopTable& table) {
   constexpr DType dtype = dtype_of<T>;
   add_unary<T, Negative, Abs, Sign, Floor, Ceil, Trunc, Rint, Sqrt>(table);
   add_binary<T, Add, Subtract, Multiply, Divide, Maximum, Minimum, Gate, Equal, NotEqual, Less, LessEqual>(table);
-  table.conversions(dtype, dtype) = {unary<Copy, T, 0>, unary<Copy, T, 1>};
+  table.conversions(dtype, dtype) = {copy<T>, unary<Copy, T, 1>};
   table.conversions(DType::Bool, dtype) = {from_bool<T>};
   table.loops(Where, dtype) = {where<T, 0>, nullptr, where<T, 2>, nullptr, where<T, 4>, nullptr, where<T, 6>};
 }

@@ -32,6 +32,7 @@ void optimise(Graph& graph) {
     return true;
   };
   if (run_and_simplify("lanes", split_sparse_lanes)) run_and_simplify("lanes", split_sparse_lanes);  // For a Hessian.
+  run_and_simplify("widen", widen_at_each_use);
   run_and_simplify("merge", merge_products);
   run("gates", drop_inner_gates);
   run("retarget", retarget_products);
@@ -39,6 +40,7 @@ void optimise(Graph& graph) {
   run("components", split_components);
   run("recompute", recompute_cheap_values);
   run("pieces", read_through_concatenations);
+  run("retarget", retarget_elementwise);
 }
 
 bool can_fail(const Graph& graph, const Node& node) {

@@ -32,13 +32,6 @@ bool heeds(Ledger& ledger, FloatFlags flags) {
   return ledger.read(action, {0, subject}) == Py_True;
 }
 
-bool is_special(const Entry& entry) {
-  static PyObject* const judge = helper("is_special");
-  if (entry.trigger != Trigger::Always || entry.body == nullptr) return false;
-  const replay::Recording::Pause pause;
-  return invoke(judge, entry.oracle).get() == Py_True;
-}
-
 PyObject* row_of_doubts(const Entry& entry) {
   static PyObject* const doubts = helper("DOUBTS");
   return PyDict_GetItemWithError(doubts, entry.oracle);
@@ -142,6 +135,13 @@ void Oracle::add_doubt() {
   const Tensor& doubts = bridge::tensor_of(doubt);
   is_doubted_ =
       (doubts.ndim() == 0 ? doubts : any(doubts)).item<bool>();  // A replay holds only while this is the same.
+}
+
+bool is_special(const Entry& entry) {
+  static PyObject* const judge = helper("is_special");
+  if (entry.trigger != Trigger::Always || entry.body == nullptr) return false;
+  const replay::Recording::Pause pause;
+  return invoke(judge, entry.oracle).get() == Py_True;
 }
 
 bool is_quiet(Model& model, const Entry& entry) {

@@ -16,7 +16,9 @@ def test_every_case_is_the_same_as_python(system, options):
     assert done.returncode == 0, done.stdout + done.stderr
 
 
-@pytest.mark.parametrize(("kind", "count"), [("python", 500), ("loops", 150), ("nests", 50), ("draws", 40), ("containers", 20)])
+@pytest.mark.parametrize(
+    ("kind", "count"), [("python", 500), ("loops", 150), ("nests", 50), ("draws", 40), ("containers", 20)]
+)
 def test_generated_programs_are_the_same_as_python(kind, count):
     tally = fuzz(range(count), kind=kind)
     assert tally.differences == []

@@ -14,6 +14,7 @@ constexpr std::int64_t least_chunk_bytes = 4096;
 constexpr std::size_t most_doublings = 8;
 constexpr std::size_t doublings_in_cache = 6;  // For a chunk that is written over.
 constexpr std::int64_t most_spare_bytes = 4 << 20;
+constexpr std::int64_t most_slice_bytes = 64 << 20;  // Of records that are to be made again, however fast they come.
 
 template <class Item>
 void make_room_for_one(std::vector<Item>& items) {
@@ -41,7 +42,7 @@ void TapingHost::run(std::chrono::microseconds time, FlagStop* stop) {
   if (time != std::chrono::microseconds::max()) {
     const TapeAccount& account = *terms_.account;
     const std::int64_t room = terms_.budget - account.record_bytes;
-    most_bytes_ = room > 0 && terms_.checkpoint == nullptr ? room : terms_.budget / 2;
+    most_bytes_ = room > 0 && terms_.checkpoint == nullptr ? room : std::min(terms_.budget / 2, most_slice_bytes);
     if (terms_.checkpoint != nullptr)
       least_bytes_ = FlowTape::most_windows * (account.checkpoint_bytes + terms_.checkpoint->bytes());
   }

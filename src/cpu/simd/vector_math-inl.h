@@ -290,7 +290,8 @@ struct VectorMath {
     const V quotient = hn::MulAdd(excess, inverse, inverse);
     const V rest = hn::Add(hn::Sub(hn::NegMulAdd(quotient, twice, all(1)), quotient), excess);
     const V tail = hn::Mul(exp(hn::Neg(square)), hn::MulAdd(rest, inverse, quotient));
-    return hn::IfThenElse(hn::Lt(size, all(0x1p-55)), all(1),
+    // Differences of values near 1 are common, so those are rounded only once.
+    return hn::IfThenElse(hn::Lt(size, all(0.5)), hn::Sub(all(1), hn::MulAdd(x, polynomial<Fit::erf>(square), x)),
                           hn::IfThenElse(hn::Lt(x, all(0)), hn::Sub(all(2), tail), tail));
   }
 };

@@ -79,8 +79,8 @@ void divide_by_range(std::byte* out, const std::byte* a, const std::byte* b, std
   const auto y = reader<T, repeats>(b);
   const auto misfit = [=](std::int64_t i) { return excess<30>(x(i)) | excess<30>(y(i)) | Word<T>{y(i) == 0}; };
   const auto quick = [=](std::int64_t i) {
-    const auto dividend = static_cast<std::int32_t>(x(i));
-    const auto divisor = static_cast<std::int32_t>(y(i));
+    const auto dividend = static_cast<std::int32_t>(x(i));  // NOLINT(bugprone-signed-char-misuse): it is a number.
+    const auto divisor = static_cast<std::int32_t>(y(i));   // NOLINT(bugprone-signed-char-misuse)
     const auto quotient = static_cast<std::int32_t>(static_cast<Real>(dividend) / static_cast<Real>(divisor));
     const std::int32_t rest = dividend - quotient * divisor;
     const std::int32_t borrow = (rest ^ divisor) >> 31 & -static_cast<std::int32_t>(rest != 0);

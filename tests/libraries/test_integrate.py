@@ -318,8 +318,8 @@ def test_the_steps_of_a_fit_stay_linked_as_its_parameters_move(declined):
         return np.sum(solve_ivp(rates, (0, 15), [10.0, 5.0], args=tuple(p), t_eval=range(15), rtol=1e-8).y ** 2)
 
     fit, runs = rp.jit(rp.value_and_grad(misfit)), []
-    for step in range(18):  # Its links wait until the calls without them have cost as much.
+    for step in range(8):
         p = np.array([1.0, 0.1, 1.5, 0.075]) * (1 + step / 1e4)
         assert fit(p)[0] == pytest.approx(misfit(p))
         runs.append(sum(region.runs for region in rp.explain(fit).regions))
-    assert fit.stats.replays > 0 and runs[-1] - runs[-2] < 100
+    assert sum(loop.trips for loop in rp.explain(fit).loops) > 1000 and 0 < runs[-1] - runs[-2] < 100

@@ -311,6 +311,14 @@ Value Builder::spread(const Address& address, DType dtype) {
   return append(at(Op::Spread, address, dtype), Bank::Vector);
 }
 
+void Builder::keep_computed(Value value) {
+  const auto made = std::ranges::find(code().rbegin(), code().rend(), value, &Instruction::output);
+  if (!is_register(value) || made == code().rend()) return;
+  if (made->op == Op::Float) made->is_kept = true;
+  if (made->op != Op::Compare) return;
+  for (const Value side : {made->inputs[0], made->inputs[1]}) keep_computed(side);
+}
+
 void Builder::prefetch(const Address& address) {
   const Instruction instruction = at(Op::Prefetch, address, DType::Int64);
   code().push_back(instruction);

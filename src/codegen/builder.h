@@ -94,6 +94,7 @@ class Builder {
   Value load_widened(const Address& address, DType from, DType to, int lanes);
   Value spread(const Address& address, DType dtype);
   void prefetch(const Address& address);
+  void keep_computed(Value value);  // A float of the present block, or the two that it has compared.
 
   // Its parameters are 64 bits wide, and so is its result if that is used.
   template <class Function>

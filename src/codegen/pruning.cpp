@@ -11,8 +11,8 @@ std::size_t number_of(Label label) { return static_cast<std::size_t>(label); }
 
 bool has_effect(const Instruction& instruction) {
   const Op op = instruction.op;
-  return instruction.target != Label::None || op == Op::Store || op == Op::Prefetch || op == Op::Call ||
-         op == Op::Return;
+  return instruction.is_kept || instruction.target != Label::None || op == Op::Store || op == Op::Prefetch ||
+         op == Op::Call || op == Op::Return;
 }
 
 void drop_unused_instructions(Routine& routine, std::span<const Label> order) {

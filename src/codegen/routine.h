@@ -100,6 +100,7 @@ struct Instruction {
   std::uint8_t scale = 1;  // 1, 2, 4 or 8.
   FloatOp float_op = FloatOp::Input;
   std::uint8_t lanes = 0;
+  bool is_kept = false;  // Even if it is unused, for the floating-point flags on the way to it.
   Value output = Value::None;
   Label target = Label::None;
   std::array<Value, 6> inputs{};

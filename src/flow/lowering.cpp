@@ -433,6 +433,7 @@ class Lowering {
       graph.buffers[id].size = element_count(flow_[*array].shape);
       graph.buffers[id].alias_sets = 0;
     }
+    const bool may_warn = std::ranges::any_of(graph.nodes, [](const Node& step) { return step.watched >= 0; });
     if (adjoint) {
       taping_->emit(std::move(graph), std::move(*adjoint), variables, places, symbols, failure_);
     } else {
@@ -440,6 +441,7 @@ class Lowering {
     }
     for (const auto& [variable, buffer] : results) {
       variables_[variable].element = places[buffer].element;
+      if (may_warn) emitter_.keep_computed(places[buffer].element.value);
       variables_[variable].held = std::move(places[buffer].held);
     }
   }

@@ -28,7 +28,8 @@ def apply(layer, state, *inputs, method="forward", is_training=False, **keywords
 
 
 def close(actual, expected):
-    np.testing.assert_allclose(actual, expected, rtol=1e-9, atol=1e-12, strict=True)
+    with rp.no_grad():
+        np.testing.assert_allclose(actual, expected, rtol=1e-9, atol=1e-12, strict=True)
 
 
 def arrays(state):

@@ -311,13 +311,13 @@ class _Test:
     """A comparison of a value with what its code has stored."""
 
     def __init__(
-        self, frame: Frame, offset: int, side: Value, near: list[tuple[Frame, Path]], far: tuple[Frame, Path]
+        self, frame: Frame, offset: int, side: Value, followed: list[Any], far: tuple[Frame, Path], is_iterated: bool
     ) -> None:
         self.frame, self.offset, self.side = frame, offset, side
-        self.followed = [leaf for owner, path in near for leaf in followed_in(owner.value_of(path))]
+        self.followed = followed
         self.kept = far[0].value_of(far[1])
         self.keys = _places_along(*far)
-        self.is_iterated = far in near  # The value is worked out from what is kept, as in a test of convergence.
+        self.is_iterated = is_iterated  # The value is worked out from what is kept, as in a test of convergence.
 
     def results(self, stores: list[_Store], has_values: bool) -> list[Any] | None:
         """What the code may take from its cache. Without `has_values`, it is None only if there is nothing to fear."""
@@ -462,11 +462,16 @@ def _hits(frame: Frame, offsets: list[int], has_values: bool) -> Iterator[Hit | 
         compared, is_stored = _compared_by(frame.flow, offset), False
         sides = [list(origins(frame, [side], _KEY_MAKERS)) if stores else [] for side in compared]
         for side, near, far in zip(compared, sides, sides[::-1], strict=True):
-            for owner, path in dict.fromkeys(far):
-                if filled & _places_along(owner, path) or any(owner.value_of(path) is each for each in containers):
-                    test = _Test(frame, offset, side, near, (owner, path))
-                    results, is_stored = test.results(stores, has_values), True
-                    yield None if results is None else (results, test.followed, frame.place)
+            kept = [
+                (owner, path)
+                for owner, path in dict.fromkeys(far)
+                if filled & _places_along(owner, path) or any(owner.value_of(path) is each for each in containers)
+            ]
+            followed = [leaf for owner, path in near for leaf in followed_in(owner.value_of(path))] if kept else []
+            for place in kept:
+                results = _Test(frame, offset, side, followed, place, place in near).results(stores, has_values)
+                is_stored = True
+                yield None if results is None else (results, followed, frame.place)
         for reuse in reuses_at(frame.flow, offset):
             yield _reused(frame, offset, reuse, is_stored, has_values)
 

@@ -225,6 +225,7 @@ class Reading {
       state().has_stored = state().has_stored || source.op == Op::Store;
     } else {
       result.value = compute(work, source.output != Value::None ? routine_.bank(source.output) : Bank::Integer);
+      if (source.is_kept) kept_.push_back(result.value);
       if (source.op == Op::Locate || (source.op == Op::Add && is_constant(source.inputs[1]))) result.marks = marks;
       result.may_stray = result.may_stray && source.op != Op::Index;
     }
@@ -422,6 +423,7 @@ class Reading {
       }
     }
     for (const Value value : nest_.small) terms_.need(value);
+    for (const Value value : kept_) terms_.need(value);
     std::erase_if(nest_.carried, [&](const Nest::Carried& each) {
       return each.variable == Value::None && !terms_[each.term].is_needed;
     });
@@ -442,6 +444,7 @@ class Reading {
   std::unordered_map<Value, Held> held_;  // The other registers of the trip.
   std::vector<State> states_;             // By node: at its end.
   std::vector<CellStart> cell_starts_;
+  std::vector<Value> kept_;
   std::vector<std::pair<Value, std::size_t>> open_merges_;  // Those of the loops not yet closed, with their variables.
   int node_ = Trip::before;
   bool has_end_ = false;

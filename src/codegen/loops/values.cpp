@@ -300,6 +300,7 @@ void LaneValues::compute(Value term, const Mask& mask) {
   Held& held = (*this)[term];
   if (form == Form::Apart || work.op == Op::Load) check_guards();
   if (form == Form::Vector) held.vectors = compute_vectors(work, mask, held);
+  for (int copy = 0; copy < copies_ && work.is_kept; ++copy) builder_.keep_computed(held.vectors[copy]);
   if (form == Form::Apart) held.lanes = compute_apart(described, mask);
   if (form != Form::Steady) return;
   held.first = compute_steady(described);

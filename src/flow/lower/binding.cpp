@@ -78,6 +78,34 @@ void bind_buffers(BoundGraph& bound, const Flow& flow, const Run& run, const Sou
   for_each_view(graph, [&](graph::View& view) { view.buffer = names[view.buffer]; });
 }
 
+// A result that the flow never uses is still computed if it may warn. No number is less than itself, and no pass knows
+// that of a float.
+void keep_unused_results(graph::Graph& graph) {
+  std::vector<bool> is_used(graph.buffers.size());
+  for (const graph::Expectation& expectation : graph.expectations) is_used[expectation.view.buffer] = true;
+  std::vector<graph::View> unused;
+  for (auto node = graph.nodes.rbegin(); node != graph.nodes.rend(); ++node) {
+    const BufferId target = node->output.buffer;
+    if (graph.buffers[target].role == Role::Temporary && !is_used[target]) {
+      if (node->watched < 0 || !is_float(graph.buffers[target].dtype)) continue;
+      unused.push_back(node->output);
+      is_used[target] = true;
+    }
+    for (const graph::View& input : node->inputs) is_used[input.buffer] = true;
+  }
+  for (const graph::View& value : unused) {
+    const Shape ones = Shape::filled(value.shape.size(), 1);
+    const auto add = [&](Kernel kernel, std::vector<graph::View> inputs, DType dtype) {
+      const graph::View output = graph::normalised(graph::dense_view(add_temporary(graph, dtype, 1), ones));
+      graph.nodes.push_back({.kernel = kernel, .inputs = std::move(inputs), .output = output, .detached = true});
+      return output;
+    };
+    const graph::View one = value.shape == ones ? value : add(Kernel::Sum, {value}, graph.dtype(value));
+    const graph::View never = add(Kernel::Less, {one, one}, DType::Bool);
+    graph.expectations.push_back({graph.nodes.size(), never, {std::byte{0}}});
+  }
+}
+
 // A result whose extents vary was recorded with no gaps, which its variable has. Gives the buffer with the gaps.
 BufferId spread_varying_result(BoundGraph& bound, const Array& array, const Run::Binding& binding) {
   graph::Graph& graph = bound.graph;
@@ -104,6 +132,7 @@ BoundGraph bind(const Flow& flow, const Run& run, const Sources& sources, const 
   for (graph::Buffer& buffer : bound.graph.buffers) buffer.alias_sets = 0;
   if (for_gradient) mark_applications(bound.graph, run.applications);
   bind_buffers(bound, flow, run, sources, live);
+  keep_unused_results(bound.graph);
   for (const bool results : {false, true}) {
     for (const Run::Binding& binding : run.bindings) {
       const auto* id = std::get_if<ArrayId>(&binding.variable);

@@ -86,7 +86,11 @@ class BranchRemover {
     const std::optional<Side> other = taken ? side_from(Code(block.instructions).subspan(position + 1)) : std::nullopt;
     if (!other || other->join != taken->join) return false;
     std::optional<MergedSides> merged = merge_sides(routine_, facts_, branch, {taken->code, other->code});
-    if (!merged) return false;
+    // With nothing to choose, the condition would not be computed, and its floating-point flags would be lost.
+    const auto chooses = [&](const Instruction& each) {
+      return each.inputs[0] == branch.inputs[0] && each.inputs[1] == branch.inputs[1];
+    };
+    if (!merged || std::ranges::none_of(merged->code, chooses)) return false;
     names_.merge(merged->twins);
     merged->code.push_back({.op = Op::Jump, .target = taken->join});
     count(merged->code, 1);

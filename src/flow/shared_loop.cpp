@@ -152,7 +152,7 @@ class SharedLoop::Rounds {
     const CompiledFlow& trips = shared_.trips();
     const FloatFlags flags = FloatState().flags();
     const Clock::time_point start = Clock::now();
-    parallel_for(std::ssize(tasks), never, [&](std::int64_t task) {
+    parallel_for(std::ssize(tasks), is_alone ? 0 : never, [&](std::int64_t task) {
       run(tasks[task], trips, next + task * size, next + std::min(count, (task + 1) * size),
           has_deadline ? start + longest_task : Clock::time_point::max());
     });
@@ -247,9 +247,10 @@ class SharedLoop::Rounds {
   std::byte* const workspace_;
 
  public:
-  std::int64_t& next;  // The counter's cell.
-  double work = 0;     // The nanoseconds that the trips took on all the threads.
-  double time = 0;     // Those that passed meanwhile.
+  std::int64_t& next;     // The counter's cell.
+  bool is_alone = false;  // The caller runs every task.
+  double work = 0;        // The nanoseconds that the trips took on all the threads.
+  double time = 0;        // Those that passed meanwhile.
 };
 
 SharedLoop::SharedLoop(const CompiledFlow& whole, IndependentLoop loop) : loop(std::move(loop)), whole_(whole) {}
@@ -301,10 +302,18 @@ std::int64_t SharedLoop::share(const SharedLoop* loop, std::byte* frame, std::in
     if (stop != nullptr && stop->shares->size() == stop->shares->capacity())
       stop->shares->reserve(2 * stop->shares->size() + 1);
     const std::int64_t end = rounds.find_end();
+    const auto count = static_cast<double>(end - first);
+    const double guess = loop->nanoseconds_per_trip_ * count;
+    const bool is_short = guess > 0 && guess < time_of_round;
+    // Short trips may be slower on each thread than on one alone, as their data moves between caches.
+    rounds.is_alone = is_short && loop->nanoseconds_alone_ == 0;
     bool goes_on = true;
     while (goes_on && rounds.next < end && host.has_time()) goes_on = rounds.run(end, true);
-    const bool has_gained = goes_on && end > first && rounds.work >= least_speed_up * rounds.time;
-    loop->setbacks_ = has_gained ? 0 : std::min(loop->setbacks_ + 1, most_setbacks);
+    if (rounds.is_alone && rounds.next == end) loop->nanoseconds_alone_ = rounds.work / count;
+    const double work = is_short ? std::min(rounds.work, loop->nanoseconds_alone_ * count) : rounds.work;
+    const bool has_gained = goes_on && end > first && work >= least_speed_up * rounds.time;
+    if (!rounds.is_alone || !goes_on) loop->setbacks_ = has_gained ? 0 : std::min(loop->setbacks_ + 1, most_setbacks);
+    if (!rounds.is_alone && loop->setbacks_ > most_setbacks / 2) loop->nanoseconds_alone_ = 0;
     loop->skipped_ = (std::int64_t{1} << loop->setbacks_) / 4;
     if (const double each = loop->nanoseconds_per_trip_; each > 0)
       at(frame, loop->gate) = loop->least_trips_ =

@@ -1,4 +1,5 @@
 // Finds the branches whose sides soon meet again, and puts merged code in their place.
+#include <algorithm>
 #include <cstddef>
 #include <optional>
 #include <span>

@@ -22,8 +22,7 @@ def assert_same(seen, wanted):
         if isinstance(b, Exception):
             assert str(a) == str(b)
         else:
-            with rp.no_grad():
-                np.testing.assert_array_equal(np.asarray(a), np.asarray(b), strict=True)
+            np.testing.assert_array_equal(np.asarray(a), np.asarray(b), strict=True)
 
 
 class Tagger(nn.Module):

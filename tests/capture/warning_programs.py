@@ -21,7 +21,10 @@ LENGTH = 60
 
 
 class WarningWriter(Writer):
-    """What may round differently is rounded to a whole number, so that no warning hangs on the last bit."""
+    """What may round differently is rounded to a whole number, so that no warning hangs on the last bit.
+
+    Adding 0.0 takes the sign from a zero that `nanmax` gives, which in NumPy depends on the layout.
+    """
 
     frame = FRAME
     block_share = 0.3
@@ -40,7 +43,7 @@ class WarningWriter(Writer):
     }
     expressions = {
         "num": """
-            (<num> - <num>) | (<num> * x[i]) | (<num> / <num>) | np.rint(np.log(<num>)) | np.rint(np.sqrt(<num>)) | <vec>.max() | np.nanmax(<vec>)
+            (<num> - <num>) | (<num> * x[i]) | (<num> / <num>) | np.rint(np.log(<num>)) | np.rint(np.sqrt(<num>)) | <vec>.max() | (np.nanmax(<vec>) + 0.0)
             np.sign(np.exp(x[i])) | np.maximum(<num>, 1) | (<num> + <int>) | (x[i] ** 2) | (x[i] // x[i + 1]) | (x[i] % x[i + 1]) | (<num> * t)
         """,
         "vec": """

@@ -28,8 +28,7 @@ def apply(layer, state, *inputs, method="forward", is_training=False, **keywords
 
 
 def close(actual, expected):
-    with rp.no_grad():
-        np.testing.assert_allclose(actual, expected, rtol=1e-9, atol=1e-12, strict=True)
+    np.testing.assert_allclose(actual, expected, rtol=1e-9, atol=1e-12, strict=True)
 
 
 def arrays(state):

@@ -444,14 +444,32 @@ def _reused(frame: Frame, offset: int, reuse: Reuse, is_stored: bool, has_values
     return (results, followed, frame.place) if results else None
 
 
+@functools.lru_cache(1024)
+def _live_tests(flow: Dataflow) -> set[int]:
+    """Those that were once found to look at a place that is written to. They are asked about each time that they run."""
+    return set()
+
+
+def _may_hit(frame: Frame, offset: int) -> bool:
+    """This spares a test of constants the search for stores."""
+    compared = _compared_by(frame.flow, offset)
+    if all(_native.is_swept(frame.value_of(side.path)) for side in compared):  # As the losses of earlier steps are.
+        return False
+    named = origins(frame, compared, _KEY_MAKERS)
+    return offset not in _live_tests(frame.flow) or any(followed_in(owner.value_of(path)) for owner, path in named)
+
+
 def _hits(frame: Frame, offsets: list[int], has_values: bool) -> Iterator[Hit | None]:
     """An item for each test of a place that the code writes to, which is None if that is no hit."""
-    is_past = [
-        all(_native.is_swept(frame.value_of(side.path)) for side in _compared_by(frame.flow, at)) for at in offsets
-    ]
-    if offsets and all(is_past):  # As the losses of earlier steps are.
+    if offsets and not any(_may_hit(frame, offset) for offset in offsets):
         yield None
         return
+    for hit in _hits_among_stores(frame, offsets, has_values):
+        _live_tests(frame.flow).update(offsets)
+        yield hit
+
+
+def _hits_among_stores(frame: Frame, offsets: list[int], has_values: bool) -> Iterator[Hit | None]:
     stores = _stores_around(frame) if offsets else []
     filled = {store.place for store in stores if store.frame.holder_of(store.path) is not MISSING}
     containers = [store.held for store in stores if type(store.held) in (deque, dict, list)]

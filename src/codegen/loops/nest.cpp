@@ -225,7 +225,7 @@ class Reading {
       state().has_stored = state().has_stored || source.op == Op::Store;
     } else {
       result.value = compute(work, source.output != Value::None ? routine_.bank(source.output) : Bank::Integer);
-      if (source.is_kept) kept_.push_back(result.value);
+      if (source.op == Op::Float) floats_.push_back(result.value);
       if (source.op == Op::Locate || (source.op == Op::Add && is_constant(source.inputs[1]))) result.marks = marks;
       result.may_stray = result.may_stray && source.op != Op::Index;
     }
@@ -423,7 +423,13 @@ class Reading {
       }
     }
     for (const Value value : nest_.small) terms_.need(value);
-    for (const Value value : kept_) terms_.need(value);
+    // What only an exit reads, or a later store overwrites, still raises its flags.
+    std::ranges::reverse(floats_);
+    for (const Value value : floats_) {
+      if (!terms_.is_term(value) || terms_[value].is_needed) continue;
+      terms_[value].instruction.is_kept = true;
+      terms_.need(value);
+    }
     std::erase_if(nest_.carried, [&](const Nest::Carried& each) {
       return each.variable == Value::None && !terms_[each.term].is_needed;
     });
@@ -444,7 +450,7 @@ class Reading {
   std::unordered_map<Value, Held> held_;  // The other registers of the trip.
   std::vector<State> states_;             // By node: at its end.
   std::vector<CellStart> cell_starts_;
-  std::vector<Value> kept_;
+  std::vector<Value> floats_;
   std::vector<std::pair<Value, std::size_t>> open_merges_;  // Those of the loops not yet closed, with their variables.
   int node_ = Trip::before;
   bool has_end_ = false;

@@ -28,6 +28,7 @@ from reprise._capture.support import (
 )
 
 _MOST_COMPARED_ONE_BY_ONE = 64
+_MOST_SORTED_BY_BRANCHES = 3  # Which a linked loop can hold. Each order is a path.
 _DEFAULT_FACTORY = vars(defaultdict)["default_factory"]
 
 raise_key_error = alias({}.pop)
@@ -351,9 +352,10 @@ def _sorted(items: list[Any], key: Any, reverse: Any) -> list[Any]:
     if not is_number(reverse) or type(reverse) is float:
         return call_unknown(sorted, items, key=key, reverse=reverse)
     keys = items if key is None else [key(item) for item in items]
+    order = order_by_comparing if len(keys) <= _MOST_SORTED_BY_BRANCHES else order_of
     if not reverse:
-        return [items[index] for index in order_of(keys)]
-    return [items[-1 - index] for index in order_of(keys[::-1])][::-1]
+        return [items[index] for index in order(keys)]
+    return [items[-1 - index] for index in order(keys[::-1])][::-1]
 
 
 def sorted_(iterable: Any, /, *, key: Any = None, reverse: Any = False) -> list[Any]:

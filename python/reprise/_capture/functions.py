@@ -61,6 +61,16 @@ def fsum(iterable: Any, /) -> Any:
     return sum([float(item) for item in items], 0.0) if is_following() else sum_exactly(items)
 
 
+def distance(p: Any, q: Any, /) -> Any:
+    """`math.dist`, which takes the norm as `math.hypot` does."""
+    if type(p) not in (list, tuple, np.ndarray) or type(q) not in (list, tuple, np.ndarray):
+        return call_unknown(math.dist, p, q)
+    a, b = list(p), list(q)
+    if len(a) != len(b) or not all([is_number(x) or type(x) is np.float64 for x in a + b]):
+        return call_unknown(math.dist, p, q)
+    return math.hypot(*[float(a[i]) - float(b[i]) for i in range(len(a))])
+
+
 def product(iterable: Any, /, *, start: Any = 1) -> Any:
     for item in iterable:
         start = start * item

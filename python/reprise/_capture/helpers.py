@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import builtins
+import cmath
 import collections
 import enum
 import functools
@@ -113,6 +114,10 @@ BY_NAME: dict[str, Any] = {
     "list_setitem": list.__setitem__,
     "deque_state": _core.capture.deque_state,
     "sum_numbers": functions.sum_numbers,
+    "sum_exactly": functions.sum_exactly,
+    # These read NumPy's double as the float that it is, and call none of its methods.
+    "takes_floats": (math.isclose, math.gamma, math.lgamma, math.modf, math.frexp, math.ldexp, math.remainder,
+                     *filter(callable, _public(cmath).values())),
     "set_add": set.add,
     "set_update": set.update,
     "str_join": str.join,

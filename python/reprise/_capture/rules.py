@@ -166,7 +166,7 @@ def _install_functions() -> None:
     rule(round, "pure", "data", functions.round_, keywords="data")
     rule(range, "pure", "data_or_array", functions.range_)
     rule(slice, "direct", "passed")
-    rule(sum, body=functions.sum_)
+    rule(sum, "summarise", body=functions.sum_)
     rule(functions.sum_numbers, "pure", "data")
     rule(min, "extreme", "atom", functions.extreme(min, operator.lt))
     rule(max, "extreme", "atom", functions.extreme(max, operator.gt))
@@ -190,6 +190,7 @@ def _install_functions() -> None:
         _rules(module, names, "pure", "data_or_array", keywords="data_or_array")
     for name in ("floor", "ceil", "trunc"):
         _rules(math, name, "pure", "data_or_array", functions.rounding(getattr(math, name), f"__{name}__"))
+    rule(math.dist, body=functions.distance)
     rule(math.fsum, body=functions.fsum)
     rule(functions.sum_exactly, "pure", "data")
     rule(math.prod, body=functions.product)

@@ -17,7 +17,7 @@ _RANDOM = Kind(
 )
 _FOLLOWED = """
     betavariate binomialvariate choice expovariate gammavariate gauss lognormvariate normalvariate
-    paretovariate randint randrange triangular uniform vonmisesvariate weibullvariate
+    paretovariate randint randrange sample triangular uniform vonmisesvariate weibullvariate
 """
 _MOST_WEIGHTS = 16  # Each outcome is a path of its own.
 

@@ -318,6 +318,9 @@ std::optional<Term> compute_call(Writer& writer, State& state, PyObject* callabl
       if (dtype_of_number(type)) number.type = type;
     }
     if (number.kind != Term::Kind::Number) return std::nullopt;
+    // NumPy's double is a float, which is all that Python's complex asks of the operand on its right.
+    const bool follows_complex = operands.count_is(1) && operands.numbers[0].type == &PyComplex_Type;
+    if (follows_complex && number.type == numpy::scalar_type(DType::Float64)) number.type = &PyFloat_Type;
     operands.numbers.push_back(number);
   }
   return lowering(operands);

@@ -20,6 +20,7 @@ namespace {
 using ObjectKind = Object::Kind;
 
 constexpr std::int64_t longest_tail = 4;  // How far back a loop may read a list that it appends to.
+constexpr std::int64_t most_elements = 64;
 
 // The native types that an epilogue makes, with the fields that their makers' arguments go to.
 struct Recipe {
@@ -174,6 +175,8 @@ std::vector<Term> Heap::unpack(const Term& container, std::int32_t count) {
   if (pointers.is_in_place(container)) return direct.unpack(container, count);
   Object* outside = state_.find_outside(container);
   if (outside != nullptr && outside->kind == ObjectKind::List) lost(Refused::ReadsAppendedList);
+  if (outside != nullptr && outside->kind == ObjectKind::Elements)
+    return std::ssize(outside->items) == count ? outside->items : throw Unlinkable{};
   if (outside != nullptr && outside->kind == ObjectKind::Table) {
     require(Py_SIZE(hoister_.value(container)) == count);
     return direct.unpack(pointers.put_in_place(container, Refused::ReadsWrittenList), count);
@@ -259,10 +262,36 @@ Term Heap::element_of_table(const Term& sequence, const Term& index) {
   return number;
 }
 
+Term* Heap::item_among(std::vector<Term>& items, const Term& index) {
+  const Py_ssize_t given = PyLong_AsSsize_t(hoister_.value(index));
+  const Py_ssize_t position = given < 0 ? given + std::ssize(items) : given;
+  return position >= 0 && position < std::ssize(items) ? &items[position] : nullptr;
+}
+
+// A list cannot be used in place if it holds arrays. Null for any other, and for one that is too long to be terms.
+std::vector<Term>* Heap::replaceable_items(const Term& list, const Term& value) {
+  const bool is_array = value.kind == Term::Kind::Array && !dtype_of_number(value.type);
+  if (Object* object = made(list)) return is_array ? &object->items : nullptr;
+  if (!list.is_fixed() || pointers.is_in_place(list)) return nullptr;
+  if (Object* outside = state_.find_outside(list); outside != nullptr && outside->kind == ObjectKind::Elements)
+    return &outside->items;
+  PyObject* object = hoister_.value(list);
+  if (Py_SIZE(object) > most_elements || (!is_array && is_record(object))) return nullptr;
+  Object& outside = changed(list, ObjectKind::Elements);
+  read_at_entry(outside);
+  return &outside.items;
+}
+
 // The region has read the item already, so selecting it cannot fail.
 void Heap::set_element(const Term& list, const Term& index, const Term& value) {
   static PyObject* const store = helper("list_setitem");
   const Term number = writer_.variable_of(value);
+  if (std::vector<Term>* items = index.is_fixed() ? replaceable_items(list, number) : nullptr) {
+    Term* item = item_among(*items, constant_key(index));
+    require(item != nullptr);
+    *item = value;
+    return;
+  }
   if (!list.is_fixed() || pointers.is_in_place(list) || number.kind != Term::Kind::Number || !suits_table(list) ||
       !Py_IS_TYPE(items_of(hoister_.value(list))[0], number.type)) {
     const Refused why = list.is_fixed() ? Refused::MixesList : Refused::ReplacesMadeItem;
@@ -279,13 +308,14 @@ Term Heap::element(const Term& sequence, const Term& index) {
     if (!sequence.is_fixed() || !index.is_constant()) return read;
     return steady_or(read, {.kind = Action::Kind::Apply, .a = sequence.index, .b = index.index, .builtin = element_at});
   }
-  if (const Object* object = made(sequence)) {
-    if (!index.is_constant()) return direct.element(pointers.put_in_place(sequence, Refused::IndexesMadeList), index);
-    const Py_ssize_t given = PyLong_AsSsize_t(hoister_.value(index));
-    const Py_ssize_t position = given < 0 ? given + std::ssize(object->items) : given;
-    return position >= 0 && position < std::ssize(object->items) ? object->items[position] : Term();
-  }
   Object* outside = state_.find_outside(sequence);
+  const bool has_elements = outside != nullptr && outside->kind == ObjectKind::Elements;
+  if (Object* object = has_elements ? outside : made(sequence)) {
+    if (has_elements ? !index.is_fixed() : !index.is_constant())
+      return direct.element(pointers.put_in_place(sequence, Refused::IndexesMadeList), index);
+    const Term* item = item_among(object->items, has_elements ? constant_key(index) : index);
+    return item != nullptr ? *item : Term();
+  }
   if (outside != nullptr && outside->kind == ObjectKind::List) return element_of_appended(*outside, index);
   const bool is_written = outside != nullptr && outside->kind == ObjectKind::Table;
   return index.is_fixed() && !is_written ? hoister_.apply(element_at, sequence, index)
@@ -441,6 +471,9 @@ void Heap::read_at_entry(Object& outside) {
   } else if (outside.kind == ObjectKind::Table) {
     const auto [tensor, type] = table_for(origin);
     items = {tensor, type};
+  } else if (outside.kind == ObjectKind::Elements) {
+    const auto size = static_cast<std::int32_t>(Py_SIZE(hoister_.value(origin)));
+    items = hoister_.unpack({.kind = Action::Kind::Unpack, .a = origin.index, .number = size});
   } else if (outside.kind == ObjectKind::Generator) {
     PyObject* object = hoister_.value(origin);
     for (const std::int32_t offset : {offsetof(Generator, code), offsetof(Generator, state), offsetof(Generator, pc)}) {

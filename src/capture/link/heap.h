@@ -66,6 +66,8 @@ class Heap {
   bool suits_table(const Term& sequence);
   Term constant_key(const Term& key);
   Term* find_item(Object& dict, const Term& key);
+  Term* item_among(std::vector<Term>& items, const Term& index);
+  std::vector<Term>* replaceable_items(const Term& list, const Term& value);
   Term element_of_appended(Object& list, const Term& index);
   Table table_for(const Term& sequence);
   Term element_of_table(const Term& sequence, const Term& index);

@@ -77,6 +77,9 @@ void Rebuilder::fill(const Object& object, PyObject* target) {
     perform_on({.kind = Action::Kind::Append}, target, object.items);
   } else if (object.kind == ObjectKind::Table) {
     write_back(target, object_for(object.items[0]), as<PyTypeObject>(object_for(object.items[1])));
+  } else if (object.kind == ObjectKind::Elements) {
+    for (Py_ssize_t i = 0; i < std::ssize(object.items); ++i)
+      check(PyList_SetItem(target, i, object_for(object.items[i]).release()));
   } else if (object.kind == ObjectKind::Generator) {
     perform_on({.kind = Action::Kind::SetGenerator, .number = object.generator_state, .word = object.generator_pc},
                target, object.items);

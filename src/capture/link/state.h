@@ -65,6 +65,7 @@ struct Object {
     Tuple,
     List,       // If it is from outside: how many items were appended, then its last few from the end backwards.
     Table,      // A list of numbers from outside, written in place: the tensor that stands for it, then their type.
+    Elements,   // A short list from outside that holds arrays, and keeps its length: all its items.
     Dict,       // Keys and values in turn.
     Range,      // Start, stop and step.
     Generator,  // Its slots.

@@ -292,11 +292,15 @@ class Translation {
   // It must run no Python code, which would let other threads in. NumPy's functions may do so to warn.
   bool can_call_boxed(PyObject* function, std::span<const Term> arguments) {
     static PyObject* const sum_numbers = helper("sum_numbers");
+    static PyObject* const sum_exactly = helper("sum_exactly");
+    static PyObject* const takes_floats = helper("takes_floats");
     const auto is_pythons = [&](const Term& argument) {
-      PyTypeObject* type = writer_.variable_of(argument).type;
-      return type == nullptr || is_python_number(type) || writer_.variable_of(argument).kind == Term::Kind::Pointer;
+      const Term given = writer_.variable_of(argument);
+      if (given.kind == Term::Kind::Number && given.type == numpy::scalar_type(DType::Float64))
+        return std::ranges::count(items_of(takes_floats), function) > 0;
+      return given.type == nullptr || is_python_number(given.type) || given.kind == Term::Kind::Pointer;
     };
-    const bool is_native = is_fixed(function) || function == sum_numbers;
+    const bool is_native = is_fixed(function) || function == sum_numbers || function == sum_exactly;
     return hoister_.in_place != nullptr && is_native && !numpy::dtype_of_scalar_type(as<PyTypeObject>(function)) &&
            std::ranges::all_of(arguments, is_pythons);
   }

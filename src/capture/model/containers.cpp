@@ -3,6 +3,7 @@
 
 #include "capture/contents.h"
 #include "capture/model/model.h"
+#include "capture/numpy/objects.h"
 #include "capture/record/survey.h"
 #include "capture/region/container_calls.h"
 #include "capture/region/prelude_calls.h"
@@ -35,17 +36,34 @@ void prepare_for_index(Model& model, PyObject* sequence, PyObject* index) {
   }
 }
 
+// The same for a slice of a list that has just grown, as in `history[-5:]`.
+void prepare_for_slice(Model& model, PyObject* sequence) {
+  Places& places = model.places;
+  if (places.generalises() && places.is_written(sequence) && !places.is_absorbed(sequence) && is_record(sequence))
+    throw Interruption{Reason::ReadAfterWrite, {}};
+}
+
+// A linked loop cannot look an array up as it runs. So a short container of them gets a path for each key.
+void pin_key_of_array(Model& model, PyObject* container, PyObject* key, PyObject* stored = nullptr) {
+  constexpr Py_ssize_t most_paths = 8;
+  if (!model.ledger.in_loop || !model.ledger.is_changing(key) || size_of(container) > most_paths) return;
+  if (!is_record(container) || (stored != nullptr && !is_record(stored))) model.ledger.pin(key);
+}
+
 // The body deals with a key that is missing.
 bool dict_item(Model& model, Call& call, const Rule& /*rule*/) {
   if (!call.has(2)) throw Interruption{Reason::Raises, {}};
   require_simple_key(model.argument(call, 1));
+  pin_key_of_array(model, model.argument(call, 0), model.argument(call, 1));
   PyObject* key = key_of(model, call);
   PyObject* value = model.places.item(model.argument(call, 0), key);
   return value != nullptr && model.finish(call, value);
 }
 
 bool dict_get(Model& model, Call& call, const Rule& /*rule*/) {
-  PyObject* key = call.has(2) || call.has(3) ? key_of(model, call) : nullptr;
+  if (!call.has(2) && !call.has(3)) return false;
+  pin_key_of_array(model, model.argument(call, 0), model.argument(call, 1));
+  PyObject* key = key_of(model, call);
   if (key == nullptr) return false;
   if (PyObject* value = model.places.item(model.argument(call, 0), key)) return model.finish(call, value);
   model.stack.complete(call.consumed, call.has(3) ? call.arguments[2] : Value{none()});
@@ -67,7 +85,9 @@ bool contains_key(Model& model, Call& call, const Rule& /*rule*/) {
 }
 
 bool dict_store(Model& model, Call& call, const Rule& /*rule*/) {
-  PyObject* key = call.has(3) ? key_of(model, call) : nullptr;
+  if (!call.has(3)) return false;
+  pin_key_of_array(model, model.argument(call, 0), model.argument(call, 1));
+  PyObject* key = key_of(model, call);
   if (key == nullptr) return false;
   model.places.set_item(model.argument(call, 0), key, model.argument(call, 2));
   return model.finish(call, Py_None);
@@ -93,6 +113,7 @@ bool sequence_item(Model& model, Call& call, const Rule& /*rule*/) {
   if (!call.has(2)) return false;
   PyObject* sequence = model.argument(call, 0);
   PyObject* index = model.argument(call, 1);
+  if (PyLong_CheckExact(index)) pin_key_of_array(model, sequence, index);
   Survey survey(model.ledger, model.places);
   if (is_changing_numpy_integer(model, index) || !survey.visit(index)) return false;
   PyObject* found = nullptr;
@@ -101,6 +122,7 @@ bool sequence_item(Model& model, Call& call, const Rule& /*rule*/) {
     if (found == nullptr) prepare_for_index(model, sequence, index);
   } else if (PySlice_Check(index)) {
     found = model.places.try_query(sequence, slice_of, index);
+    if (found == nullptr) prepare_for_slice(model, sequence);
   }
   if (found != nullptr) return model.finish(call, found);
   model.places.absorb(sequence);
@@ -114,6 +136,18 @@ bool suits_a_table(PyObject* list, PyObject* value) {
   return is_atom(value) && PyNumber_Check(value) != 0 && std::ranges::all_of(items_of(list), is_alike);
 }
 
+// `list[start:stop] = items` cannot fail, so neither list needs guards on its length.
+bool may_splice_blindly(Model& model, PyObject* list, PyObject* slice, PyObject* items) {
+  Places& places = model.places;
+  if (!places.generalises() || !PyList_CheckExact(items) || items == list || !is_record(list)) return false;
+  const auto is_whole = [&](std::size_t offset) {
+    PyObject* bound = places.field(slice, static_cast<std::ptrdiff_t>(offset));
+    return bound == Py_None || PyLong_CheckExact(bound) || numpy::scalar_dtype(bound) == DType::Int64;
+  };
+  return places.is_untouched(items) && !places.is_absorbed(list) && is_whole(offsetof(PySliceObject, start)) &&
+         is_whole(offsetof(PySliceObject, stop)) && places.field(slice, offsetof(PySliceObject, step)) == Py_None;
+}
+
 bool list_store(Model& model, Call& call, const Rule& /*rule*/) {
   static const Rule at_index{.roles = {Rule::Role::Updated, Rule::Role::Atom, Rule::Role::Passed}};
   static const Rule at_slice{.roles = {Rule::Role::Updated, Rule::Role::Data, Rule::Role::Iterated}};
@@ -121,10 +155,12 @@ bool list_store(Model& model, Call& call, const Rule& /*rule*/) {
   if (!call.has(3)) return false;
   PyObject* list = model.argument(call, 0);
   PyObject* index = model.argument(call, 1);
-  if (PySlice_Check(index)) return call_directly(model, call, at_slice);
-  if (is_changing_numpy_integer(model, index)) return false;
-  prepare_for_index(model, list, index);
   PyObject* value = model.argument(call, 2);
+  if (PySlice_Check(index))
+    return call_directly(model, call, may_splice_blindly(model, list, index, value) ? blindly : at_slice);
+  if (is_changing_numpy_integer(model, index)) return false;
+  pin_key_of_array(model, list, index, value);
+  prepare_for_index(model, list, index);
   const bool is_costly = model.ledger.is_changing(index) || Py_SIZE(list) > largest_absorbed_for_a_write ||
                          (model.recorder.in_loop && suits_a_table(list, value)) ||
                          (model.places.generalises() && is_record(value));

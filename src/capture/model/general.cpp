@@ -39,6 +39,7 @@ bool exact_type(Model& model, Call& call, const Rule& /*rule*/) {
 // `min` and `max`. Between numbers of different types the choice decides the type, so `export` must see it as a branch.
 bool extreme(Model& model, Call& call, const Rule& rule) {
   static PyObject* const by_branching = helper("extreme_by_branching");
+  if (summarise(model, call, rule)) return true;
   if (model.ledger.steering() == nullptr || call.keywords) return call_purely(model, call, rule);
   const auto differs = [&](Value& value) {
     return Py_TYPE(model.ledger.observe(value)) != Py_TYPE(model.argument(call, 0));

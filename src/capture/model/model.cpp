@@ -233,8 +233,8 @@ void Model::dispatch(Call& call) {
       throw Interruption{Reason::Raises, {}};
     }
     if (entry != nullptr && (numpy::call_entry(*this, call, *entry) || pass_to_adapter(*this, call, *entry))) return;
-    if (call.positional() == 1 && is_consumer(callable)) ledger.spare_if_long(argument(call, 0));
     if (rule != nullptr && rule->treatment != nullptr && rule->treatment(*this, call, *rule)) return;
+    if (call.positional() == 1 && is_consumer(callable)) ledger.spare_if_long(argument(call, 0));
     if (rule == nullptr || rule->body == nullptr) throw Interruption{Reason::UnknownOperand, describe_call(call)};
     redirect(call, ledger.freeze(rule->body));
     return;

@@ -26,6 +26,7 @@ std::span<const NamedTreatment> function_treatments();
 // Treatments that others build on.
 bool call_directly(Model& model, Call& call, const Rule& rule);
 bool call_purely(Model& model, Call& call, const Rule& rule);
+bool summarise(Model& model, Call& call, const Rule& rule);  // `sum`, `min` or `max` of a list.
 bool call_operation(Model& model, Call& call, const Rule& rule);
 bool read_value(Model& model, Call& call, const Rule& rule);
 

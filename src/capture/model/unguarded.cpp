@@ -205,8 +205,21 @@ bool surely_has_keys(Model& model, Call& call, const Rule& /*rule*/) {
 
 }  // namespace
 
+// Going through the items is quicker only for a list that is short and always as long.
+bool summarise(Model& model, Call& call, const Rule& /*rule*/) {
+  constexpr std::uint64_t length_path = 0x1e9;
+  PyObject* list = call.has(1) ? model.argument(call, 0) : nullptr;
+  const Known* known = list != nullptr && PyList_CheckExact(list) ? model.ledger.find(list) : nullptr;
+  if (known == nullptr || !model.places.generalises() || numpy::is_following() || !is_record(list)) return false;
+  const bool varies = model.ledger.sight(mix(known->path, length_path), integer(Py_SIZE(list)));
+  if ((!varies && Py_SIZE(list) <= many_items) || !can_go_unguarded(model, list)) return false;
+  PyObject* summary = model.places.try_query(list, summary_of, call.callable, true);
+  return summary != nullptr && summary != Py_None && model.finish(call, summary);
+}
+
 std::span<const NamedTreatment> unguarded_treatments() {
   static constexpr NamedTreatment treatments[] = {
+      {"summarise", summarise},
       {"deque_item", deque_item},
       {"take_last", take_item<-1>},
       {"take_first", take_item<0>},

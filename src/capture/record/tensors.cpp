@@ -7,6 +7,7 @@
 #include "capture/numpy/parts.h"
 #include "capture/numpy/prelude_calls.h"
 #include "capture/numpy/watch.h"
+#include "capture/region/prelude_calls.h"
 #include "reprise/elementwise.h"
 #include "tensor/level.h"
 #include "tensor/recorder.h"
@@ -50,7 +51,21 @@ Tensor TensorTrack::add_input(PyObject* object, const Known& known) {
 
 Tensor TensorTrack::shadow_of(PyObject* object) {
   script_.give_up();
-  return find_shadow(object);
+  Tensor shadow = find_shadow(object);
+  const Known* known = shadow.defined() || !PyComplex_CheckExact(object) ? nullptr : ledger_.find(object);
+  if (known == nullptr || !recording_) return shadow;
+  // A schedule is given only real numbers, so the prelude takes it apart.
+  const auto part = [&, where = known->where](const char* name) {
+    const Register getter = ledger_.constant(_PyType_Lookup(&PyComplex_Type, intern(name)));
+    const Register read = ledger_.emit({.kind = Action::Kind::Apply, .a = getter, .b = where, .builtin = fetch}, {});
+    return run_time_scalar(ledger_.value_in(read), read);
+  };
+  const Tensor real = part("real");
+  const Tensor whole = make_complex(real, part("imag"));
+  shadow = ops::alias(whole, ops::layout_of(whole));
+  shadow.handle().weak = true;
+  shadow.handle().writable = false;
+  return shadow;
 }
 
 Ref TensorTrack::operand_for(PyObject* object, bool for_operator) {

@@ -250,8 +250,20 @@ PyObject* place_of_equal(PyObject* container, PyObject* item, PyObject* /*unused
   return boxed(find_equal(container, item));
 }
 
+PyObject* summary_of(PyObject* sequence, PyObject* function, PyObject* /*unused*/) {
+  PyTypeObject* const numpy_float = numpy::scalar_type(DType::Float64);
+  const auto is_modest = [&](PyObject* item) {
+    if (PyLong_CheckExact(item)) return short_int(item).has_value();
+    if (!PyFloat_CheckExact(item) && !Py_IS_TYPE(item, numpy_float)) return PyBool_Check(item) != 0;
+    return std::isless(std::abs(PyFloat_AS_DOUBLE(item)), 1e290);
+  };
+  const bool is_plain = Py_SIZE(sequence) > 0 && std::ranges::all_of(items_of(sequence), is_modest);
+  return is_plain ? PyObject_CallOneArg(function, sequence) : Py_NewRef(Py_None);
+}
+
 bool is_container_query(Builtin builtin) {
-  return is_one_of(builtin, &slice_of, &items_now, &keys_now, &has_these_keys) || finder_of(builtin) != nullptr;
+  return is_one_of(builtin, &slice_of, &items_now, &keys_now, &has_these_keys, &summary_of) ||
+         finder_of(builtin) != nullptr;
 }
 
 PyObject* push_at(PyObject* list, PyObject* place, PyObject* item) {

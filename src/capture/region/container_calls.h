@@ -21,6 +21,8 @@ PyObject* place_for_replace(PyObject* heap, PyObject* item, PyObject* /*unused*/
 PyObject* place_on_left(PyObject* sequence, PyObject* item, PyObject* /*unused*/);
 PyObject* place_on_right(PyObject* sequence, PyObject* item, PyObject* /*unused*/);
 PyObject* place_of_equal(PyObject* sequence, PyObject* item, PyObject* /*unused*/);  // Or -1.
+// `sum`, `min` or `max` of numbers. None if there are none, or if that might warn or run the user's code.
+PyObject* summary_of(PyObject* sequence, PyObject* function, PyObject* /*unused*/);
 bool is_container_query(Builtin builtin);
 
 // These change a list, in an epilogue. They give the item that they take out, or null.

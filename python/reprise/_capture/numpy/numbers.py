@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import cmath
 import functools
 import math
 from typing import Any
@@ -10,7 +11,7 @@ import numpy as np
 
 from reprise import _core
 from reprise._arrays.names import MATH
-from reprise._capture.numpy.entries import Body, add, cast, functions, methods
+from reprise._capture.numpy.entries import Body, add, cast, functions, methods, require_all
 from reprise._capture.numpy.fitting import converted
 
 rp: Any = _core
@@ -28,6 +29,15 @@ def _on_doubles(name: str) -> Body:
 
 def _log(x: Any, base: Any = None) -> Any:
     return rp.log(_double(x)) if base is None else rp.log(_double(x)) / rp.log(_double(base))
+
+
+def _on_complex(name: str) -> Body:
+    def body(z: Any) -> Any:
+        result = getattr(rp, name)(cast(z, complex).reshape(()))
+        require_all(rp.isfinite(result))  # Otherwise `cmath` may raise.
+        return result
+
+    return body
 
 
 def _extreme(beats: Body) -> Body:
@@ -59,6 +69,9 @@ def install() -> None:
         functions(
             name, _on_doubles(name), "", "operand", "raises " + ("computed" if name in _EXACT else "followed"), math
         )
+    for name in ("exp", "log", "sqrt", "sin", "cos", "tan", "sinh", "cosh", "tanh"):
+        functions(name, _on_complex(name), "", "operand", "followed", cmath)
+    functions("phase", _on_complex("angle"), "", "operand", "followed", cmath)
     functions("log", _log, "", "operand", "raises followed", math)
     functions("hypot", lambda *x: functools.reduce(rp.hypot, map(_double, x), 0.0), "", "operand", "followed", math)
     for name in "bool int8 int16 int32 int64 uint8 uint16 uint32 uint64 float32 float64 complex64 complex128".split():  # noqa: SIM905

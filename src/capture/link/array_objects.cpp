@@ -1,7 +1,10 @@
 #include "capture/link/array_objects.h"
 
+#include <algorithm>
+
 #include "bridge/port.h"
 #include "capture/link/numbers.h"
+#include "capture/numpy/objects.h"
 #include "capture/numpy/shadows.h"
 #include "capture/values.h"
 #include "tensor/storage.h"
@@ -14,10 +17,24 @@ void ArrayObjects::add(const Tensor& tensor, PyObject* object) {
 }
 
 Ref ArrayObjects::object_for(const Tensor& tensor, const Term& term) {
+  if (const auto list = rows_.find(&ops::memory_of(tensor)); list != rows_.end() && !dtype_of_number(term.type))
+    return part_of_item(tensor, term, list->second);
   if (term.is_view) return make(tensor, term);
   Ref& object = objects_[&tensor.handle()];
   if (!object) object = make(tensor, term);
   return Py_IS_TYPE(object.get(), term.type) ? object : make(tensor, term);
+}
+
+Ref ArrayObjects::part_of_item(const Tensor& tensor, const Term& term, PyObject* list) {
+  const std::int64_t size = element_count(numpy::type_of_array(items_of(list)[0]).value().shape);
+  ops::Layout layout = ops::layout_of(tensor);
+  const std::int64_t row = std::clamp<std::int64_t>(layout.offset / size, 0, Py_SIZE(list) - 1);  // It may be empty.
+  PyObject* item = items_of(list)[row];
+  if (term.is_item) return Ref::borrow(item);
+  const Tensor whole = numpy::to_tensor(item);
+  add(whole, item);
+  layout.offset += ops::layout_of(whole).offset - row * size;
+  return make(ops::view("jit", whole, layout), term);
 }
 
 Ref ArrayObjects::make(const Tensor& tensor, const Term& term) {

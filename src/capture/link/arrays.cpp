@@ -151,6 +151,7 @@ Term regrouped(Writer& writer, const Term& array, PyObject* row_shape) {
   Term view = writer.variable_of(array);
   require(view.kind == Term::Kind::Array);
   view.is_view = true;
+  view.is_item = false;
   const flow::Array source = writer.flow[view.array()];
   if (!has_dense_rows(source.shape, source.strides)) return writer.hoister.constant(Py_None);
   for (int axis = 1; axis < source.shape.size(); ++axis) require(!source.varies(axis));
@@ -236,6 +237,7 @@ Term select(Writer& writer, Heap& heap, const Term& array, const Term& key) {
   require(view.kind == Term::Kind::Array);
   const bool is_tuple = writer.hoister.value(heap.class_of(key)) == object_of(&PyTuple_Type);
   view.is_view = true;
+  view.is_item = false;
   return with_variable(
       view, Selection(writer, heap, view.array()).write(is_tuple ? heap.items_of_tuple(key) : std::vector{key}));
 }

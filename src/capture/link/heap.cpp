@@ -10,6 +10,7 @@
 #include "capture/link/arithmetic.h"
 #include "capture/link/arrays.h"
 #include "capture/link/numbers.h"
+#include "capture/link/row_tables.h"
 #include "capture/region/container_calls.h"
 #include "capture/region/prelude_calls.h"
 #include "capture/values.h"
@@ -255,6 +256,7 @@ Heap::Table Heap::table_for(const Term& sequence) {
 }
 
 Term Heap::element_of_table(const Term& sequence, const Term& index) {
+  if (const std::optional<Term> row = row_at(writer_, *this, sequence, index)) return *row;
   if (!suits_table(sequence)) return direct.element(pointers.put_in_place(sequence, Refused::WalksObjects), index);
   const auto [tensor, type] = table_for(sequence);
   Term number = only_element(writer_, select(writer_, *this, tensor, index));

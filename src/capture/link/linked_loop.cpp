@@ -102,6 +102,10 @@ std::unique_ptr<LinkedLoop> LinkedLoop::compile(const Frames& frames, Linked& li
   for (const flow::ArrayId origin : flow::hold_numbers_in_scalars(linked.flow, linked.numbers))
     linked.levels.push_back(linked.levels[static_cast<std::size_t>(origin)]);
   auto [replay, refusal] = flow::compile_wrapped(std::exchange(linked.flow, {}), linked.levels, entry, take_signals);
+  if (replay && RowTables(linked.entry, linked.imports, *replay).are_written()) {
+    replay.reset();
+    refusal = Refused::WalksObjects;
+  }
   if (!replay) {
     linked.refusals.push_back({std::move(refusal), locate(frames)});
     return nullptr;
@@ -126,6 +130,7 @@ std::optional<LinkedLoop::Passage> LinkedLoop::run(std::span<PyObject* const> sl
   for (const Import& import : linked_.imports) {
     if (!add_value(import, registers[import.source.index], entry)) return std::nullopt;
   }
+  if (rows_.meet_writes(registers, entry)) return std::nullopt;
   const std::optional<std::int64_t> gathering = prepare(objects, registers);
   if (!gathering) return std::nullopt;
   if (objects.pool) entry.emplace_back(objects.pool->tensor());
@@ -206,6 +211,7 @@ LinkedLoop::Passage LinkedLoop::leave(std::span<PyObject* const> slots, const Re
       frames, {}, cause == Departure::Cause::Time, outcome.is_short_of_memory, 0, -costs::passage - entry_cost()};
   passage.step = step;
   ArrayObjects arrays;
+  rows_.declare(registers, arrays);
   const bool gives_arrays = !outcome.logged.empty() || std::ranges::count(outcome.values, 1, &FlowValue::index) > 0;
   for (std::size_t i = 0; gives_arrays && i < linked_.imports.size(); ++i) {
     const auto* tensor = std::get_if<Tensor>(&entry[i]);

@@ -9,6 +9,7 @@
 #include "capture/link/flow_watch.h"
 #include "capture/link/linker.h"
 #include "capture/link/object_run.h"
+#include "capture/link/row_tables.h"
 #include "flow/flow_replay.h"
 
 namespace rp::capture {
@@ -35,6 +36,7 @@ class LinkedLoop {
       : frames_(std::move(frames)),
         linked_(std::move(linked)),
         replay_(std::move(replay)),
+        rows_(linked_.entry, linked_.imports, *replay_),
         watch_(linked_.possible_flags) {}
 
   // Runs for a few milliseconds at most. Gives nothing, having changed nothing, if it does not apply.
@@ -58,6 +60,7 @@ class LinkedLoop {
   Frames frames_;
   Linked linked_;
   std::unique_ptr<flow::FlowReplay> replay_;
+  RowTables rows_;
   mutable FlowWatch watch_;
 };
 

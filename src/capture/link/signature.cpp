@@ -43,7 +43,7 @@ class Signer {
     const auto first = std::ranges::find(arrays_, identity) - arrays_.begin();
     if (first == std::ssize(arrays_)) arrays_.push_back(identity);
     add(Term::Kind::Array, first, traits.type, traits.writable, traits.weak, traits.tracked, traits.is_view,
-        array.dtype, array.shape.size());
+        traits.is_item, array.dtype, array.shape.size());
     for (int axis = 0; axis < array.shape.size(); ++axis)
       add(array.shape[axis], array.strides[axis], array.varies(axis));
     if (wrapping.is_plain()) return;

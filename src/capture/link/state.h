@@ -40,6 +40,7 @@ struct Term {
   bool is_view = false;
   std::int32_t index = null_register;
   PyTypeObject* type = nullptr;  // Of a number or an array, and of a Pointer once it is known.
+  bool is_item = false;          // A view that stands for an array of a list. See RowTables.
 
   static Term fixed(Register where) { return {.index = where}; }
   static Term number(flow::ScalarId id, PyTypeObject* type) {

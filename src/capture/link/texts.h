@@ -8,7 +8,8 @@
 
 namespace rp::capture {
 
-// Nothing unless it compares two strs, joins a few, or takes the length, the truth or the plain format of one.
+// Nothing unless it compares two strs, joins a few, or takes a character, the length, the truth or the plain format
+// of one.
 std::optional<Term> compute_on_texts(Writer& writer, State& state, Pointers& pointers, PyObject* callable,
                                      std::span<const Term> arguments);
 

@@ -7,6 +7,7 @@
 #include "capture/frames/rule_table.h"
 #include "capture/helpers.h"
 #include "capture/numpy/objects.h"
+#include "capture/numpy/rows.h"
 #include "capture/numpy/table.h"
 #include "capture/record/recorder.h"
 #include "capture/values.h"
@@ -35,12 +36,14 @@ struct Forecast {
 // Each trip over a few objects, or over the layers of a model, does something else.
 bool has_alike_trips(PyObject* container, bool has_changing_length) {
   constexpr Py_ssize_t many_records = 32;
+  constexpr Py_ssize_t many_arrays = 128;
   constexpr Py_ssize_t too_many_to_unroll = 10'000;
   const Py_ssize_t size = size_of(container);
   if ((PyList_Check(container) || PyTuple_Check(container)) && size > 0 &&
       is_one_of(Py_TYPE(items_of(container)[0]), &PyLong_Type, &PyFloat_Type)) {
     return true;
   }
+  if (size >= many_arrays && numpy::has_alike_rows(container)) return true;
   return size >= too_many_to_unroll || ((has_changing_length || size >= many_records) && is_record(container));
 }
 

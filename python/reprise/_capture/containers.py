@@ -11,7 +11,7 @@ from collections.abc import Callable
 from types import FunctionType
 from typing import Any
 
-from reprise._capture.cursors import ITEMS, KEYS, simple_keys_of, view_source
+from reprise._capture.cursors import ITEMS, KEYS, SequenceCursor, simple_keys_of, view_source
 from reprise._capture.operators import same_or_equal
 from reprise._capture.support import (
     DONE,
@@ -35,6 +35,8 @@ raise_key_error = alias({}.pop)
 
 
 def new_list(iterable: Any, /) -> list[Any]:
+    if type(iterable).__base__ is SequenceCursor and iterable._base is list and type(iterable._sequence) is list:
+        return iterable._rest()
     items, iterator = [], iter(iterable)
     if type(look_up(type(iterable), "__len__")) is FunctionType:
         with contextlib.suppress(TypeError):

@@ -67,6 +67,11 @@ class SequenceCursor(Cursor):
     def __length_hint__(self) -> int:
         return 0 if self._sequence is None else _left(self._base.__len__(self._sequence), self._index, self._step)
 
+    def _rest(self) -> list[Any]:
+        """All that is left of a list, as one slice, which serves any length."""
+        sequence, index, self._sequence = self._sequence, self._index, None
+        return sequence[index :: self._step] if 0 <= index < len(sequence) else []
+
     def _genuine(self) -> Any:
         base, sequence = self._base, self._sequence
         walk = base.__iter__ if self._step > 0 else base.__reversed__

@@ -17,8 +17,9 @@ _RANDOM = Kind(
 )
 _FOLLOWED = """
     betavariate binomialvariate choice expovariate gammavariate gauss lognormvariate normalvariate
-    paretovariate randint randrange sample triangular uniform vonmisesvariate weibullvariate
+    paretovariate randint randrange triangular uniform vonmisesvariate weibullvariate
 """
+_LARGEST_SAMPLE, _LARGEST_POOL = 5, 21  # Up to the first, `random` takes from a copy of a population up to the second.
 _MOST_WEIGHTS = 16  # Each outcome is a path of its own.
 
 
@@ -59,6 +60,44 @@ def _choices(self: Any, population: Any, weights: Any = None, *, k: Any = 1) -> 
     return [population[_place_among(bounds, self.random() * total, 0, length - 1)] for _ in range(k)]
 
 
+def _sample(self: Any, population: Any, k: Any) -> Any:
+    """The same draws as `random` makes, with arithmetic in the place of its list or set."""
+    if type(self) is not random.Random or type(population) not in (list, range, str, tuple) or type(k) is not int:
+        return NotImplemented
+    length = len(population)
+    if not 0 < k <= min(length, _LARGEST_SAMPLE):
+        return NotImplemented
+    places = _from_pool(self, length, k, ()) if length <= _LARGEST_POOL else _distinct(self, length, k, ())
+    return [population[place] for place in places]
+
+
+def _from_pool(self: Any, length: int, k: int, moves: tuple[tuple[int, int], ...]) -> tuple[int, ...]:
+    """Each one that is taken is replaced by the last."""
+    place = self._randbelow(length)
+    taken = _after(moves, place)
+    if k == 1:
+        return (taken,)
+    return (taken, *_from_pool(self, length - 1, k - 1, (*moves, (place, _after(moves, length - 1)))))
+
+
+def _after(moves: tuple[tuple[int, int], ...], place: int) -> int:
+    if not moves:
+        return place
+    before, (target, moved) = _after(moves[:-1], place), moves[-1]
+    return before + (place == target) * (moved - before)
+
+
+def _distinct(self: Any, length: int, k: int, taken: tuple[int, ...]) -> tuple[int, ...]:
+    place = self._randbelow(length)
+    while taken and _is_among(place, taken):
+        place = self._randbelow(length)
+    return (*taken, place) if k == 1 else _distinct(self, length, k - 1, (*taken, place))
+
+
+def _is_among(place: int, taken: tuple[int, ...]) -> bool:
+    return place == taken[0] if len(taken) == 1 else (place == taken[0]) | _is_among(place, taken[1:])
+
+
 def _place_among(bounds: list[Any], x: Any, low: int, high: int) -> int:
     if low >= high:
         return low
@@ -76,6 +115,7 @@ def install() -> None:
         if hasattr(cls, name):
             define(getattr(cls, name), name=None if name == "binomialvariate" else f"random.{name}")
     define(cls.choices, _choices, name="random.choices")
+    define(cls.sample, _sample, name="random.sample")
     define(cls.shuffle, _shuffle, name="random.shuffle")
     for seeding in (cls, cls.seed, cls.getstate, cls.setstate):
         rules.rule(seeding, "outside_state")

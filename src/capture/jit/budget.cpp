@@ -74,7 +74,7 @@ void Budget::note_hand_over() {
   allowance_ = costs::top_up;
 }
 
-std::int64_t Budget::patience() const { return 2 * scaled(costs::grant, 1); }
+std::int64_t Budget::patience() const { return 2 * scaled(costs::grant); }
 
 void Budget::renew() {
   ++tries_;

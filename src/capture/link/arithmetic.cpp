@@ -159,24 +159,45 @@ std::optional<Term> compare_reversed(Operands& in) {
   return compare(in);
 }
 
-// `min` and `max` keep the first of equals. Where the types differ, the recorded one says which number was taken.
+// `min` and `max` keep the first of equals. Where the types differ, the best number of each is kept, with a Bool that
+// says if it leads. The one of the recorded type has to.
 std::optional<Term> extreme(Operands& in) {
   if (in.numbers.size() < 2) return std::nullopt;
+  struct Candidate {
+    Term number;
+    ScalarId leads;
+  };
+  Writer& writer = in.writer;
   const std::vector<Term> numbers = in.numbers;
   const bool is_minimum = std::exchange(in.kernel, Kernel::Less) == Kernel::Minimum;
-  Term best = numbers[0];
+  const auto type_of_number = [](const Candidate& each) { return each.number.type; };
+  std::vector<Candidate> best{{numbers[0], writer.constant(DType::Bool, bits_of(true))}};
   for (const Term& next : std::span(numbers).subspan(1)) {
-    in.numbers = is_minimum ? std::vector{next, best} : std::vector{best, next};
-    const std::optional<Term> beats = compare(in);
-    if (!beats) return std::nullopt;
-    if (next.type == best.type) {
-      best = Term::number(in.writer.compute(Kernel::Where, beats->scalar(), next.scalar(), best.scalar()), best.type);
-      continue;
+    ScalarId wins = ScalarId::None;
+    for (const auto& [number, leads] : best) {
+      in.numbers = is_minimum ? std::vector{next, number} : std::vector{number, next};
+      const std::optional<Term> beats = compare(in);
+      if (!beats) return std::nullopt;
+      wins = wins == ScalarId::None ? beats->scalar() : writer.compute(Kernel::Where, leads, beats->scalar(), wins);
     }
-    in.writer.fork(beats->scalar(), next.type == in.recorded);
-    if (next.type == in.recorded) best = next;
+    const bool is_new_type = std::ranges::count(best, next.type, type_of_number) == 0;
+    for (auto& [number, leads] : best) {
+      if (number.type != next.type) {
+        leads = writer.compute(Kernel::And, leads, writer.compute(Kernel::Invert, wins));
+        continue;
+      }
+      number = Term::number(writer.compute(Kernel::Where, wins, next.scalar(), number.scalar()), next.type);
+      if (best.size() > 1) leads = writer.compute(Kernel::Or, leads, wins);
+    }
+    if (is_new_type) best.push_back({next, wins});
   }
-  return best;
+  if (best.size() == 1) return best[0].number;
+  const auto chosen = std::ranges::find(best, in.recorded, type_of_number);
+  if (chosen == best.end()) return std::nullopt;
+  // Of two, one Bool serves both variants.
+  const bool is_other_of_two = best.size() == 2 && chosen == best.begin();
+  writer.fork(is_other_of_two ? best[1].leads : chosen->leads, !is_other_of_two);
+  return chosen->number;
 }
 
 std::optional<Term> truth(Operands& in) {

@@ -33,6 +33,7 @@ constexpr int export_allowance = 6;  // Multiplies those four.
 // Each fork gets its own copy of the regions that follow. Once a loop's flow is this large, that stops at so many
 // copies, which keeps it linear in what was recorded. The paths that are left out go through the interpreter.
 constexpr std::size_t nodes_of_large_flow = 1000;
+constexpr std::size_t work_of_large_flow = 10'000;
 constexpr std::size_t max_copies = 6;
 constexpr std::size_t work_of_small_nest = 2000;
 
@@ -291,7 +292,8 @@ class Pass {
   BlockId dispatch(const State& state, std::span<const Region* const> regions, BlockId bail) {
     for (std::size_t i = 0; i < regions.size() && writer_.flow.blocks.size() < allowance_ * max_blocks; ++i) {
       const Region& region = *regions[i];
-      if (allowance_ == 1 && linked_.nodes > nodes_of_large_flow && copies_[&region] >= max_copies) continue;
+      const bool is_large = linked_.nodes > nodes_of_large_flow || work_ > work_of_large_flow;
+      if (allowance_ == 1 && is_large && copies_[&region] >= max_copies) continue;
       const std::size_t nodes = region.fragment ? region.fragment->graph.nodes.size() : 0;
       const std::size_t work = region.prelude.size() + region.epilogue.size() + nodes;
       work_ += work;

@@ -2,6 +2,7 @@
 #include <algorithm>
 
 #include "capture/contents.h"
+#include "capture/frames/stand_ins.h"
 #include "capture/model/model.h"
 #include "capture/numpy/objects.h"
 #include "capture/record/survey.h"
@@ -156,8 +157,10 @@ bool list_store(Model& model, Call& call, const Rule& /*rule*/) {
   PyObject* list = model.argument(call, 0);
   PyObject* index = model.argument(call, 1);
   PyObject* value = model.argument(call, 2);
-  if (PySlice_Check(index))
+  if (PySlice_Check(index)) {
+    if (is_stand_in(value)) return false;  // The body makes a list of it, before anything has been absorbed.
     return call_directly(model, call, may_splice_blindly(model, list, index, value) ? blindly : at_slice);
+  }
   if (is_changing_numpy_integer(model, index)) return false;
   pin_key_of_array(model, list, index, value);
   prepare_for_index(model, list, index);

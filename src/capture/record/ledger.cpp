@@ -58,12 +58,17 @@ Ledger::Ledger(Region& region, const Frames& frames, std::vector<Value>& slots, 
 }
 
 void Ledger::name_entry_slots(const Frames& frames) {
+  constexpr Py_ssize_t most_marked = 32;
   for (const Frame& frame : frames) {
     for (int i = 0; i < frame.code->local_count; ++i) {
       const int slot = frame.base + Frame::first_local + i;
       entries_[slot].subject = Ref::borrow(frame.code->local_name(i));
-      entries_[slot].computed = values_[slot] != nullptr && is_atom(values_[slot]) &&
-                                profile_.changing_locals.contains(frame.key_of_local(i));
+      PyObject* value = values_[slot];
+      if (value == nullptr || !profile_.changing_locals.contains(frame.key_of_local(i))) continue;
+      entries_[slot].computed = is_atom(value);
+      // Its items are taken to change, but not its length.
+      for (Py_ssize_t item = 0; PyList_CheckExact(value) && item < std::min(Py_SIZE(value), most_marked); ++item)
+        profile_.atoms[mix(entries_[slot].path, static_cast<std::uint64_t>(item))].changes = true;
     }
   }
   if (frames.size() > 1 || frames[0].pc > 0) return;

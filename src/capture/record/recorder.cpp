@@ -167,11 +167,13 @@ void RegionRecorder::estimate_loss() {
 
 // So that the next region need not see them change for itself.
 void RegionRecorder::note_changing_locals(std::span<const Value> slots) {
+  const auto changes = [&](PyObject* object) { return ledger.is_changing(object); };
   for (const Frame& frame : frames_) {
     for (int local = 0; local < frame.code->local_count; ++local) {
-      if (ledger.is_changing(ledger.peek(slots[frame.base + Frame::first_local + local]))) {
+      PyObject* object = ledger.peek(slots[frame.base + Frame::first_local + local]);
+      const bool is_new_list = object != nullptr && PyList_CheckExact(object) && ledger.find(object) == nullptr;
+      if (is_new_list ? ledger.in_loop && std::ranges::any_of(items_of(object), changes) : changes(object))
         profile_.changing_locals.insert(frame.key_of_local(local));
-      }
     }
   }
 }

@@ -66,6 +66,9 @@ class Builder {
   std::vector<Value> unpack(DType dtype, Value vector, std::size_t count);
   Value swap(DType dtype, Value vector, int distance);
   Value blend(DType dtype, Value first, int count, Value others);
+  Value slide(DType dtype, Value a, Value b, int first) {
+    return on_lanes(Op::Slide, dtype, first, a, b, Bank::Vector);
+  }
   Value zip(DType dtype, Value a, Value b, int half) { return on_lanes(Op::Zip, dtype, half, a, b, Bank::Vector); }
   Value unzip(DType dtype, Value a, Value b, int first) {
     return on_lanes(Op::Unzip, dtype, first, a, b, Bank::Vector);

@@ -48,6 +48,7 @@ enum class Op : std::uint8_t {
   First,      // A vector's first lane, as one of those.
   Swap,       // A vector in which each lane has changed places with that `lanes` away, which is a power of two.
   Blend,      // The first `lanes` of a, and the others of b.
+  Slide,      // The lanes of a from lane `lanes` on, which is not the first, and then those of b.
   Zip,        // The lanes of a and b in turns: the first vector of them, or the second if `lanes` is 1.
   Unzip,      // Every other lane of a and then of b, from lane `lanes` on.
   Narrow,     // The lanes of a and then of b, each as a `dtype` of half the size. An integer must fit that.

@@ -60,6 +60,7 @@ inline constexpr auto signatures = [] {
       {Op::First,              "first",                Scalar,   {Vector}},
       {Op::Swap,               "swap",                 Vector,   {Vector}},
       {Op::Blend,              "blend",                Vector,   {Vector, Vector}},
+      {Op::Slide,              "slide",                Vector,   {Vector, Vector}},
       {Op::Zip,                "zip",                  Vector,   {Vector, Vector}},
       {Op::Unzip,              "unzip",                Vector,   {Vector, Vector}},
       {Op::Narrow,             "narrow",               Vector,   {Vector, Vector}},

@@ -159,11 +159,37 @@ std::optional<Term> compare_reversed(Operands& in) {
   return compare(in);
 }
 
+// Several numbers of 64 bits and of different types make one fork, on the type of the one that is taken. A fork at each
+// comparison would need a variant for each order in which the types can take the lead.
+Term extreme_of_mixed(Operands& in, bool is_minimum) {
+  Writer& writer = in.writer;
+  const auto is_real = [&](const Term& each) { return is_float(writer.flow[each.scalar()].dtype); };
+  const DType dtype = std::ranges::any_of(in.numbers, is_real) ? DType::Float64 : DType::Int64;
+  const auto exactly = [&](std::size_t i) { return in.as(i, dtype, in.dtype(i) != dtype); };
+  const auto has_type = [&](std::size_t i) { return writer.integer(in.numbers[i].type == in.recorded ? 1 : 0); };
+  ScalarId best = exactly(0);
+  ScalarId is_recorded = has_type(0);
+  for (std::size_t i = 1; i < in.numbers.size(); ++i) {
+    const ScalarId next = exactly(i);
+    const ScalarId beats = writer.compute(Kernel::Less, is_minimum ? next : best, is_minimum ? best : next);
+    best = writer.compute(Kernel::Where, beats, next, best);
+    is_recorded = writer.compute(Kernel::Where, beats, has_type(i), is_recorded);
+  }
+  writer.fork(writer.compute(Kernel::NotEqual, is_recorded, writer.integer(0)), true);
+  return Term::number(writer.convert(best, dtype_of_number(in.recorded).value_or(dtype), false), in.recorded);
+}
+
 // `min` and `max` keep the first of equals. Where the types differ, the recorded one says which number was taken.
 std::optional<Term> extreme(Operands& in) {
   if (in.numbers.size() < 2) return std::nullopt;
   const std::vector<Term> numbers = in.numbers;
   const bool is_minimum = std::exchange(in.kernel, Kernel::Less) == Kernel::Minimum;
+  const auto is_wide = [&](const Term& each) {
+    return is_one_of(in.writer.flow[each.scalar()].dtype, DType::Int64, DType::Float64);
+  };
+  const auto alike = std::ranges::count(numbers, in.recorded, &Term::type);
+  if (numbers.size() > 2 && alike > 0 && alike < std::ssize(numbers) && std::ranges::all_of(numbers, is_wide))
+    return extreme_of_mixed(in, is_minimum);
   Term best = numbers[0];
   for (const Term& next : std::span(numbers).subspan(1)) {
     in.numbers = is_minimum ? std::vector{next, best} : std::vector{best, next};

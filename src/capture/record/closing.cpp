@@ -22,6 +22,7 @@ constexpr std::int64_t fewest_trips_with_function = 32;
 constexpr std::int64_t trips_of_unknown_loop = 32;  // After so many, it is expected to go on for as long again.
 constexpr int trips_of_unknown_walk = 4;            // One that computes no arrays is judged sooner.
 constexpr std::int64_t most_unrolled_inner_trips = 16;
+constexpr std::int64_t most_trips_of_fixed_bound = 8;
 
 // A loop is unrolled if it adds no more nodes than this. Under a tape, unrolling also fuses the backward pass.
 constexpr double unrolled_nodes = 2000;
@@ -30,6 +31,7 @@ constexpr double unrolled_nodes_under_tape = 12'000;
 struct Forecast {
   std::optional<std::int64_t> trips_left;
   bool has_changing_bound = false;
+  std::vector<Ref> changing_numbers;  // Those bounds, if they are nothing else.
 };
 
 // Each trip over a few objects, or over the layers of a model, does something else.
@@ -61,19 +63,51 @@ std::optional<Forecast> forecast(Stack& stack, std::size_t iterator_slot) {
   const Ref found = invoke(forecast_cursor, stack.slots[iterator_slot].object);
   if (found.get() == Py_None) return std::nullopt;
   Forecast result;
+  bool has_others = false;
   if (PyObject* left = items_of(found)[0]; left != Py_None) result.trips_left = PyNumber_AsSsize_t(left, nullptr);
   for (PyObject* bound : items_of(found).subspan(1)) {
     RegionRecorder& recorder = *recorder_of(stack);
     if (numpy::is_array(bound) || bridge::is_tensor(bound)) {
       result.has_changing_bound |= has_changing_rows(recorder, bound, iterator_slot);
+      has_others = true;
       continue;
     }
     const bool changes = bound == Py_Ellipsis || recorder.ledger.is_changing(bound) ||
                          (recorder.in_loop && recorder.places.has_changing_length(bound));
     if (is_container(bound) && !has_alike_trips(bound, changes)) return std::nullopt;
     result.has_changing_bound = result.has_changing_bound || changes;
+    if (changes && PyLong_CheckExact(bound)) result.changing_numbers.push_back(Ref::borrow(bound));
+    has_others = has_others || (changes && !PyLong_CheckExact(bound));
   }
+  if (has_others) result.changing_numbers.clear();
   return result;
+}
+
+bool is_assigned_in_loops(const Frame& frame, int local) {
+  return std::ranges::any_of(frame.code->loops, [&](const auto& loop) {
+    const auto [head, last] = loop;
+    const auto assigns = [&](const Instruction& each) { return each.op == Op::StoreLocal && each.a == local; };
+    const auto code = frame.code->instructions.begin();
+    return frame.pc >= head && frame.pc <= last && std::any_of(code + head, code + last + 1, assigns);
+  });
+}
+
+// True if a local holds it from before the outermost closed loop, and it has been the same in every recording.
+bool is_set_before_loops(Stack& stack, const Profile& profile, PyObject* bound) {
+  Ledger& ledger = recorder_of(stack)->ledger;
+  for (const Frame& frame : stack.frames) {
+    for (int local = 0; local < frame.code->local_count; ++local) {
+      if (ledger.peek(stack.slots[frame.base + Frame::first_local + local]) == bound &&
+          !is_assigned_in_loops(frame, local))
+        return !ledger.sight(mix(ledger.site(), frame.key_of_local(local)), ledger.original_of(bound));
+    }
+    const auto is_closed = [&](const auto& loop) {
+      const auto [head, last] = loop;
+      return frame.pc >= head && frame.pc <= last && profile.is_closed(frame.site_at(head));
+    };
+    if (std::ranges::any_of(frame.code->loops, is_closed)) break;
+  }
+  return false;
 }
 
 // In nodes, or in what takes as long to record.
@@ -190,7 +224,18 @@ bool LoopWatch::closes(Stack& stack, bool comes_round, const Bulk& bulk) {
   if (stack.frame().code->is_own()) return false;
   const std::optional<Forecast> ahead = forecast(stack, start.iterator_slot);
   if (!ahead) return false;
-  if (ahead->has_changing_bound) return close(Loop::Closed);
+  if (ahead->has_changing_bound) {
+    // A closed loop takes all its locals to change, but the `dim` of `range(dim)` seldom does. Its own test is one
+    // branch.
+    const auto is_steady = [&](const Ref& bound) { return is_set_before_loops(stack, profile_, bound); };
+    const bool is_brief = is_in_closed_loop(stack.frames, profile_) && !profile_.links_whole_call() && trips == 1 &&
+                          ahead->trips_left.value_or(most_trips_of_fixed_bound) < most_trips_of_fixed_bound &&
+                          counts_.elements > counted.elements && counts_.others == counted.others &&
+                          bulk.branches <= before.branches + 1;
+    if (!is_brief || ahead->changing_numbers.empty() || !std::ranges::all_of(ahead->changing_numbers, is_steady))
+      return close(Loop::Closed);
+    for (const Ref& bound : ahead->changing_numbers) recorder_of(stack)->ledger.pin(bound);
+  }
   if (is_cut && ahead->trips_left.value_or(0) >= fewest_trips_with_function) return close(Loop::Long);
   if (trips < judged_trip) return false;
   if (is_while && bulk.branches > before.branches) return close(Loop::Closed);

@@ -7,8 +7,10 @@
 #include <utility>
 
 #include "codegen/loops/cycles.h"
+#include "codegen/loops/guesses.h"
 #include "codegen/loops/overlaps.h"
 #include "codegen/loops/paths.h"
+#include "codegen/loops/separation.h"
 #include "core/bit_set.h"
 
 namespace rp::codegen {
@@ -28,21 +30,11 @@ struct Plan {
   std::vector<int> blocks;
   bool polls;
   Trip trip;
+  bool has_guesses = false;
   std::optional<Nest> nest;
   std::optional<Lanes> lanes;
   std::optional<Overlaps> overlaps;
 };
-
-Edges edges_but_timekeeping(const Routine& routine, Value fuel) {
-  Edges edges(routine.blocks.size());
-  for (std::size_t block = 0; block < edges.size(); ++block) {
-    for (const Instruction& each : routine.blocks[block].instructions) {
-      if (each.target != Label::None && !is_timekeeping(each, fuel))
-        edges[block].push_back(static_cast<int>(each.target));
-    }
-  }
-  return edges;
-}
 
 // Of the registers that Moves assign.
 class Liveness {
@@ -111,7 +103,7 @@ class Planner {
       std::optional<Trip> trip = Trip::through(routine_, cycles.members[head], fuel_);
       if (!trip) continue;
       Plan& plan = plans.emplace_back(Plan{head, start_of(head), cycles.members[head], polls(head), *std::move(trip)});
-      if (!choose(plan)) plans.pop_back();
+      if (!choose_trip(plan)) plans.pop_back();
     }
     return plans;
   }
@@ -129,7 +121,9 @@ class Planner {
 
   bool polls(int block) const {
     const auto is_poll = [&](const Instruction& each) { return each.op == Op::Branch && is_timekeeping(each, fuel_); };
-    return std::ranges::any_of(code(block), is_poll);
+    const Instruction& first = code(block).front();
+    const int head = first.op == Op::Jump ? static_cast<int>(first.target) : block;  // That of an inner loop.
+    return std::ranges::any_of(code(head), is_poll);
   }
 
   bool is_worth_a_look(int head) const {
@@ -172,14 +166,39 @@ class Planner {
     return left.constant < (plan.trip.has_inner_loops ? 3 : brief_trips);
   }
 
-  bool choose(Plan& plan) {
+  bool choose_trip(Plan& plan) {
     if (plan.trip.has_inner_loops && routine_.vector_bytes == 0) return false;
     if (!liveness_) liveness_.emplace(routine_);
     const std::vector<Value> live = liveness_->at(plan.head);
+    if (plan.trip.has_inner_loops) return choose(plan, live) || choose(plan, live, guess_first_finds(plan.trip));
+    const auto tests_integers = [](const Trip::Node& node) { return node.branch && !is_float(node.branch->source); };
+    if (std::ranges::any_of(plan.trip.nodes, tests_integers)) {
+      const std::optional<Nest> outline = Nest::outline(plan.trip, routine_, builder_, live, marks_);
+      if (!outline) return false;
+      if (choose(plan, live, guess_inside(*outline, live))) return true;
+    }
+    return choose(plan, live);
+  }
+
+  // Leaves the trip as it was, unless it returns true.
+  bool choose(Plan& plan, std::span<const Value> live, std::span<const Trip::Guess> guesses) {
+    std::optional<Trip> trip = guesses.empty() ? std::nullopt : Trip::through(routine_, plan.blocks, fuel_, guesses);
+    if (!trip) return false;
+    std::swap(plan.trip, *trip);
+    plan.has_guesses = choose(plan, live);
+    if (!plan.has_guesses) plan.trip = *std::move(trip);
+    return plan.has_guesses;
+  }
+
+  bool choose(Plan& plan, std::span<const Value> live) {
+    plan.lanes.reset();
+    plan.overlaps.reset();
     plan.nest = Nest::of(plan.trip, routine_, builder_, live, marks_, true);
     if (plan.nest && is_brief(plan)) return false;
     if (plan.nest) plan.lanes = Lanes::of(*plan.nest, routine_.vector_bytes);
     if (plan.lanes) plan.overlaps = Overlaps::of(*plan.nest, plan.lanes->per_vector * plan.lanes->vectors);
+    if (plan.lanes && !plan.overlaps && !plan.trip.has_inner_loops && std::exchange(plan.lanes->vectors, 1) > 1)
+      plan.overlaps = Overlaps::of(*plan.nest, plan.lanes->per_vector);
     if (plan.overlaps) return true;
     if (plan.trip.has_inner_loops) return false;
     plan.lanes.reset();
@@ -301,10 +320,28 @@ class CopyWriter {
       if (const std::int64_t growth = bound.factor_of(terms.count()); growth < 0)
         last = builder_.least(last, steps_in(room, -growth));
     }
-    decline_if(builder_.compare(Test::Less, signs, 0));
+    const Value is_outside = builder_.compare(Test::Less, signs, 0);
+    plan_.has_guesses ? wait_for_bounds_if(is_outside) : decline_if(is_outside);
     last = keep_apart(last);
     decline_if(builder_.compare(Test::Less, last, least - 1));
     return builder_.whole(Op::Add, last, 1);
+  }
+
+  // A guess may be wrong for many trips and then right, as that of `if j > i` is.
+  void wait_for_bounds_if(Value condition) {
+    const Label present = builder_.present();
+    const Label waiting = builder_.label();
+    builder_.branch(condition, waiting);
+    builder_.begin(waiting, frequency_ / 64, true);
+    Value wait = patience_;
+    for (const Sum& bound : nest_.bounds) {
+      if (const std::int64_t growth = bound.factor_of(nest_.terms.count()); growth > 0)
+        wait = builder_.greatest(wait, builder_.whole(Op::ShiftRight, fixed_.scalar(bound.times(-1)),
+                                                      std::bit_width(static_cast<Word>(growth - 1))));
+    }
+    builder_.assign(patience_, wait);
+    builder_.jump(declined_);
+    builder_.resume(present);
   }
 
   // Takes and gives the count of the last trip.
@@ -426,6 +463,7 @@ class CopyWriter {
 
 void copy_counted_loops(Builder& builder, Value fuel, const MemoryMarks& marks) {
   Routine& routine = builder.tidy();
+  separate_loops(builder, routine, fuel);
   Planner planner(builder, routine, fuel, marks);
   for (const Plan& plan : planner.plan_all()) {
     CopyWriter writer(builder, plan, fuel);

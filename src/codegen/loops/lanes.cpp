@@ -13,18 +13,26 @@ using Kind = Terms::Term::Kind;
 
 constexpr std::int64_t most_stride = std::int64_t{1} << 20;
 constexpr int most_passings = 4;
+constexpr int long_wait = 48;  // In cycles. The processor overlaps trips that take less by itself.
+constexpr int most_doubled_terms = 256;
 
 // Costs, in simple instructions.
 constexpr float wait_for_sum = 9;
 constexpr float lane_move = 1.5F;
-constexpr float passing_on = 6;  // Of a vector, to the next lanes.
+constexpr float passing_on = 4;  // Of a vector, to the next lanes.
 constexpr float unforeseen_branch = 3;
 constexpr float inner_trips = 8;
 constexpr float least_gain = 1.4F;
 
 float cost_of(const Instruction& work) {
   if (work.op == Op::CallReal) return 40;
+  if (work.op == Op::Gate) return 3;
   return divides(work.op) || is_one_of(work.float_op, FloatOp::Divide, FloatOp::Sqrt) ? 12 : 1;
+}
+
+int cycles_of(const Instruction& work) {
+  if (work.op != Op::Float) return work.op == Op::Gate ? 5 : 1;
+  return is_one_of(work.float_op, FloatOp::Divide, FloatOp::Sqrt) ? 15 : 3;
 }
 
 template <class Visit>
@@ -58,6 +66,19 @@ std::optional<std::int64_t> Lanes::address_stride(const Instruction& access) con
   const auto [base, index] = std::pair((*this)[access.inputs[0]], (*this)[access.inputs[1]]);
   if (base.form != Form::Steady || index.form != Form::Steady) return std::nullopt;
   return base.stride + access.scale * index.stride;
+}
+
+const Nest::Cell* Lanes::partner_of(const Nest::Cell& cell, int side) const {
+  const std::int64_t size = item_size(dtype);
+  const auto can_pair = [&](const Nest::Cell& each) {
+    const Instruction& store = each.store;
+    return per_vector > 1 && !each.is_leader && !each.leader && item_size(store.dtype) == size &&
+           address_stride(store) == 2 * size && (*this)[store.inputs[2]].form <= Form::Vector &&
+           (is_float(store.dtype) || dtype == DType::Float64);
+  };
+  if (!can_pair(cell)) return nullptr;
+  const auto found = std::ranges::find(nest_->cells, cell.address.plus(side * size), &Nest::Cell::address);
+  return found != nest_->cells.end() && can_pair(*found) ? &*found : nullptr;
 }
 
 bool Lanes::jumps(int node) const {
@@ -135,9 +156,8 @@ bool Lanes::is_tally(const Nest::Carried& carried) const {
 // A carried float whose next value does not depend on it is that vector, moved by a lane. The next value is then
 // computed first, which only a trip with no branch and no guard allows.
 void Lanes::find_delays() {
-  bool is_straight = dtype == DType::Float64 && std::ranges::none_of(terms_->trip().nodes, [](const Trip::Node& node) {
-                       return node.branch.has_value();
-                     });
+  bool is_straight =
+      std::ranges::none_of(terms_->trip().nodes, [](const Trip::Node& node) { return node.branch.has_value(); });
   each_needed(*terms_,
               [&](Value /*value*/, const Terms::Term& term) { is_straight = is_straight && !term.is_guard(); });
   for (bool found = is_straight; std::exchange(found, false);) {
@@ -150,6 +170,7 @@ void Lanes::find_delays() {
     });
     for (const Nest::Carried& each : nest_->carried) {
       if (!is_waiting(each.term) || is_waiting(each.next) || (*terms_)[each.term].bank != Bank::Real) continue;
+      if (dtype != DType::Float64 && !is_computed(each.next, most_passings)) continue;
       fact(each.term).form = Form::Vector;
       want_vector(each.next);
       found = true;
@@ -319,12 +340,30 @@ bool Lanes::choose_forms() {
     for (const Value input : term.incoming) want_vector(input);
   });
   for (const Nest::Cell& cell : nest_->cells) {
-    if (stores_vectors(cell.store)) want_vector(cell.store.inputs[2]);
+    if (stores_vectors(cell.store) || is_paired(cell)) want_vector(cell.store.inputs[2]);
   }
   // An inner loop mostly waits for its last trip, so it gets as many vectors as the registers hold.
   const bool any_diverges = std::ranges::count(diverges_, true) > 0;
   if (trip.has_inner_loops) vectors = carried_floats <= 2 && !any_diverges && per_vector <= 4 ? max_copies : 2;
+  if (!trip.has_inner_loops && waits_long()) vectors = 2;
   return can;
+}
+
+// True if each step of a trip mostly waits for the one before.
+bool Lanes::waits_long() const {
+  std::vector<int> cycles(terms_->size());
+  int count = 0;
+  bool has_scalars = false;
+  each_needed(*terms_, [&](Value value, const Terms::Term& term) {
+    ++count;
+    has_scalars = has_scalars || (*this)[value].form == Form::Apart;
+    if ((*this)[value].form != Form::Vector) return;
+    int& own = cycles[terms_->position(value)];
+    term.each_input(
+        [&](Value input) { own = std::max(own, terms_->is_term(input) ? cycles[terms_->position(input)] : 0); });
+    own += cycles_of(term.instruction);
+  });
+  return !has_scalars && count <= most_doubled_terms && std::ranges::max(cycles) >= long_wait;
 }
 
 bool Lanes::pays() const {
@@ -359,7 +398,8 @@ bool Lanes::pays() const {
   });
   for (const Nest::Cell& cell : nest_->cells) {
     alone += 1;
-    together += cell.is_leader ? passing_on / lanes : stores_vectors(cell.store) ? 1 / lanes : 1 + lane_move;
+    const float apart = is_paired(cell) ? 2 * lane_move / lanes : 1 + lane_move;
+    together += cell.is_leader ? passing_on / lanes : stores_vectors(cell.store) ? 1 / lanes : apart;
   }
   waiting /= static_cast<float>(std::max<std::size_t>(nest_->carried.size(), 1));
   return std::max(alone, waiting) > least_gain * std::max(together, waiting);

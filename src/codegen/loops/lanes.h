@@ -41,6 +41,11 @@ class Lanes {
     return per_vector > 1 && is_contiguous(store) && (*this)[store.inputs[2]].form <= Form::Vector &&
            (is_float(store.dtype) || dtype == DType::Float64);
   }
+  // The cell whose elements lie between those of this one, `side` elements on, if vectors can store both at once.
+  const Nest::Cell* partner_of(const Nest::Cell& cell, int side) const;
+  bool is_paired(const Nest::Cell& cell) const {
+    return partner_of(cell, 1) != nullptr || partner_of(cell, -1) != nullptr;
+  }
   bool is_same(const Instruction& comparison) const {
     return (*this)[comparison.inputs[0]].is_same() && (*this)[comparison.inputs[1]].is_same();
   }
@@ -74,6 +79,7 @@ class Lanes {
   bool want_vector(Value value);
   bool prepare_serial(const Terms::Term& term);
   bool choose_forms();
+  bool waits_long() const;
   bool pays() const;
 
   const Nest* nest_;

@@ -4,6 +4,8 @@
 #include <algorithm>
 #include <utility>
 
+#include "codegen/loops/inside.h"
+
 namespace rp::codegen {
 namespace {
 
@@ -22,7 +24,11 @@ struct Findings {
     bool is_behind;  // It loads what the trip before has stored.
   };
 
+  // An Index whose position moves steadily, but for its constant.
+  using Sweep = std::pair<std::vector<Sum::Part>, Value>;
+
   std::optional<std::vector<Nest::Counter>> counters;
+  std::vector<Sweep> sweeps;
   std::uint64_t written = Nest::any_memory;
   std::size_t cell_count = 0;
   std::unordered_map<std::size_t, std::size_t> leaders;  // By cell.
@@ -32,7 +38,7 @@ struct Findings {
 class Reading {
  public:
   Reading(const Trip& trip, const Routine& routine, Builder& builder, std::span<const Value> live,
-          const MemoryMarks& marks, const Findings& findings)
+          const MemoryMarks& marks, Findings& findings)
       : trip_(trip),
         routine_(routine),
         builder_(builder),
@@ -47,6 +53,8 @@ class Reading {
     for (node_ = Trip::head; node_ < trip.size() && is_sound_; ++node_) read_node();
     if (is_sound_) end_trip();
   }
+
+  bool has_put_off_remainder() const { return has_put_off_remainder_; }
 
   std::optional<Nest> take() && {
     const bool is_counted = has_end_ || !findings_.counters;
@@ -259,7 +267,9 @@ class Reading {
       const auto [a, b] = std::pair(terms_.sum_of(work.inputs[0]), terms_.sum_of(work.inputs[1]));
       if (!is_guard || !findings_.counters || (moves(*sum) && cannot_wrap({a, b, *sum}))) return terms_.value_of(*sum);
     }
-    if (work.op == Op::Index && bound_index(work)) return work.inputs[0];
+    if (work.op == Op::Index) {
+      if (const std::optional<Sum> position = bound_index(work)) return terms_.value_of(*position);
+    }
     if (work.op == Op::Branch && bound_branch(work)) return Value::None;
     const bool raises_flags =
         bank == Bank::Real ? work.op != Op::Convert || is_float(work.source) : is_float(work.source);
@@ -309,12 +319,42 @@ class Reading {
     return same;
   }
 
-  bool bound_index(const Instruction& work) {
-    const auto [position, extent] = std::pair(terms_.sum_of(work.inputs[0]), terms_.sum_of(work.inputs[1]));
-    if (!moves(position) || !cannot_wrap({position, extent})) return false;
+  bool is_swept(const Sum& position, Value extent) const {
+    return std::ranges::count(findings_.sweeps, Findings::Sweep(position.parts, extent)) > 0;
+  }
+
+  // Gives the position, if bounds have taken the place of the guard.
+  std::optional<Sum> bound_index(const Instruction& work) {
+    if (!findings_.counters) return std::nullopt;
+    const Sum extent = terms_.sum_of(work.inputs[1]);
+    const std::optional<Inside> inside = Inside::of(terms_, terms_.sum_of(work.inputs[0]));
+    const Sum position = inside ? inside->position : terms_.sum_of(work.inputs[0]);
+    if (!moves(position) || (inside && !stays_inside(*inside, work.inputs[1])) || !cannot_wrap({position, extent}))
+      return std::nullopt;
+    if (!inside && !is_swept(position, work.inputs[1])) findings_.sweeps.emplace_back(position.parts, work.inputs[1]);
+    for (const Sum& bound : inside ? inside->bounds : std::vector<Sum>()) require_bound(bound);
     require_bound(position);
     require_bound(extent.minus(position).plus(-1));
-    return true;
+    return position;
+  }
+
+  // A counter that goes round and round a buffer is no index by itself, as that of a periodic grid is.
+  bool stays_inside(const Inside& inside, Value extent) {
+    if (!std::ranges::all_of(inside.dividends, [&](const Sum& each) { return is_swept(each, extent); }))
+      return has_put_off_remainder_ = true, false;
+    return std::ranges::all_of(inside.operands, [&](const Sum& each) { return cannot_wrap({each}); });
+  }
+
+  // The difference is zero in one trip at most. If that has passed, there is no limit.
+  void bound_meeting(const Sum& difference) {
+    const Sum count = terms_.sum_of(terms_.count());
+    const std::int64_t growth = difference.factor_of(terms_.count());
+    const Value gap = terms_.value_of(difference.plus(count, -growth).times(growth < 0 ? 1 : -1));
+    const Value room = terms_.compute(
+        {.op = Op::Choose,
+         .test = Test::Less,
+         .inputs = {gap, builder_.constant(std::int64_t{0}), builder_.constant(Nest::small_limit - 1), gap}});
+    require_bound(terms_.sum_of(room).plus(count, -std::abs(growth)).plus(-1));
   }
 
   bool bound_branch(const Instruction& work) {
@@ -322,6 +362,7 @@ class Reading {
     const auto [a, b] = std::pair(terms_.sum_of(work.inputs[0]), terms_.sum_of(work.inputs[1]));
     const Sum excess = a.minus(b);
     if (!moves(excess) || !cannot_wrap({a, b})) return false;
+    if (work.test == Test::Equal && has_end_) return bound_meeting(excess), true;
     const bool stays_above =
         work.test == Test::Equal ? excess.factor_of(terms_.count()) < 0 : work.test == traits(work.test).relation;
     const bool may_tie = work.test == Test::Less || work.test == Test::NotLessEqual;
@@ -436,7 +477,7 @@ class Reading {
   const Routine& routine_;
   Builder& builder_;
   const MemoryMarks& marks_;
-  const Findings& findings_;
+  Findings& findings_;
   Nest nest_;
   Terms& terms_;
   std::vector<Value> variables_;  // The registers that Moves assign.
@@ -448,6 +489,7 @@ class Reading {
   std::vector<std::pair<Value, std::size_t>> open_merges_;  // Those of the loops not yet closed, with their variables.
   int node_ = Trip::before;
   bool has_end_ = false;
+  bool has_put_off_remainder_ = false;
   bool is_sound_ = true;
 };
 
@@ -493,10 +535,24 @@ bool find_cells(const Nest& nest, Findings& findings) {
 
 }  // namespace
 
+std::optional<Nest> Nest::outline(const Trip& trip, const Routine& routine, Builder& builder,
+                                  std::span<const Value> live, const MemoryMarks& marks) {
+  Findings findings;
+  const std::optional<Nest> first = Reading(trip, routine, builder, live, marks, findings).take();
+  if (!first) return std::nullopt;
+  findings.counters = find_counters(*first);
+  return Reading(trip, routine, builder, live, marks, findings).take();
+}
+
 std::optional<Nest> Nest::of(const Trip& trip, const Routine& routine, Builder& builder, std::span<const Value> live,
                              const MemoryMarks& marks, bool wants_cells) {
   Findings findings;
-  const auto read = [&] { return Reading(trip, routine, builder, live, marks, findings).take(); };
+  const auto read = [&] {
+    const bool knows_sweeps = !findings.sweeps.empty();
+    Reading reading(trip, routine, builder, live, marks, findings);
+    if (knows_sweeps || !reading.has_put_off_remainder()) return std::move(reading).take();
+    return Reading(trip, routine, builder, live, marks, findings).take();
+  };
   std::optional<Nest> nest = read();
   if (!nest) return nest;
   findings.counters = find_counters(*nest);

@@ -49,6 +49,10 @@ struct Nest {
   static std::optional<Nest> of(const Trip& trip, const Routine& routine, Builder& builder, std::span<const Value> live,
                                 const MemoryMarks& marks, bool wants_cells);
 
+  // The same with its counters only, which is enough to tell what its branches test.
+  static std::optional<Nest> outline(const Trip& trip, const Routine& routine, Builder& builder,
+                                     std::span<const Value> live, const MemoryMarks& marks);
+
   Terms terms;
   std::vector<Value> conditions;  // By node: the Branch that ends it, if any.
   std::vector<Counter> counters;

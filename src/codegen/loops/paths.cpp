@@ -76,6 +76,14 @@ class PathWriter {
     builder_.begin(builder_.label(), seldom);
   }
 
+  // True if it is kept from the head of a loop that all lanes leave together, whose own variables then still hold it.
+  bool is_left_in_place(const Terms::Term& term) const {
+    if (term.kind != Kind::Kept) return false;
+    const Terms::Term& kept = terms_[term.instruction.inputs[0]];
+    return kept.kind == Kind::Merged && trip_.is_head(kept.node) && !lanes_.diverges(kept.node) &&
+           trip_.leads_to(trip_.outer(kept.node), term.node);
+  }
+
   void begin() {
     const Value zero = builder_.constant(std::int64_t{0});
     values_[terms_.count()].first = builder_.whole(Op::Add, group_.count, lane_of_trip(0));
@@ -87,10 +95,15 @@ class PathWriter {
         if (is_serial(value)) return prepare_serial(value, term);
         if (term.kind != Kind::Merged && term.kind != Kind::Kept) return;
         LaneValues::Held& held = values_[value];
-        lanes_[value].form == Form::Steady ? void(held.first = new_scalar(term.bank))
-                                           : void(held.vectors = new_vectors());
-        if (term.kind == Kind::Merged) return;
-        keepers_.emplace(term.instruction.inputs[0], value);
+        const bool is_steady = lanes_[value].form == Form::Steady;
+        if (is_left_in_place(term)) {
+          const LaneValues::Held& merged = values_[term.instruction.inputs[0]];
+          is_steady ? void(held.first = merged.first) : void(held.vectors = merged.vectors);
+        } else {
+          is_steady ? void(held.first = new_scalar(term.bank)) : void(held.vectors = new_vectors());
+          if (term.kind == Kind::Merged) return;
+          keepers_.emplace(term.instruction.inputs[0], value);
+        }
         held.first != Value::None ? builder_.assign(held.first, zero) : assign(held.vectors, values_.filled(0));
       });
     }
@@ -136,21 +149,17 @@ class PathWriter {
     }
   }
 
-  // Each lane gets the next value of the trip before. Lanes that are neighbours differ by swaps of 1, 2 and so on.
+  // Each lane gets the next value of the trip before.
   void write_delayed(Value value) {
     const Value next = std::ranges::find(nest_.carried, value, &Nest::Carried::term)->next;
     write_term(next, {});
-    const auto vector_with = [&](int trip) {
-      if (trip == 0) return builder_.broadcast(lanes_.dtype, values_[value].first);
-      Value vector = values_.registers(next)[0];
-      for (int distance = 1; distance <= (trip ^ (trip - 1)); distance *= 2)
-        vector = builder_.swap(lanes_.dtype, vector, distance);
-      return vector;
-    };
-    Value delayed = vector_with(lane_of_trip(0));
-    for (int lane = 1; lane < values_.count(); ++lane)
-      delayed = builder_.blend(lanes_.dtype, delayed, lane, vector_with(lane_of_trip(lane)));
-    values_[value].vectors[0] = delayed;
+    const Copies vectors = values_.registers(next);
+    const Value carried = builder_.broadcast(lanes_.dtype, values_[value].first);
+    values_[value].vectors = values_.each([&](int copy) {
+      if (lanes_.is_reversed)
+        return builder_.slide(lanes_.dtype, vectors[copy], copy + 1 < group_.copies ? vectors[copy + 1] : carried, 1);
+      return builder_.slide(lanes_.dtype, copy > 0 ? vectors[copy - 1] : carried, vectors[copy], lanes_.per_vector - 1);
+    });
   }
 
   // Gives the merged terms of the target their values on this edge, all at once.
@@ -347,6 +356,16 @@ class PathWriter {
       values_.on_lane(cell, Bank::Integer, lane_of_trip(trip));
   }
 
+  void store_in_turns(const Instruction& cell, const Instruction& partner) {
+    const Address first{values_.lane(cell.inputs[0], 0), values_.lane(cell.inputs[1], 0), cell.scale, cell.offset};
+    const auto [a, b] = std::pair(values_.registers(cell.inputs[2]), values_.registers(partner.inputs[2]));
+    const std::int64_t bytes = lanes_.per_vector * item_size(cell.dtype);
+    for (int half = 0; half < 2 * group_.copies; ++half) {
+      const Value vector = builder_.zip(lanes_.dtype, a[half / 2], b[half / 2], half % 2);
+      builder_.store(first + half * bytes, vector, lanes_.dtype, lanes_.per_vector);
+    }
+  }
+
   Value next_of(const Nest::Carried& carried, Value variable) {
     const int count = values_.count();
     if (!lanes_[carried.term].is_tally) return values_.lane(carried.next, lane_of_trip(count - 1));
@@ -358,7 +377,10 @@ class PathWriter {
   }
 
   void commit() {
-    for (const Nest::Cell& cell : nest_.cells) store(cell.store, cell.is_leader);
+    for (const Nest::Cell& cell : nest_.cells) {
+      if (const Nest::Cell* partner = lanes_.partner_of(cell, 1)) store_in_turns(cell.store, partner->store);
+      if (!lanes_.is_paired(cell)) store(cell.store, cell.is_leader);
+    }
     std::vector<Value> spares;
     for (const Nest::Carried& each : nest_.carried) {
       const Value next = next_of(each, group_.carried[spares.size()]);

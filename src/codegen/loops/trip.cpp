@@ -5,8 +5,6 @@
 #include <unordered_map>
 #include <utility>
 
-#include "codegen/loops/cycles.h"
-
 namespace rp::codegen {
 namespace {
 
@@ -32,7 +30,8 @@ bool can_copy(const Routine& routine, const Block& block) {
 }
 
 // Cuts the blocks at their branches.
-std::optional<Nodes> gather(const Routine& routine, std::span<const int> blocks, Value fuel) {
+std::optional<Nodes> gather(const Routine& routine, std::span<const int> blocks, Value fuel,
+                            std::span<const Trip::Guess> guesses) {
   const float frequency = routine.blocks[blocks[0]].frequency;
   Nodes nodes(first_block_node);
   nodes[Trip::before].next = nodes[closing_node].next = {first_block_node};
@@ -57,10 +56,18 @@ std::optional<Nodes> gather(const Routine& routine, std::span<const int> blocks,
     for (const Instruction& instruction : routine.blocks[block].instructions) {
       const int target = node_at(instruction.target);
       if (is_timekeeping(instruction, fuel)) continue;
+      if (const auto guess = std::ranges::find(guesses, &instruction, &Trip::Guess::branch); guess != guesses.end()) {
+        Instruction& guard = nodes[present].code.emplace_back(instruction);
+        if (!guess->is_taken) continue;
+        guard.test = opposite(guard.test);
+        nodes[present].next = {target};
+        break;
+      }
       if (instruction.op == Op::Jump) {
         if (target != nowhere) nodes[present].next = {target};
       } else if (instruction.op == Op::Branch && target != nowhere) {
         nodes[present].branch = instruction;
+        nodes[present].origin = &instruction;
         nodes[present].next = {target, static_cast<int>(nodes.size())};
         present = nodes[present].next[1];
         nodes.push_back({.frequency = routine.blocks[block].frequency});
@@ -173,8 +180,20 @@ bool is_timekeeping(const Instruction& instruction, Value fuel) {
   return instruction.output == fuel || instruction.inputs[0] == fuel;
 }
 
-std::optional<Trip> Trip::through(const Routine& routine, std::span<const int> blocks, Value fuel) {
-  std::optional<Nodes> nodes = gather(routine, blocks, fuel);
+Edges edges_but_timekeeping(const Routine& routine, Value fuel) {
+  Edges edges(routine.blocks.size());
+  for (std::size_t block = 0; block < edges.size(); ++block) {
+    for (const Instruction& each : routine.blocks[block].instructions) {
+      if (each.target != Label::None && !is_timekeeping(each, fuel))
+        edges[block].push_back(static_cast<int>(each.target));
+    }
+  }
+  return edges;
+}
+
+std::optional<Trip> Trip::through(const Routine& routine, std::span<const int> blocks, Value fuel,
+                                  std::span<const Guess> guesses) {
+  std::optional<Nodes> nodes = gather(routine, blocks, fuel, guesses);
   if (!nodes || !cut_dead_ends(*nodes) || !frame_inner_loops(*nodes)) return std::nullopt;
   Trip trip = as_tree(*std::move(nodes));
   return find_certainties(trip) ? std::optional(std::move(trip)) : std::nullopt;

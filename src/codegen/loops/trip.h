@@ -5,12 +5,15 @@
 #include <span>
 #include <vector>
 
+#include "codegen/loops/cycles.h"
 #include "codegen/routine.h"
 
 namespace rp::codegen {
 
 // True for the instructions that count down `fuel`, and for the branch that is taken when it has run out.
 bool is_timekeeping(const Instruction& instruction, Value fuel);
+// Between the blocks.
+Edges edges_but_timekeeping(const Routine& routine, Value fuel);
 
 // Its nodes are a tree, listed parents first, and each edge goes forwards unless it closes a loop. Every loop has one
 // node that enters it, which is its head's parent, and one that closes it, which is its last.
@@ -21,7 +24,8 @@ struct Trip {
   struct Node {
     // An instruction that has a target is a guard: if it fails, the trip cannot go on by any of these paths.
     std::vector<Instruction> code;
-    std::optional<Instruction> branch;  // It leads to the first of `next`.
+    std::optional<Instruction> branch;    // It leads to the first of `next`.
+    const Instruction* origin = nullptr;  // Of that, in the routine.
     std::vector<int> next;
     std::vector<int> previous;  // For a head, the node that enters comes first.
     float frequency = 1;
@@ -34,8 +38,15 @@ struct Trip {
     bool is_certain = true;   // It runs whenever its parent does, unless a guard fails.
   };
 
+  // A Branch of the routine that becomes a guard.
+  struct Guess {
+    const Instruction* branch;
+    bool is_taken;
+  };
+
   // Gives nothing if a usual path calls a function or uses vectors, or if the loops inside it are tangled.
-  static std::optional<Trip> through(const Routine& routine, std::span<const int> blocks, Value fuel);
+  static std::optional<Trip> through(const Routine& routine, std::span<const int> blocks, Value fuel,
+                                     std::span<const Guess> guesses = {});
 
   const Node& operator[](int node) const { return nodes[node]; }
   int size() const { return static_cast<int>(nodes.size()); }

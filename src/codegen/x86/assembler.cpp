@@ -106,6 +106,7 @@ class X86Assembler : X86Lanes {
       case Op::Blend:
       case Op::Signs:
         return emit_lanes(instruction);
+      case Op::Slide:
       case Op::Zip:
       case Op::Unzip:
       case Op::Narrow:

@@ -17,6 +17,11 @@ class X86Lanes : protected X86Floats {
     const bool is_second = instruction.lanes != 0;
     if (instruction.op == Op::Recast) {
       recast(out, a, instruction);
+    } else if (instruction.op == Op::Slide) {
+      const int bytes = bytes_of(instruction);
+      vperm2f128(ymm14, Xbyak::Ymm(a.getIdx()), real(b), 0x21);
+      bytes < 16 ? vpalignr(out, ymm14, in_register(instruction.inputs[0], 15), bytes)
+                 : vpalignr(out, in_register(b, 15), ymm14, bytes - 16);
     } else if (instruction.op == Op::Zip) {
       single_ ? vunpckhps(ymm15, a, real(b)) : vunpckhpd(ymm15, a, real(b));
       single_ ? vunpcklps(ymm14, a, real(b)) : vunpcklpd(ymm14, a, real(b));

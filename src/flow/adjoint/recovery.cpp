@@ -35,6 +35,7 @@ float cost_of(const codegen::Instruction& instruction) {
       return is_float(instruction.source) || is_float(instruction.dtype) ? 1 : 0.25F;
     case Op::Convert:
     case Op::Load:
+    case Op::Modulo:
       return 1;
     case Op::Float:
       return instruction.float_op == FloatOp::Sqrt ? 7 : instruction.float_op == FloatOp::Divide ? 5 : 1;
@@ -98,6 +99,18 @@ const Reading* Recovery::reading_of(const codegen::Instruction& load) const {
     if (start.base == load.inputs[0] && start.index == load.inputs[1] && start.scale == load.scale) return &*reading;
   }
   return nullptr;
+}
+
+bool Recovery::is_from_counters(Value value, int& visits) const {
+  const codegen::Instruction* made = definition(value);
+  if (made == nullptr || (made->op == Op::Load && made->inputs[0] == Value::Frame)) return true;
+  return ++visits <= most_visits && made->op != Op::Load && !is_float(made->source) && cost_of(*made) != never &&
+         std::ranges::all_of(made->inputs, [&](Value input) { return is_from_counters(input, visits); });
+}
+
+bool Recovery::tests_counters(Value condition) const {
+  int visits = 0;
+  return is_constant(condition) || (definition(condition) != nullptr && is_from_counters(condition, visits));
 }
 
 Value Recovery::settled(Value value) const {

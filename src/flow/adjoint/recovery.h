@@ -28,6 +28,9 @@ class Recovery {
   // Finds the steps of the trail's moves. `readings` are in order.
   Recovery(const Emitter& forward, Trail& trail, std::vector<Reading> readings);
 
+  // True if it compares integers that are computed from no element of an array.
+  bool tests_counters(Value condition) const;
+
   // The needs of one point come together.
   void need(std::size_t point, Value value, DType dtype = DType::Int64);
 
@@ -65,6 +68,7 @@ class Recovery {
 
   const codegen::Instruction* definition(Value value) const;
   const Reading* reading_of(const codegen::Instruction& load) const;
+  bool is_from_counters(Value value, int& visits) const;
   Value settled(Value value) const;
   void find_step(Trail::Move& move, const Trail::Point& head) const;
   std::vector<Operand> operands(const codegen::Instruction& instruction) const;

@@ -200,12 +200,20 @@ void Taping::finish(Variables& variables) {
   trail_.points.push_back({emitter_.register_count(), 1});
   for (Trail::Way& way : trail_.ways) way.to = std::min(way.to, point());
   const std::size_t first_edge = trail_.ways.size();
-  for (const Variables::Crossing& crossing : variables.crossings()) {
+  const std::vector<Variables::Crossing> crossings = variables.crossings();
+  for (const Variables::Crossing& crossing : crossings) {
     Trail::Way& way = trail_.ways.emplace_back(Trail::Way{crossing.origin, points_.at(crossing.target)});
     for (const auto& [to, from] : crossing.moves) way.moves.push_back({to, from});
   }
   trail_.connect();
   Recovery recovery(emitter_, trail_, std::move(readings_));
+  for (std::size_t edge = first_edge; const Variables::Crossing& crossing : crossings) {
+    Trail::Way& way = trail_.ways[edge++];
+    const auto step = steps_.find(way.from);
+    const auto tests_counters = [&](const auto& check) { return recovery.tests_counters(check.first); };
+    if (step != steps_.end() && way.from >= way.to && std::ranges::all_of(crossing.checked, tests_counters))
+      way.regular_work = 1 + step->second.operands.size();
+  }
   list_needs(recovery);
   trail_.place_pushes(emitter_);
   backward_->ending_bytes = tape_word * static_cast<std::int64_t>(trail_.ending_words);

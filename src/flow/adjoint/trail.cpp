@@ -53,13 +53,13 @@ std::size_t Trail::hold(std::size_t point, Value value, DType dtype) {
 }
 
 // Of several ways round, it counts one whose trips have least else to push. That of an outer loop starts the counters
-// of an inner one again.
+// of an inner one again. Of the rest it takes the likeliest.
 void Trail::add_counter(std::size_t point, Emitter& forward) {
   std::vector<std::size_t>& ways_in = points[point].ways_in;
   const auto replaces = [&](const Move& move) { return move.step == Value::None && position_of(move.to) != none; };
   const auto counted = std::ranges::min_element(ways_in, {}, [&](std::size_t way) {
     return std::tuple(ways[way].from < point, std::ranges::count_if(ways[way].moves, replaces),
-                      ways[way].from != point);
+                      -static_cast<std::int64_t>(ways[way].regular_work), ways[way].from != point);
   });
   if (counted == ways_in.end() || ways[*counted].from < point) return;
   std::rotate(ways_in.begin(), counted, counted + 1);

@@ -29,6 +29,8 @@ class Trail {
     std::size_t from;
     std::size_t to;
     std::vector<Move> moves;
+    // How much its last step does, if only counters decide that it is taken. Such tests are for the edges of arrays.
+    std::size_t regular_work = 0;
     std::vector<std::size_t> pushed;  // Positions in `held`.
     std::size_t number = none;        // Is pushed after them, if nothing else tells which way a run came.
     std::vector<Move> undone;

@@ -176,7 +176,7 @@ std::vector<Variables::Crossing> Variables::crossings() const {
   std::vector<Crossing> all;
   for (std::size_t block = 0; block < targets_.size(); ++block) {
     for (const Edge& edge : targets_[block].edges) {
-      auto& moves = all.emplace_back(Crossing{edge.origin, static_cast<BlockId>(block)}).moves;
+      auto& moves = all.emplace_back(Crossing{edge.origin, static_cast<BlockId>(block), edge.checked}).moves;
       for (std::size_t i = 0; const Place& to : targets_[block].values) {
         const Place& from = edge.values[i++];
         moves.insert(moves.end(), {{to.element.value, from.element.value},

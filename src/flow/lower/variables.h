@@ -35,7 +35,8 @@ class Variables {
   struct Crossing {
     std::size_t origin;
     BlockId target;
-    std::vector<std::pair<Value, Value>> moves;  // To the first.
+    std::vector<std::pair<Value, bool>> checked;  // The last conditions on the way from the head of its loop.
+    std::vector<std::pair<Value, Value>> moves;   // To the first.
   };
   std::size_t origin = 0;  // Marks the edges that are made from now on.
 

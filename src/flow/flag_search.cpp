@@ -53,7 +53,14 @@ class Search {
       time = std::max(time, std::chrono::microseconds(search_.written_bytes / bytes_per_microsecond));
     }
     const auto start = std::chrono::steady_clock::now();
+    plan_.can_restart = backup_.has_value();
     search_.found = run(time);
+    plan_.can_restart = false;
+    if (is_spoilt_) {
+      restore();
+      shares_.clear();
+      search_.found = run(time);
+    }
     plan_.is_repeat = true;
     if (search_.found == 0 || outcome_.is_short_of_memory) return;
     const std::chrono::nanoseconds taken = std::chrono::steady_clock::now() - start;
@@ -87,6 +94,7 @@ class Search {
     take_float_flags();
     run_(time, &own);
     reports_ = own.reports;
+    is_spoilt_ = own.is_spoilt;
     return take_float_flags() & search_.heeded;
   }
 
@@ -119,6 +127,7 @@ class Search {
   std::vector<FlagStop::Share> shares_;
   std::int64_t most_polls_ = 0;  // Between two reports of the first run.
   std::int64_t reports_ = 0;     // In the last run.
+  bool is_spoilt_ = false;  // That run.
   std::optional<Backup> backup_;
 };
 

@@ -136,13 +136,13 @@ class SharedLoop::Rounds {
     return std::clamp(end, next, next + most_counted);
   }
 
-  // Runs some of the trips before `end`. Returns false, having changed nothing, if any has left the loop.
+  // Runs some of the trips before `end`. Returns false if any has left the loop, having changed nothing if it `saves_rows`.
   bool run(std::int64_t end, bool has_deadline) {
     const auto threads = static_cast<std::int64_t>(num_threads());
     const double guess = shared_.nanoseconds_per_trip_;
     const auto trips_in = [&](double time) { return guess > 0 ? static_cast<std::int64_t>(time / guess) + 1 : 1; };
-    const std::int64_t unit =
-        trips_in(most_time_of_task) > trips_in_vectors && end - next >= 2 * trips_in_vectors ? trips_in_vectors : 1;
+    std::int64_t unit = trips_in(most_time_of_task) > trips_in_vectors ? trips_in_vectors : 1;
+    while (unit > 1 && end - next < 2 * threads * unit) unit /= 4;
     std::int64_t count = threads * divide_up(trips_in(time_of_round), unit) * unit;
     if (count + count / 2 > end - next) count = end - next;
     const std::int64_t pieces =
@@ -227,7 +227,7 @@ class SharedLoop::Rounds {
            Clock::time_point deadline) const noexcept {
     try {
       TaskHost host(trips, shared_.spare_, deadline);
-      save_rows(task, first, end);
+      if (saves_rows) save_rows(task, first, end);
       set_entry(trips, host.workspace, first, end);
       const Clock::time_point start = Clock::now();
       if (number_of(trips.run(host.workspace, &host)) + 1 != trips.flow().blocks.size()) return;
@@ -249,6 +249,7 @@ class SharedLoop::Rounds {
  public:
   std::int64_t& next;     // The counter's cell.
   bool is_alone = false;  // The caller runs every task.
+  bool saves_rows = true;
   double work = 0;        // The nanoseconds that the trips took on all the threads.
   double time = 0;        // Those that passed meanwhile.
 };
@@ -298,7 +299,7 @@ std::int64_t SharedLoop::share(const SharedLoop* loop, std::byte* frame, std::in
       }
       return rounds.next > first ? 0 : fuel;
     }
-    if ((stop != nullptr && stop->is_alert()) || (loop->skipped_ > 0 && loop->skipped_-- > 0)) return fuel;
+    if ((stop != nullptr && (stop->is_alert() || stop->is_spoilt)) || (loop->skipped_ > 0 && loop->skipped_-- > 0)) return fuel;
     if (stop != nullptr && stop->shares->size() == stop->shares->capacity())
       stop->shares->reserve(2 * stop->shares->size() + 1);
     const std::int64_t end = rounds.find_end();
@@ -307,8 +308,13 @@ std::int64_t SharedLoop::share(const SharedLoop* loop, std::byte* frame, std::in
     const bool is_short = guess > 0 && guess < time_of_round;
     // Short trips may be slower on each thread than on one alone, as their data moves between caches.
     rounds.is_alone = is_short && loop->nanoseconds_alone_ == 0;
+    rounds.saves_rows = stop == nullptr || !stop->can_restart || loop->has_failed_;
     bool goes_on = true;
     while (goes_on && rounds.next < end && host.has_time()) goes_on = rounds.run(end, true);
+    if (!goes_on && !rounds.saves_rows) {
+      loop->has_failed_ = stop->is_spoilt = true;
+      return 0;
+    }
     if (rounds.is_alone && rounds.next == end) loop->nanoseconds_alone_ = rounds.work / count;
     const double work = is_short ? std::min(rounds.work, loop->nanoseconds_alone_ * count) : rounds.work;
     const bool has_gained = goes_on && end > first && work >= least_speed_up * rounds.time;

@@ -43,9 +43,10 @@ class NestWriter(Writer):
             "0.75",
             "<odd>",
         ],
-        "odd": ["x[counts[i]]", "x[i + j]", "x[2 * i % 7]", "<shared>", "x[n - i]", "x[i + m]", "i", "c"],
+        "odd": ["x[counts[i]]", "x[i + j]", "x[2 * i % 7]", "<shared>", "x[n - i]", "x[i + m]", "i", "c", *["<edge>"] * 3],
+        "edge": ["x[(i + 40) % 75]", "x[(i - 3) % n]", "x[(i + 9) % 64]", "x[max(i - 4, 2)]", "y[min(i + m, n)]"],
         "int": ["i", "j", "c", "3", "m", "int(counts[i])"],
-        "bool": ["x[i] > 1", "s < t", "A[i, j] < x[i]"],
+        "bool": ["x[i] > 1", "s < t", "A[i, j] < x[i]", "i != m + 20", "i > 2 * m", "i + m < n"],
         "outer": [*["range(n)"] * 4, "range(1, n)", "range(n - 1, 0, -1)", "range(0, n, 2)", "range(2, n - 1)"],
         "inner": [
             *["range(m)"] * 3,

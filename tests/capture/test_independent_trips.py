@@ -55,6 +55,46 @@ def escape_times(u, out):
         out[i] = steps
 
 
+def periodic(u, out):
+    n = len(u)
+    for i in range(n):
+        out[i] = u[(i + 1) % n] - u[(i - 2) % COUNT] * u[i]
+
+
+def clamped(u, out):
+    for i in range(len(u)):
+        out[i] = u[min(i + 3, len(u) - 1)] - u[max(i - 2, 0)]
+
+
+def edges(u, out):
+    for i in range(len(u)):
+        left = u[i - 1] if i > 0 else u[i]
+        if i != 500:
+            out[i] += left / (u[i] - u[500])
+
+
+def pairs(u, out):
+    for i in range(len(u) // 2):
+        out[2 * i], out[2 * i + 1] = u[i] + u[i + 1], u[i] * u[i + 1]
+
+
+def differences(u, out):
+    last = u[0] * u[0]
+    for i in range(len(u)):
+        root = np.sqrt(np.sqrt(u[i] / (1 + u[i])))
+        out[i], last = root - last, root
+
+
+def nearest(u, out):
+    for i in range(len(u)):
+        least = math.inf
+        for j in range(40):
+            gap = abs(u[i] - u[j])
+            if gap < least:
+                least = gap
+        out[i] = least
+
+
 def rows_of_arrays(u, out):
     for i in range(len(u)):
         out[i] = np.abs(np.sort(u[:50]) / u[i]).max()
@@ -62,6 +102,7 @@ def rows_of_arrays(u, out):
 
 COUNT = 1003
 IN_LANES = [stencil, backwards, guarded, ordered_sum, row_sums, escape_times]
+IN_LANES += [periodic, clamped, edges, pairs, differences, nearest]
 SHARED = [row_sums, escape_times, rows_of_arrays]
 
 
@@ -98,7 +139,7 @@ def test_lanes_give_the_bits_of_plain_python_and_no_warning(f, dtype):
 
 
 @pytest.mark.parametrize("shift", [-17, -4, -1, 0, 1, 3, 4, 16])
-@pytest.mark.parametrize("f", [stencil, backwards, row_sums])
+@pytest.mark.parametrize("f", [stencil, backwards, row_sums, periodic, pairs, nearest])
 def test_arrays_that_overlap_are_met_in_order(f, shift):
     def run(g):
         line = numbers(count=COUNT + 100)
@@ -119,6 +160,14 @@ def test_a_bad_value_stops_in_its_own_trip(f, place, action, three_threads):
     wanted = run(f)
     assert wanted[0] != "None" or wanted[1]
     assert run(warmed(f, calls=60)) == wanted
+
+
+def test_a_search_whose_first_candidate_is_no_find_goes_on():
+    jitted = warmed(nearest)
+    for place in (0, 700):
+        u = numbers()
+        u[place] = np.nan
+        assert effects(jitted, u, np.ones(COUNT)) == effects(nearest, u, np.ones(COUNT))
 
 
 def test_an_exception_takes_back_the_later_trips_of_other_threads(three_threads):

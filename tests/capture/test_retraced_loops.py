@@ -120,7 +120,27 @@ def rotating(x, n):
     return z.real * z.imag
 
 
+def all_but_itself(x, n):
+    pull = np.zeros(48)
+    for i in range(n):
+        for j in range(n):
+            if i != j:
+                pull[i] += x[j] / np.sqrt(1 + (x[i] - x[j]) ** 2)
+    return np.sum(pull**2)
+
+
+def periodic(x, n):
+    u, v = x.astype(np.float32), np.zeros(48, np.float32)
+    for _ in range(n):
+        for i in range(48):
+            v[i] = u[i] + (u[(i - 1) % 48] - u[(i + 1) % 48]) * u[i] / 64
+        u, v = v, u
+    return np.sum(u**2)
+
+
 PROGRAMS = [
+    all_but_itself,
+    periodic,
     triangle,
     overwriting,
     skipping,
@@ -144,7 +164,7 @@ def linked_gradient(f, x):
 @pytest.mark.parametrize("f", PROGRAMS)
 def test_both_tiers_give_the_gradient_of_eager_code(f, monkeypatch):
     native = linked_gradient(f, X)
-    assert_allclose(native, eager_grad(f)(X, 48), rtol=1e-4 if f is single else 1e-11, atol=1e-13)
+    assert_allclose(native, eager_grad(f)(X, 48), rtol=1e-4 if f in (single, periodic) else 1e-11, atol=1e-13)
     monkeypatch.setenv("REPRISE_NATIVE", "0")
     assert_array_equal(native, linked_gradient(f, X))
 

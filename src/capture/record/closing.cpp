@@ -92,22 +92,32 @@ bool is_assigned_in_loops(const Frame& frame, int local) {
   });
 }
 
-// True if a local holds it from before the outermost closed loop, and it has been the same in every recording.
-bool is_set_before_loops(Stack& stack, const Profile& profile, PyObject* bound) {
-  Ledger& ledger = recorder_of(stack)->ledger;
-  for (const Frame& frame : stack.frames) {
-    for (int local = 0; local < frame.code->local_count; ++local) {
-      if (ledger.peek(stack.slots[frame.base + Frame::first_local + local]) == bound &&
-          !is_assigned_in_loops(frame, local))
-        return !ledger.sight(mix(ledger.site(), frame.key_of_local(local)), ledger.original_of(bound));
-    }
-    const auto is_closed = [&](const auto& loop) {
-      const auto [head, last] = loop;
-      return frame.pc >= head && frame.pc <= last && profile.is_closed(frame.site_at(head));
+// True if the slot is a local that keeps its value while the closed loops run.
+bool is_set_before_loops(const Frames& frames, const Profile& profile, Register slot) {
+  for (const Frame& frame : frames) {
+    const int local = slot - frame.base - Frame::first_local;
+    if (local >= 0 && local < frame.code->local_count) return !is_assigned_in_loops(frame, local);
+    const auto is_closed = [&](const Code::Loop& loop) {
+      return frame.pc >= loop.head && frame.pc <= loop.last && profile.is_closed(frame.site_at(loop.head));
     };
     if (std::ranges::any_of(frame.code->loops, is_closed)) break;
   }
   return false;
+}
+
+// A closed loop takes all its locals to change, but the `dim` of `range(dim)` seldom does. Returns true if the bounds
+// follow from such locals and have been the same in every recording. They are then guarded.
+bool fix_bounds(Stack& stack, const Profile& profile, std::span<const Ref> bounds) {
+  Ledger& ledger = recorder_of(stack)->ledger;
+  const auto is_steady = [&](Register slot) { return is_set_before_loops(stack.frames, profile, slot); };
+  for (std::uint64_t i = 0; const Ref& bound : bounds) {
+    const Register where = ledger.find(bound)->where;
+    if (where == null_register || !std::ranges::all_of(ledger.slots_behind(where), is_steady) ||
+        ledger.sight(mix(~ledger.site(), i++), ledger.original_of(bound)))
+      return false;
+  }
+  for (const Ref& bound : bounds) ledger.pin(bound);
+  return !bounds.empty();
 }
 
 // In nodes, or in what takes as long to record.
@@ -164,6 +174,8 @@ void LoopWatch::note(Stack& stack) {
                           (only_computes_numbers(at(instruction.a + 2)) ||
                            (at(instruction.a + 2) == nullptr && only_computes_numbers(at(instruction.a + 1))));
     counts_.others += is_plain ? 0 : 1;
+  } else if (instruction.op == Op::JumpIfIs || instruction.op == Op::JumpIfIsNot) {
+    counts_.branches += PyBool_Check(instruction.object) ? 1 : 0;
   } else if (instruction.op == Op::Apply && is_one_of(instruction.object, get_item, set_item)) {
     PyObject* indexed = at(instruction.a);
     if (numpy::is_array(indexed) && holds_only_whole_numbers(at(instruction.a - 1))) {
@@ -225,16 +237,11 @@ bool LoopWatch::closes(Stack& stack, bool comes_round, const Bulk& bulk) {
   const std::optional<Forecast> ahead = forecast(stack, start.iterator_slot);
   if (!ahead) return false;
   if (ahead->has_changing_bound) {
-    // A closed loop takes all its locals to change, but the `dim` of `range(dim)` seldom does. Its own test is one
-    // branch.
-    const auto is_steady = [&](const Ref& bound) { return is_set_before_loops(stack, profile_, bound); };
-    const bool is_brief = is_in_closed_loop(stack.frames, profile_) && !profile_.links_whole_call() && trips == 1 &&
-                          ahead->trips_left.value_or(most_trips_of_fixed_bound) < most_trips_of_fixed_bound &&
+    const bool is_brief = trips == 1 && ahead->trips_left.value_or(most_trips_of_fixed_bound) < most_trips_of_fixed_bound &&
                           counts_.elements > counted.elements && counts_.others == counted.others &&
-                          bulk.branches <= before.branches + 1;
-    if (!is_brief || ahead->changing_numbers.empty() || !std::ranges::all_of(ahead->changing_numbers, is_steady))
-      return close(Loop::Closed);
-    for (const Ref& bound : ahead->changing_numbers) recorder_of(stack)->ledger.pin(bound);
+                          counts_.branches == counted.branches;
+    const bool is_inner = is_in_closed_loop(stack.frames, profile_) && !profile_.links_whole_call();
+    if (!is_brief || !is_inner || !fix_bounds(stack, profile_, ahead->changing_numbers)) return close(Loop::Closed);
   }
   if (is_cut && ahead->trips_left.value_or(0) >= fewest_trips_with_function) return close(Loop::Long);
   if (trips < judged_trip) return false;

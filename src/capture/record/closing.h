@@ -30,10 +30,11 @@ class LoopWatch {
   void note(Stack& stack);
 
  private:
-  // Of the calls and subscripts in the user's code.
+  // Of the calls, subscripts and branches in the user's code.
   struct Counts {
     std::int64_t elements = 0;  // Arrays indexed by integers.
     std::int64_t others = 0;    // Neither those nor arithmetic. They may gain much from a counter that is constant.
+    std::int64_t branches = 0;  // Not counting the tests of `for` loops.
   };
   struct Progress {
     int trips = 0;

@@ -1,5 +1,8 @@
 #include "capture/record/ledger.h"
 
+#include <ranges>
+#include <set>
+
 #include <algorithm>
 #include <cmath>
 #include <utility>
@@ -109,6 +112,19 @@ void Ledger::spare_if_long(PyObject* object) const {
 PyObject* Ledger::original_of(PyObject* object) {
   const Known* known = find(object);
   return known != nullptr && known->original ? known->original.get() : object;
+}
+
+std::vector<Register> Ledger::slots_behind(Register where) const {
+  std::set<Register> pending{where};
+  for (const Action& action : std::views::reverse(region_.prelude)) {
+    const auto results = pending.lower_bound(action.out);
+    if (std::cmp_less(action.out, entry_size_) || results == pending.end()) continue;
+    pending.erase(results, pending.end());
+    const auto operands = std::span(region_.operands).subspan(action.first, action.count);
+    pending.insert({action.a, action.b, action.c});
+    pending.insert(operands.begin(), operands.end());
+  }
+  return {pending.lower_bound(0), pending.end()};
 }
 
 Known& Ledger::remember(PyObject* object, Register where, std::uint64_t path) {

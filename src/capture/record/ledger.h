@@ -56,6 +56,8 @@ class Ledger {
   bool is_entry(PyObject* object) const;  // A slot held it when the region began.
   std::size_t entry_size() const { return entry_size_; }
   PyObject* original_of(PyObject* object);
+  // The slots of the entry from which the prelude has come by a register's value.
+  std::vector<Register> slots_behind(Register where) const;
   // Leaves the instruction to CPython if going through this object's items would cost more than it can save.
   void spare_if_long(PyObject* object) const;
 

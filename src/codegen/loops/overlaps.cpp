@@ -21,6 +21,27 @@ class Finder {
     return Stretch{address.plus(terms_.sum_of(terms_.count()), -*growth), item_size(dtype), *growth};
   }
 
+  // All that a load may read whose indices are unknown but checked. Gives nothing if that is in the cell's own array,
+  // which it would always meet.
+  std::optional<Stretch> reach_of(Sum address, DType dtype, const Stretch& cell) const {
+    std::int64_t spread = 0;
+    for (const auto& [value, factor] : std::vector(address.parts)) {
+      if (value == terms_.count() || terms_.is_fixed(value)) continue;
+      const Instruction& index = terms_[value].instruction;
+      if (index.op != Op::Index || !is_constant(index.inputs[1])) return std::nullopt;
+      const std::int64_t last = std::max<std::int64_t>(terms_.sum_of(index.inputs[1]).constant - 1, 0);
+      if (factor <= -most_distance || factor >= most_distance || last >= most_distance / std::abs(factor))
+        return std::nullopt;
+      spread += last * std::abs(factor);
+      address = address.minus(Sum{{{value, factor}}, -last * std::min<std::int64_t>(factor, 0)});
+    }
+    const auto is_shared_base = [&](const Sum::Part& part) { return part.factor == 1 && cell.start.factor_of(part.value) == 1; };
+    std::optional<Stretch> reach = stretch_at(address, dtype);
+    if (!reach || (spread > 0 && std::ranges::any_of(address.parts, is_shared_base))) return std::nullopt;
+    reach->bytes += spread;
+    return reach;
+  }
+
   // The other must not touch what the cell had from `least_lag` to `most_lag` trips before. Returns false if it does.
   bool separate(const Stretch& cell, const Stretch& other, int least_lag, int most_lag) {
     if (least_lag > most_lag) return true;
@@ -95,7 +116,7 @@ std::optional<Overlaps> Overlaps::of(const Nest& nest, int trips) {
       if (!nest.terms[load.term].is_needed || (load.marks & cell.marks) == 0) continue;
       const int least_lag = load.follows_store || nest.terms.is_fixed(load.term) ? 0 : 1;
       if (least_lag == trips) continue;
-      const std::optional<Stretch> its = finder.stretch_at(load.address, load.source->dtype);
+      const std::optional<Stretch> its = finder.reach_of(load.address, load.source->dtype, *own);
       if (!its || !finder.separate(*own, *its, least_lag, trips - 1)) return std::nullopt;
     }
   }

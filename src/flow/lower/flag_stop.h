@@ -31,6 +31,10 @@ struct FlagStop {
   std::int64_t stops_at = never;
   std::vector<Share>* shares = nullptr;  // The first run notes them, and the others repeat them.
   bool is_repeat = false;
+  // The run can be made again from its entry. So shared trips need no copy of their rows, and if one fails, the run is
+  // spoilt and stops.
+  bool can_restart = false;
+  bool is_spoilt = false;
 
   std::int64_t reports = 0;  // Those that found no flag.
 
@@ -42,7 +46,7 @@ struct FlagStop {
     return is_now && !is_alert() ? std::optional(found->end) : std::nullopt;
   }
   // False makes the Poll fail.
-  bool report() { return (FloatState().flags() & heeded) == 0 && ++reports < stops_at; }
+  bool report() { return !is_spoilt && (FloatState().flags() & heeded) == 0 && ++reports < stops_at; }
 };
 
 }  // namespace rp::flow

@@ -127,7 +127,7 @@ class Search {
   std::vector<FlagStop::Share> shares_;
   std::int64_t most_polls_ = 0;  // Between two reports of the first run.
   std::int64_t reports_ = 0;     // In the last run.
-  bool is_spoilt_ = false;  // That run.
+  bool is_spoilt_ = false;       // That run.
   std::optional<Backup> backup_;
 };
 

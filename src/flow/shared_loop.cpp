@@ -136,7 +136,8 @@ class SharedLoop::Rounds {
     return std::clamp(end, next, next + most_counted);
   }
 
-  // Runs some of the trips before `end`. Returns false if any has left the loop, having changed nothing if it `saves_rows`.
+  // Runs some of the trips before `end`. Returns false if any has left the loop, having changed nothing if it
+  // `saves_rows`.
   bool run(std::int64_t end, bool has_deadline) {
     const auto threads = static_cast<std::int64_t>(num_threads());
     const double guess = shared_.nanoseconds_per_trip_;
@@ -250,8 +251,8 @@ class SharedLoop::Rounds {
   std::int64_t& next;     // The counter's cell.
   bool is_alone = false;  // The caller runs every task.
   bool saves_rows = true;
-  double work = 0;        // The nanoseconds that the trips took on all the threads.
-  double time = 0;        // Those that passed meanwhile.
+  double work = 0;  // The nanoseconds that the trips took on all the threads.
+  double time = 0;  // Those that passed meanwhile.
 };
 
 SharedLoop::SharedLoop(const CompiledFlow& whole, IndependentLoop loop) : loop(std::move(loop)), whole_(whole) {}
@@ -299,7 +300,8 @@ std::int64_t SharedLoop::share(const SharedLoop* loop, std::byte* frame, std::in
       }
       return rounds.next > first ? 0 : fuel;
     }
-    if ((stop != nullptr && (stop->is_alert() || stop->is_spoilt)) || (loop->skipped_ > 0 && loop->skipped_-- > 0)) return fuel;
+    if ((stop != nullptr && (stop->is_alert() || stop->is_spoilt)) || (loop->skipped_ > 0 && loop->skipped_-- > 0))
+      return fuel;
     if (stop != nullptr && stop->shares->size() == stop->shares->capacity())
       stop->shares->reserve(2 * stop->shares->size() + 1);
     const std::int64_t end = rounds.find_end();

@@ -48,7 +48,7 @@ class SharedLoop {
   mutable std::atomic<std::int64_t> least_trips_{2};
   mutable std::atomic<double> nanoseconds_per_trip_{0};
   mutable std::atomic<double> nanoseconds_alone_{0};  // The same, when no other thread helped.
-  mutable std::atomic<bool> has_failed_{false};  // A round has had to be taken back.
+  mutable std::atomic<bool> has_failed_{false};       // A round has had to be taken back.
   mutable std::atomic<int> setbacks_{0};              // In a row.
   mutable std::atomic<std::int64_t> skipped_{0};      // How many more calls do nothing.
 };

@@ -237,9 +237,9 @@ bool LoopWatch::closes(Stack& stack, bool comes_round, const Bulk& bulk) {
   const std::optional<Forecast> ahead = forecast(stack, start.iterator_slot);
   if (!ahead) return false;
   if (ahead->has_changing_bound) {
-    const bool is_brief = trips == 1 && ahead->trips_left.value_or(most_trips_of_fixed_bound) < most_trips_of_fixed_bound &&
-                          counts_.elements > counted.elements && counts_.others == counted.others &&
-                          counts_.branches == counted.branches;
+    const bool is_brief =
+        trips == 1 && ahead->trips_left.value_or(most_trips_of_fixed_bound) < most_trips_of_fixed_bound &&
+        counts_.elements > counted.elements && counts_.others == counted.others && counts_.branches == counted.branches;
     const bool is_inner = is_in_closed_loop(stack.frames, profile_) && !profile_.links_whole_call();
     if (!is_brief || !is_inner || !fix_bounds(stack, profile_, ahead->changing_numbers)) return close(Loop::Closed);
   }

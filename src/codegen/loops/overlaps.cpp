@@ -35,7 +35,9 @@ class Finder {
       spread += last * std::abs(factor);
       address = address.minus(Sum{{{value, factor}}, -last * std::min<std::int64_t>(factor, 0)});
     }
-    const auto is_shared_base = [&](const Sum::Part& part) { return part.factor == 1 && cell.start.factor_of(part.value) == 1; };
+    const auto is_shared_base = [&](const Sum::Part& part) {
+      return part.factor == 1 && cell.start.factor_of(part.value) == 1;
+    };
     std::optional<Stretch> reach = stretch_at(address, dtype);
     if (!reach || (spread > 0 && std::ranges::any_of(address.parts, is_shared_base))) return std::nullopt;
     reach->bytes += spread;

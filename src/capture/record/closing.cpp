@@ -23,6 +23,7 @@ constexpr std::int64_t fewest_trips_with_function = 32;
 constexpr std::int64_t trips_of_unknown_loop = 32;  // After so many, it is expected to go on for as long again.
 constexpr int trips_of_unknown_walk = 4;            // One that computes no arrays is judged sooner.
 constexpr std::int64_t most_unrolled_inner_trips = 16;
+constexpr std::int64_t most_trips_of_fixed_bound = 8;
 
 // A loop is unrolled if it adds no more nodes than this. Under a tape, unrolling also fuses the backward pass.
 constexpr double unrolled_nodes = 2000;
@@ -31,6 +32,7 @@ constexpr double unrolled_nodes_under_tape = 12'000;
 struct Forecast {
   std::optional<std::int64_t> trips_left;
   bool has_changing_bound = false;
+  std::vector<Ref> changing_numbers;  // Those bounds, if they are nothing else.
 };
 
 // Each trip over a few objects, or over the layers of a model, does something else.
@@ -64,19 +66,61 @@ std::optional<Forecast> forecast(Stack& stack, std::size_t iterator_slot) {
   const Ref found = invoke(forecast_cursor, stack.slots[iterator_slot].object);
   if (found.get() == Py_None) return std::nullopt;
   Forecast result;
+  bool has_others = false;
   if (PyObject* left = items_of(found)[0]; left != Py_None) result.trips_left = PyNumber_AsSsize_t(left, nullptr);
   for (PyObject* bound : items_of(found).subspan(1)) {
     RegionRecorder& recorder = *recorder_of(stack);
     if (numpy::is_array(bound) || bridge::is_tensor(bound)) {
       result.has_changing_bound |= has_changing_rows(recorder, bound, iterator_slot);
+      has_others = true;
       continue;
     }
     const bool changes = bound == Py_Ellipsis || recorder.ledger.is_changing(bound) ||
                          (recorder.in_loop && recorder.places.has_changing_length(bound));
     if (is_container(bound) && !has_alike_trips(bound, changes)) return std::nullopt;
     result.has_changing_bound = result.has_changing_bound || changes;
+    if (changes && PyLong_CheckExact(bound)) result.changing_numbers.push_back(Ref::borrow(bound));
+    has_others = has_others || (changes && !PyLong_CheckExact(bound));
   }
+  if (has_others) result.changing_numbers.clear();
   return result;
+}
+
+bool is_assigned_in_loops(const Frame& frame, int local) {
+  return std::ranges::any_of(frame.code->loops, [&](const auto& loop) {
+    const auto [head, last] = loop;
+    const auto assigns = [&](const Instruction& each) { return each.op == Op::StoreLocal && each.a == local; };
+    const auto code = frame.code->instructions.begin();
+    return frame.pc >= head && frame.pc <= last && std::any_of(code + head, code + last + 1, assigns);
+  });
+}
+
+// True if the slot is a local that keeps its value while the closed loops run.
+bool is_set_before_loops(const Frames& frames, const Profile& profile, Register slot) {
+  for (const Frame& frame : frames) {
+    const int local = slot - frame.base - Frame::first_local;
+    if (local >= 0 && local < frame.code->local_count) return !is_assigned_in_loops(frame, local);
+    const auto is_closed = [&](const Code::Loop& loop) {
+      return frame.pc >= loop.head && frame.pc <= loop.last && profile.is_closed(frame.site_at(loop.head));
+    };
+    if (std::ranges::any_of(frame.code->loops, is_closed)) break;
+  }
+  return false;
+}
+
+// A closed loop takes all its locals to change, but the `dim` of `range(dim)` seldom does. Returns true if the bounds
+// follow from such locals and have been the same in every recording. They are then guarded.
+bool fix_bounds(Stack& stack, const Profile& profile, std::span<const Ref> bounds) {
+  Ledger& ledger = recorder_of(stack)->ledger;
+  const auto is_steady = [&](Register slot) { return is_set_before_loops(stack.frames, profile, slot); };
+  for (std::uint64_t i = 0; const Ref& bound : bounds) {
+    const Register where = ledger.find(bound)->where;
+    if (where == null_register || !std::ranges::all_of(ledger.slots_behind(where), is_steady) ||
+        ledger.sight(mix(~ledger.site(), i++), ledger.original_of(bound)))
+      return false;
+  }
+  for (const Ref& bound : bounds) ledger.pin(bound);
+  return !bounds.empty();
 }
 
 // In nodes, or in what takes as long to record.
@@ -133,6 +177,8 @@ void LoopWatch::note(Stack& stack) {
                           (only_computes_numbers(at(instruction.a + 2)) ||
                            (at(instruction.a + 2) == nullptr && only_computes_numbers(at(instruction.a + 1))));
     counts_.others += is_plain ? 0 : 1;
+  } else if (instruction.op == Op::JumpIfIs || instruction.op == Op::JumpIfIsNot) {
+    counts_.branches += PyBool_Check(instruction.object) ? 1 : 0;
   } else if (instruction.op == Op::Apply && is_one_of(instruction.object, get_item, set_item)) {
     PyObject* indexed = at(instruction.a);
     if (numpy::is_array(indexed) && holds_only_whole_numbers(at(instruction.a - 1))) {
@@ -193,7 +239,13 @@ bool LoopWatch::closes(Stack& stack, bool comes_round, const Bulk& bulk) {
   if (stack.frame().code->is_own()) return false;
   const std::optional<Forecast> ahead = forecast(stack, start.iterator_slot);
   if (!ahead) return false;
-  if (ahead->has_changing_bound) return close(Loop::Closed);
+  if (ahead->has_changing_bound) {
+    const bool is_brief =
+        trips == 1 && ahead->trips_left.value_or(most_trips_of_fixed_bound) < most_trips_of_fixed_bound &&
+        counts_.elements > counted.elements && counts_.others == counted.others && counts_.branches == counted.branches;
+    const bool is_inner = is_in_closed_loop(stack.frames, profile_) && !profile_.links_whole_call();
+    if (!is_brief || !is_inner || !fix_bounds(stack, profile_, ahead->changing_numbers)) return close(Loop::Closed);
+  }
   if (is_cut && ahead->trips_left.value_or(0) >= fewest_trips_with_function) return close(Loop::Long);
   if (trips < judged_trip) return false;
   if (is_while && bulk.branches > before.branches) return close(Loop::Closed);

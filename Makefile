@@ -49,8 +49,11 @@ test-dist: dist
 test-install: build
 	@scripts/test-install.sh
 
-test-clang test-arm:
-	@scripts/test-toolchain.sh $(@:test-%=%)
+test-clang:
+	@scripts/test-clang.sh
+
+test-arm:
+	@scripts/test-arm.sh $(PARTS)
 
 clean:
 	rm -rf build dist .venv .venv-* python/reprise/*.so

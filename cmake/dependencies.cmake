@@ -23,6 +23,36 @@ find_headers(XBYAK_INCLUDE_DIR xbyak/xbyak.h https://github.com/herumi/xbyak v6.
 find_headers(JSON_INCLUDE_DIR nlohmann/json.hpp https://github.com/nlohmann/json v3.11.3 include)
 find_headers(EIGEN_INCLUDE_DIR Eigen/Eigenvalues https://gitlab.com/libeigen/eigen 3.4.0 . eigen3)
 
+# Arm's assembler has a library. Its interface changes often, so the system's serves only if it is laid out like the
+# pinned one, whose sources are otherwise compiled in.
+if(CMAKE_SYSTEM_PROCESSOR MATCHES "^(aarch64|arm64)$")
+  find_path(ASMJIT_INCLUDE_DIR asmjit/arm/a64utils.h)
+  find_library(ASMJIT_LIBRARY libasmjit.a)
+  if(NOT ASMJIT_INCLUDE_DIR OR NOT ASMJIT_LIBRARY)
+    message(STATUS "asmjit is not installed: fetching it")
+    FetchContent_Declare(asmjit GIT_REPOSITORY https://github.com/asmjit/asmjit
+                         GIT_TAG 5b5b0b38775938df4d3779604ff1db60b9a9dcbf SOURCE_SUBDIR sources-only)
+    FetchContent_MakeAvailable(asmjit)
+    set(ASMJIT_INCLUDE_DIR ${asmjit_SOURCE_DIR}/src)
+    file(GLOB asmjit_sources ${ASMJIT_INCLUDE_DIR}/asmjit/core/*.cpp ${ASMJIT_INCLUDE_DIR}/asmjit/arm/*.cpp)
+    add_library(asmjit_objects OBJECT ${asmjit_sources})
+    target_compile_definitions(asmjit_objects PRIVATE ASMJIT_STATIC ASMJIT_NO_X86 ASMJIT_NO_JIT)
+    target_compile_options(asmjit_objects PRIVATE -w -ffunction-sections -fdata-sections)
+  endif()
+endif()
+
+function(link_assembler target)
+  if(NOT ASMJIT_INCLUDE_DIR)
+    return()
+  endif()
+  target_include_directories(${target} SYSTEM PRIVATE ${ASMJIT_INCLUDE_DIR})
+  if(TARGET asmjit_objects)
+    target_sources(${target} PRIVATE $<TARGET_OBJECTS:asmjit_objects>)
+  else()
+    target_link_libraries(${target} PRIVATE ${ASMJIT_LIBRARY})
+  endif()
+endfunction()
+
 if(REPRISE_TESTS)
   find_package(GTest QUIET)
   if(NOT GTest_FOUND)

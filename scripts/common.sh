@@ -48,6 +48,7 @@ require() {
 
 # install_library_packages [OTHERS...]
 install_library_packages() {
+  [[ $(uname -m) != aarch64 ]] || set -- libasmjit-dev "$@"
   install_packages g++ cmake ninja-build ccache git libhwy-dev libxbyak-dev libeigen3-dev nlohmann-json3-dev \
     libgtest-dev "$@"
   require "${CXX:-c++}" cmake ninja

@@ -1,4 +1,5 @@
 // Puts machine code in pages that are never writable and executable at once.
+#include <pthread.h>
 #include <sys/mman.h>
 
 #include <cstdlib>
@@ -10,15 +11,36 @@
 namespace rp::codegen {
 namespace {
 
+#if defined(__APPLE__) && defined(__aarch64__)
+// There such pages are either writable or executable for each thread, as it chooses.
+constexpr int protection = PROT_READ | PROT_WRITE | PROT_EXEC;
+constexpr int mapping = MAP_PRIVATE | MAP_ANONYMOUS | MAP_JIT;
+
+bool fill_pages(void* pages, std::string_view code) {
+  pthread_jit_write_protect_np(0);
+  std::memcpy(pages, code.data(), code.size());
+  pthread_jit_write_protect_np(1);
+  return true;
+}
+#else
+constexpr int protection = PROT_READ | PROT_WRITE;
+constexpr int mapping = MAP_PRIVATE | MAP_ANONYMOUS;
+
+bool fill_pages(void* pages, std::string_view code) {
+  std::memcpy(pages, code.data(), code.size());
+  return mprotect(pages, code.size(), PROT_READ | PROT_EXEC) == 0;
+}
+#endif
+
 // Null if the system refuses.
 std::shared_ptr<const std::byte> map_code(std::string_view code) {
-  void* pages = mmap(nullptr, code.size(), PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+  void* pages = mmap(nullptr, code.size(), protection, mapping, -1, 0);
   if (pages == MAP_FAILED) return nullptr;
-  const std::shared_ptr<std::byte> owner(static_cast<std::byte*>(pages),
-                                         [size = code.size()](std::byte* start) { munmap(start, size); });
-  std::memcpy(pages, code.data(), code.size());
+  std::shared_ptr<std::byte> owner(static_cast<std::byte*>(pages),
+                                   [size = code.size()](std::byte* start) { munmap(start, size); });
+  if (!fill_pages(pages, code)) return nullptr;
   __builtin___clear_cache(static_cast<char*>(pages), static_cast<char*>(pages) + code.size());
-  return mprotect(pages, code.size(), PROT_READ | PROT_EXEC) == 0 ? owner : nullptr;
+  return owner;
 }
 
 class NativeRoutine final : public Executable {

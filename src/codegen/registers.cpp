@@ -6,6 +6,7 @@
 #include <array>
 #include <bit>
 #include <queue>
+#include <span>
 #include <utility>
 
 #include "core/bit_set.h"
@@ -18,7 +19,7 @@ constexpr std::int32_t none = -1;
 
 bool is_call(const Instruction& instruction) { return instruction.op == Op::Call || instruction.op == Op::CallReal; }
 
-// The machine's instruction does, so it needs a move if its output is elsewhere.
+// On some machines it does, and then needs a move if its output is elsewhere.
 bool overwrites_first_input(const Instruction& instruction) {
   using enum Op;
   return is_one_of(instruction.op, Add, Subtract, Multiply, And, Or, Xor, ShiftLeft, ShiftRight, ShiftRightUnsigned,
@@ -106,12 +107,12 @@ class Allocator {
     lives_[number_of(instruction.output)].block = block;
     // A fused multiply-add overwrites one of its inputs, so it would need a move if its output were elsewhere.
     const bool fuses = instruction.float_op == FloatOp::MulAdd || instruction.float_op == FloatOp::NegMulAdd;
-    if (overwrites_first_input(instruction) && is_register(instruction.inputs[0]) &&
+    if (machine_.overwrites_inputs && overwrites_first_input(instruction) && is_register(instruction.inputs[0]) &&
         lives_[number_of(instruction.inputs[0])].block == block) {
       moves_.push_back({frequency / 2, number_of(instruction.output), number_of(instruction.inputs[0])});
     }
     if (instruction.op != Op::Move && !fuses) return;
-    for (const Value input : instruction.inputs) {
+    for (const Value input : std::span(instruction.inputs).subspan(fuses && !machine_.overwrites_inputs ? 2 : 0)) {
       if (is_register(input)) moves_.push_back({frequency, number_of(instruction.output), number_of(input)});
     }
   }
@@ -262,7 +263,8 @@ class Allocator {
     });
     const double saving = 2 * sum_over_life(number, call_time_before_);
     const double uses = lives_[number].uses;
-    RegisterMask choice = free & (saving > uses / 16 ? machine_.preserved : ~machine_.preserved);
+    const RegisterMask preserved = bank == Bank::Vector ? 0 : machine_.preserved;
+    RegisterMask choice = free & (saving > uses / 16 ? preserved : ~preserved);
     if (choice == 0 && saving < uses) choice = free;
     if (choice == 0) {
       spilled_.push_back(number);
@@ -273,7 +275,7 @@ class Allocator {
     each_range(number, [&](std::int32_t first, std::int32_t end) {
       for (std::int32_t point = first; point < end; ++point) taken[point] |= chosen;
       for (std::int32_t call = calls_before_[first]; call < calls_before_[end]; ++call) {
-        if (leader_of(call_outputs_[call]) != number) allocation.at_risk[call] |= chosen & ~machine_.preserved;
+        if (leader_of(call_outputs_[call]) != number) allocation.at_risk[call] |= chosen & ~preserved;
       }
     });
   }

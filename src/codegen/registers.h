@@ -9,13 +9,16 @@
 namespace rp::codegen {
 
 // Bit i stands for the machine's register i.
-using RegisterMask = std::uint32_t;
+using RegisterMask = std::uint64_t;
 
 struct RegisterFile {
   RegisterMask integers;
   RegisterMask reals;         // They hold vectors too.
-  RegisterMask preserved;     // By a call.
+  RegisterMask preserved;     // By a call, unless they hold vectors.
   std::int64_t saving_bytes;  // Just below the frame, for the others during a call.
+  // Arithmetic on integers overwrites its first input, and a fused multiply-add any input. Otherwise only the latter
+  // overwrites one, which is its addend.
+  bool overwrites_inputs;
 };
 
 struct Allocation {

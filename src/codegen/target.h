@@ -18,7 +18,7 @@ struct MachineCode {
 };
 
 // A target serves only CPUs whose precompiled loops are made from the formulas, on vectors of its width. Native code
-// then has their bits.
+// then has their bits. Its switches name every `Op` and `FloatOp`, so that one which it lacks does not compile.
 struct Target {
   std::int64_t vector_bytes;
   RegisterFile registers;
@@ -27,10 +27,13 @@ struct Target {
 
 // Each is null if this CPU lacks what it needs.
 const Target* x86_target();
+const Target* aarch64_target();
 
 inline const Target* host_target() {
-#ifdef __x86_64__
+#if defined(__x86_64__)
   return x86_target();
+#elif defined(__aarch64__)
+  return aarch64_target();
 #else
   return nullptr;
 #endif

@@ -4,6 +4,7 @@
 #include <vector>
 
 #include "core/float_state.h"
+#include "cpu/loops/scalar_ops.h"
 
 namespace rp::schedule {
 namespace {
@@ -12,7 +13,8 @@ using codegen::FloatOp;
 
 bool can_convert(const LaneType& from, DType to, DType lane) {
   if (from.dtype == to || to == DType::Bool) return true;
-  if (is_inexact(from.dtype)) return is_inexact(to) || (item_size(to) <= 4 && to != DType::UInt32);
+  const bool wraps_int32 = is_unsigned(to) ? item_size(to) < 4 && !cpu::scalar::casts_saturate : item_size(to) <= 4;
+  if (is_inexact(from.dtype)) return is_inexact(to) || wraps_int32;
   if (!is_inexact(to)) return true;
   if (real_type(to) != lane) return false;
   // The steps to a double would give -0 if the processor rounded downwards.

@@ -13,6 +13,7 @@ import numpy as np
 
 import reprise as rp
 
+DIGITS = 9  # Of the elements of arrays.
 _ATOMS = frozenset([int, float, bool, str, types.NoneType])
 
 
@@ -48,7 +49,7 @@ class Description:
     def _add_array(self, array, path, kind):
         overlaps = [other for other, memory in self._arrays if np.may_share_memory(array, memory)]
         self._arrays.append((path, array))
-        values = [f"{value:.9g}" for value in array.ravel().tolist()]
+        values = [f"{value:.{DIGITS}g}" for value in array.ravel().tolist()]
         self.rows.append((path, kind, (array.dtype.char, array.shape, overlaps, values)))
 
 

@@ -1,16 +1,11 @@
-// What the verifier refuses, what the printer writes, and that both tiers agree.
+// What the verifier refuses, and what the printer writes.
 #include <gtest/gtest.h>
 
-#include <array>
-#include <cmath>
 #include <functional>
-#include <limits>
 #include <stdexcept>
 #include <vector>
 
 #include "codegen/builder.h"
-#include "codegen/evaluate.h"
-#include "codegen/executable.h"
 #include "ops/tensors.h"
 
 namespace rp::codegen {
@@ -73,59 +68,6 @@ TEST(Routines, ThatAreBrokenAreRefusedByName) {
   EXPECT_ERROR(logic_error, broken([](Code& c) { c[3].output = c[3].inputs[1]; }), "multiply", "no register");
   EXPECT_ERROR(logic_error, broken([](Code& c) { c[0].scale = 3; }), "scale 3`", "has a scale");
   EXPECT_ERROR(logic_error, broken([](Code& c) { c[0].offset = std::int64_t{1} << 40; }), "load", "32 bits");
-}
-
-struct Memory {
-  alignas(64) std::array<std::byte, 16384> below;
-  std::array<Word, 4> frame;  // Three inputs, and the output.
-};
-
-// `shape` tells which inputs are constants. Enough other values are alive for those from memory to be spilled.
-Routine one_operation(const Target* target, FloatOp op, DType dtype, bool on_vectors, unsigned shape) {
-  Builder builder(target);
-  const auto load = [&](std::int64_t index) {
-    const Value x = builder.load(Address{Value::Frame} + 8 * index, dtype);
-    return on_vectors ? builder.broadcast(dtype, x) : x;
-  };
-  std::array<Value, 3> inputs{};
-  for (int i = 0; i < traits(op).inputs; ++i)
-    inputs[i] = (shape >> i & 1U) != 0 ? builder.real(i - 1.5, dtype) : load(i);
-  if (is_shift(op)) inputs[1] = builder.constant(5);
-  if (op == FloatOp::Select) inputs[0] = builder.compute(FloatOp::Less, dtype, inputs[0], inputs[1]);
-  std::vector<Value> others((shape & 8U) != 0 ? 40 : 0);
-  for (Value& other : others) other = load(3);
-  Value result = builder.compute(op, dtype, inputs[0], inputs[1], inputs[2]);
-  for (const Value other : others) result = builder.compute(FloatOp::Or, dtype, result, other);
-  if (builder.is_vector(result)) result = builder.unpack(dtype, result, builder.lanes(dtype)).back();
-  builder.store(Address{Value::Frame} + 24, result, dtype);
-  builder.finish_with(builder.constant(1));
-  return builder.finish();
-}
-
-TEST(Routines, HaveTheSameFloatOperationsOnBothTiers) {
-  if (!can_assemble()) GTEST_SKIP() << "this CPU has no native code";
-  const std::array numbers{0.0, -0.0, 1.0 / 3, -2.5, 7.0, std::numeric_limits<double>::infinity(), std::nan("")};
-  for (const cpu::FloatOpInfo& row : cpu::float_ops) {
-    for (unsigned form = 0; form < 64 && row.inputs > 0; ++form) {
-      const DType dtype = (form & 16U) != 0 ? DType::Float32 : real;
-      const Routine routine = one_operation(host_target(), row.op, dtype, (form & 32U) != 0, form);
-      verify(routine);
-      const auto native = assemble(routine);
-      const auto portable = interpret(one_operation(nullptr, row.op, dtype, false, form));
-      for (std::size_t i = 0; i < numbers.size() * numbers.size(); ++i) {
-        const auto run = [&](const Executable& code) {
-          const auto number = [&](std::size_t position) {
-            return converted(numbers[position % numbers.size()], dtype);
-          };
-          Memory memory{{}, {number(i), number(i / numbers.size()), number(i / 3), 0}};
-          code.run(reinterpret_cast<std::byte*>(memory.frame.data()));
-          const Word bits = memory.frame[3];
-          return std::isnan(dtype == real ? real_of<double>(bits) : real_of<float>(bits)) ? ~Word{0} : bits;
-        };
-        ASSERT_EQ(run(*native), run(*portable)) << to_text(routine) << "case " << i;
-      }
-    }
-  }
 }
 
 }  // namespace

@@ -17,8 +17,11 @@
 namespace rp::codegen {
 namespace {
 
-constexpr RegisterFile register_file{
-    .integers = 0xFFE2, .reals = 0x3FFF0000, .preserved = 0xF020, .saving_bytes = first_real * 8 + 16 * vector_bytes};
+constexpr RegisterFile register_file{.integers = 0xFFE2,
+                                     .reals = 0x3FFF0000,
+                                     .preserved = 0xF020,
+                                     .saving_bytes = first_real * 8 + 16 * vector_bytes,
+                                     .overwrites_inputs = true};
 constexpr std::array arguments{Operand::RDI, Operand::RSI, Operand::RDX, Operand::RCX, Operand::R8, Operand::R9};
 
 class X86Assembler : X86Lanes {
@@ -144,7 +147,17 @@ class X86Assembler : X86Lanes {
         for (auto number = pushed_.rbegin(); number != pushed_.rend(); ++number) pop(Reg64(*number));
         if (has_vectors_) vzeroupper();
         return ret();
-      default:
+      case Op::Add:
+      case Op::Subtract:
+      case Op::Multiply:
+      case Op::Divide:
+      case Op::And:
+      case Op::Or:
+      case Op::Xor:
+      case Op::MultiplyHigh:
+      case Op::ShiftLeft:
+      case Op::ShiftRight:
+      case Op::ShiftRightUnsigned:
         return emit_whole(instruction);
     }
   }

@@ -76,7 +76,11 @@ class X86Floats : protected X86Writer {
       case FloatOp::NotEqual:     return REPRISE_FORM(vcmp, out, a, b, 0x04);
       case FloatOp::Less:         return REPRISE_FORM(vcmp, out, a, b, 0x11);
       case FloatOp::LessEqual:    return REPRISE_FORM(vcmp, out, a, b, 0x12);
-      default:                    return REPRISE_FORM(vcmp, out, a, b, 0x03);
+      case FloatOp::Unordered:    return REPRISE_FORM(vcmp, out, a, b, 0x03);
+      // `emit_float` has other ways for these.
+      case FloatOp::Input: case FloatOp::Constant: case FloatOp::Sqrt: case FloatOp::Floor: case FloatOp::Ceil:
+      case FloatOp::Trunc: case FloatOp::Rint: case FloatOp::MulAdd: case FloatOp::NegMulAdd: case FloatOp::ShiftLeft:
+      case FloatOp::ShiftRight: case FloatOp::ShiftRightSigned: case FloatOp::LessBits: case FloatOp::Select: return;
     }
     // clang-format on
   }

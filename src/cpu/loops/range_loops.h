@@ -53,9 +53,15 @@ template <class To, class From>
 void convert_by_range(std::byte* out, const std::byte* a, const std::byte* /*b*/, const std::byte* /*c*/,
                       std::int64_t count) {
   const From* x = as<From>(a);
+  const auto misfit = [x](std::int64_t i) {
+    if constexpr (scalar::casts_saturate && std::is_floating_point_v<From> && std::is_unsigned_v<To>) {
+      return excess<31>(x[i]) | Word<From>{x[i] < 0};
+    } else {
+      return excess<31>(x[i]);
+    }
+  };
   fill_by_range<To>(
-      out, count, [x](std::int64_t i) { return excess<31>(x[i]); },
-      [x](std::int64_t i) { return static_cast<std::int32_t>(x[i]); },
+      out, count, misfit, [x](std::int64_t i) { return static_cast<std::int32_t>(x[i]); },
       [x](std::int64_t i) { return scalar::convert<To>(x[i]); });
 }
 

@@ -161,11 +161,37 @@ T shift_right(T a, T b) {
   return a >> (wrapping(b) < 8 * sizeof(T) ? static_cast<int>(b) : 8 * size_of<T> - 1);
 }
 
-// As in NumPy on x86, a float that a wide signed integer cannot hold becomes the lowest one. Other integers wrap that.
+// C leaves it to the CPU what becomes of a float that an integer cannot hold, and so does NumPy. On Arm an integer of
+// four or eight bytes gets the nearest that it can hold, and zero for a NaN. Elsewhere, as on x86, such an integer with
+// a sign gets its lowest. Other integers wrap one of those.
+#ifdef __aarch64__
+inline constexpr bool casts_saturate = true;
+#else
+inline constexpr bool casts_saturate = false;
+#endif
+
+template <class T>
+void raise_invalid() {
+  volatile T zero = 0;
+  zero = 0 / zero;
+}
+
+template <class To, class From>
+To saturated(From x) {
+  using Limits = std::numeric_limits<To>;
+  constexpr From end = 2 * static_cast<From>(Limits::max() / 2 + 1);
+  if (std::trunc(x) >= static_cast<From>(Limits::min()) && x < end) return static_cast<To>(x);
+  raise_invalid<From>();
+  return x < 0 ? Limits::min() : x > 0 ? Limits::max() : 0;
+}
+
 template <class To, class From>
 To convert(From x) {
   if constexpr (std::is_same_v<To, Bool> || std::is_same_v<From, Bool>) {
     return static_cast<To>(x != 0);
+  } else if constexpr (casts_saturate && std::is_integral_v<To> && std::is_floating_point_v<From>) {
+    using Short = std::conditional_t<std::is_signed_v<To>, std::int32_t, std::uint32_t>;
+    return static_cast<To>(saturated<std::conditional_t<sizeof(To) == 8, To, Short>>(x));
   } else if constexpr (std::is_unsigned_v<To> && sizeof(To) >= 4 && std::is_floating_point_v<From>) {
     return x >= 0x1p63 && x < 0x1p64 ? static_cast<To>(static_cast<std::uint64_t>(x))
                                      : static_cast<To>(convert<std::int64_t>(x));
@@ -174,8 +200,7 @@ To convert(From x) {
   } else if constexpr (std::is_integral_v<To> && std::is_floating_point_v<From>) {
     constexpr To lowest = std::numeric_limits<To>::min();
     if (std::fabs(x) < -static_cast<From>(lowest)) return static_cast<To>(x);
-    volatile From zero = 0;
-    zero = 0 / zero;  // It raises the flag for an invalid operation.
+    raise_invalid<From>();
     return lowest;
   } else {
     return static_cast<To>(x);

@@ -17,6 +17,7 @@
 #include <hwy/highway.h>
 
 #include "cpu/simd/vector_math-inl.h"
+#include "cpu/simd/vector_order-inl.h"
 #include "cpu/simd/vector_parts-inl.h"
 
 HWY_BEFORE_NAMESPACE();
@@ -68,7 +69,7 @@ template <class D>
 HWY_INLINE Parts<D> divide(D tag, const Parts<D>& a, const Parts<D>& b) {
   const auto one = hn::Set(tag, 1);
   const auto is_zero = hn::And(hn::Eq(b.real, hn::Zero(tag)), hn::Eq(b.imaginary, hn::Zero(tag)));
-  const auto is_flat = hn::Ge(hn::Abs(b.real), hn::Abs(b.imaginary));
+  const auto is_flat = quiet::Ge(hn::Abs(b.real), hn::Abs(b.imaginary));
   const auto longer = hn::IfThenElse(is_zero, one, hn::IfThenElse(is_flat, b.real, b.imaginary));
   const auto shorter = hn::IfThenElse(is_flat, b.imaginary, b.real);
   const auto x = hn::IfThenElse(is_flat, a.real, a.imaginary);
@@ -94,9 +95,10 @@ HWY_INLINE hn::Mask<D> compare(const Parts<D>& a, const Parts<D>& b) {
   const auto is_equal = hn::And(ties, hn::Eq(a.imaginary, b.imaginary));
   if constexpr (kernel == Kernel::Equal) return is_equal;
   if constexpr (kernel == Kernel::NotEqual) return hn::Not(is_equal);
-  const auto is_lower = kernel == Kernel::Less ? hn::Lt(a.imaginary, b.imaginary) : hn::Le(a.imaginary, b.imaginary);
+  const auto is_lower =
+      kernel == Kernel::Less ? quiet::Lt(a.imaginary, b.imaginary) : quiet::Le(a.imaginary, b.imaginary);
   const auto is_spoilt = hn::Or(hn::IsNaN(a.imaginary), hn::IsNaN(b.imaginary));
-  return hn::Or(hn::AndNot(is_spoilt, hn::Lt(a.real, b.real)), hn::And(ties, is_lower));
+  return hn::Or(hn::AndNot(is_spoilt, quiet::Lt(a.real, b.real)), hn::And(ties, is_lower));
 }
 
 template <Kernel kernel, class D>
@@ -171,8 +173,8 @@ template <class D>
 HWY_INLINE bool try_magnitude(D tag, const Parts<D>& z, hn::Vec<D>& size) {
   constexpr hn::TFromD<D> limit = sizeof(hn::TFromD<D>) == 4 ? 0x1p40 : 0x1p400;
   const auto is_tame = [&](auto part) HWY_ATTR {
-    return hn::And(hn::Lt(hn::Abs(part), hn::Set(tag, limit)),
-                   hn::Or(hn::Gt(hn::Abs(part), hn::Set(tag, 1 / limit)), hn::Eq(part, hn::Zero(tag))));
+    return hn::And(quiet::Lt(hn::Abs(part), hn::Set(tag, limit)),
+                   hn::Or(quiet::Gt(hn::Abs(part), hn::Set(tag, 1 / limit)), hn::Eq(part, hn::Zero(tag))));
   };
   if (!hn::AllTrue(tag, hn::And(is_tame(z.real), is_tame(z.imaginary)))) return false;
   size = hn::Sqrt(hn::Add(hn::Mul(z.real, z.real), hn::Mul(z.imaginary, z.imaginary)));

@@ -14,6 +14,7 @@
 #include <hwy/foreach_target.h>
 #include <hwy/highway.h>
 
+#include "cpu/simd/vector_order-inl.h"
 #include "cpu/simd/vector_parts-inl.h"
 
 HWY_BEFORE_NAMESPACE();
@@ -32,7 +33,7 @@ struct VectorFold {
   static HWY_INLINE V step(V total, V x) {
     if constexpr (is_sum(kernel)) return hn::Add(total, x);
     if constexpr (kernel == Kernel::Product) return hn::Mul(total, x);
-    const auto keep = kernel == Kernel::Max ? hn::Gt(total, x) : hn::Lt(total, x);
+    const auto keep = kernel == Kernel::Max ? quiet::Gt(total, x) : quiet::Lt(total, x);
     return hn::IfThenElse(hn::Or(keep, hn::IsNaN(total)), total, x);
   }
 

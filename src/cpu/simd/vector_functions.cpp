@@ -21,6 +21,7 @@
 #include <hwy/highway.h>
 
 #include "cpu/simd/vector_math-inl.h"
+#include "cpu/simd/vector_order-inl.h"
 #include "cpu/simd/vector_parts-inl.h"
 
 HWY_BEFORE_NAMESPACE();
@@ -214,9 +215,9 @@ struct GeneralPowers {
   static bool is_common_exponent(double y) { return hn::AllTrue(M::D(), is_common(M::all(y))); }
 
   static HWY_INLINE M::Mask holds(M::V x, M::V y) {
-    const auto has_size = hn::Or(M::is_normal(x), hn::And(hn::Eq(x, M::all(0)), hn::Gt(y, M::all(0))));
-    const auto has_sign = hn::Or(hn::Ge(x, M::all(0)), hn::Eq(hn::Floor(y), y));
-    const auto is_moderate = hn::Le(hn::Abs(y), M::all(ExtendedFormulas::largest_exponent));
+    const auto has_size = hn::Or(M::is_normal(x), hn::And(hn::Eq(x, M::all(0)), quiet::Gt(y, M::all(0))));
+    const auto has_sign = hn::Or(quiet::Ge(x, M::all(0)), hn::Eq(hn::Floor(y), y));
+    const auto is_moderate = quiet::Le(hn::Abs(y), M::all(ExtendedFormulas::largest_exponent));
     return hn::AndNot(is_common(y), hn::And(hn::And(has_size, has_sign), is_moderate));
   }
 
@@ -267,7 +268,7 @@ struct Powers {
   static HWY_INLINE V inverse_three_halves(V x) { return inverse_product(root(x), hn::Abs(x)); }
   static HWY_INLINE V inverse_five_halves(V x) { return hn::Div(inverse_three_halves(x), hn::Abs(x)); }
   static HWY_INLINE V inverse_product(V a, V b) {
-    const V scale = hn::IfThenElse(hn::Gt(hn::Abs(b), M::all(scalar::large_factor<T>)),
+    const V scale = hn::IfThenElse(quiet::Gt(hn::Abs(b), M::all(scalar::large_factor<T>)),
                                    M::all(1 / scalar::large_factor<T>), M::all(1));
     return hn::Div(scale, hn::Mul(a, hn::Mul(b, scale)));
   }

@@ -13,6 +13,7 @@
 #include <hwy/foreach_target.h>
 #include <hwy/highway.h>
 
+#include "cpu/simd/vector_order-inl.h"
 #include "cpu/simd/vector_parts-inl.h"
 
 HWY_BEFORE_NAMESPACE();
@@ -54,8 +55,8 @@ HWY_INLINE auto compute(V a, V b) {
   if constexpr (kernel == Kernel::Subtract) return hn::Sub(a, b);
   if constexpr (kernel == Kernel::Multiply) return hn::Mul(a, b);
   if constexpr (kernel == Kernel::Divide) return hn::Div(a, b);
-  if constexpr (kernel == Kernel::Maximum) return hn::IfThenElse(hn::Or(hn::Gt(a, b), hn::IsNaN(a)), a, b);
-  if constexpr (kernel == Kernel::Minimum) return hn::IfThenElse(hn::Or(hn::Lt(a, b), hn::IsNaN(a)), a, b);
+  if constexpr (kernel == Kernel::Maximum) return hn::IfThenElse(hn::Or(quiet::Gt(a, b), hn::IsNaN(a)), a, b);
+  if constexpr (kernel == Kernel::Minimum) return hn::IfThenElse(hn::Or(quiet::Lt(a, b), hn::IsNaN(a)), a, b);
   if constexpr (kernel == Kernel::Gate) {
     const hn::DFromV<V> tag;
     const hn::RebindToUnsigned<decltype(tag)> words;
@@ -64,8 +65,8 @@ HWY_INLINE auto compute(V a, V b) {
   }
   if constexpr (kernel == Kernel::Equal) return hn::Eq(a, b);
   if constexpr (kernel == Kernel::NotEqual) return hn::Not(hn::Eq(a, b));
-  if constexpr (kernel == Kernel::Less) return hn::Lt(a, b);
-  if constexpr (kernel == Kernel::LessEqual) return hn::Le(a, b);
+  if constexpr (kernel == Kernel::Less) return quiet::Lt(a, b);
+  if constexpr (kernel == Kernel::LessEqual) return quiet::Le(a, b);
 }
 
 // Calls `step(tag, index)` on whole vectors, then on single elements.

@@ -18,6 +18,7 @@
 
 #include "cpu/simd/coefficients.h"
 #include "cpu/simd/formula.h"
+#include "cpu/simd/vector_order-inl.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace rp::cpu::HWY_NAMESPACE {
@@ -50,7 +51,7 @@ struct Evaluation {
     if constexpr (op == And) return hn::And(a, b);
     if constexpr (op == Or) return hn::Or(a, b);
     if constexpr (op == Equal) return hn::VecFromMask(D(), hn::Eq(a, b));
-    if constexpr (op == Less) return hn::VecFromMask(D(), hn::Lt(a, b));
+    if constexpr (op == Less) return hn::VecFromMask(D(), quiet::Lt(a, b));
     if constexpr (op == Lesser) return HWY_ARCH_X86 ? hn::Min(a, b) : hn::IfThenElse(hn::Lt(a, b), a, b);
     if constexpr (op == Greater) return HWY_ARCH_X86 ? hn::Max(a, b) : hn::IfThenElse(hn::Gt(a, b), a, b);
     if constexpr (op == MulAdd) return hn::MulAdd(a, b, c);
@@ -137,7 +138,7 @@ struct VectorMath {
     return x;
   }
   static HWY_INLINE Mask is_between(V x, T lowest, T highest) {
-    return hn::And(hn::Ge(x, all(lowest)), hn::Le(x, all(highest)));
+    return hn::And(quiet::Ge(x, all(lowest)), quiet::Le(x, all(highest)));
   }
   static HWY_INLINE Mask is_normal(V x) {
     return is_between(hn::Abs(x), std::numeric_limits<T>::min(), std::numeric_limits<T>::max());
@@ -150,7 +151,7 @@ struct VectorMath {
   static HWY_INLINE V expm1(V x) { return evaluate<expm1_formula<T>>(x); }
   static HWY_INLINE V log1p(V x) { return evaluate<log1p_formula<T>>(x); }
 
-  static HWY_INLINE Mask is_far_from_overflow(V x) { return hn::Lt(hn::Abs(x), all(Format::overflow_bound - 2)); }
+  static HWY_INLINE Mask is_far_from_overflow(V x) { return quiet::Lt(hn::Abs(x), all(Format::overflow_bound - 2)); }
   static HWY_INLINE V sinh(V x) {
     const V grown = expm1(hn::Abs(x));
     return hn::CopySignToAbs(hn::Mul(all(0.5), hn::Add(grown, hn::Div(grown, hn::Add(grown, all(1))))), x);
@@ -161,14 +162,14 @@ struct VectorMath {
   }
 
   static constexpr T largest_squared = single ? 0x1p60 : 0x1p500;
-  static HWY_INLINE Mask has_square(V x) { return hn::Le(hn::Abs(x), all(largest_squared)); }
+  static HWY_INLINE Mask has_square(V x) { return quiet::Le(hn::Abs(x), all(largest_squared)); }
   static HWY_INLINE V asinh(V x) {
     const V excess = hn::Div(hn::Mul(x, x), hn::Add(all(1), hn::Sqrt(hn::MulAdd(x, x, all(1)))));
     return hn::CopySignToAbs(log1p(hn::Add(hn::Abs(x), excess)), x);
   }
   static HWY_INLINE Mask has_acosh(V x) { return is_between(x, 1, largest_squared); }
   static HWY_INLINE V acosh(V x) { return log1p(hn::Add(hn::Sub(x, all(1)), hn::Sqrt(hn::MulSub(x, x, all(1))))); }
-  static HWY_INLINE Mask has_atanh(V x) { return hn::Lt(hn::Abs(x), all(1)); }
+  static HWY_INLINE Mask has_atanh(V x) { return quiet::Lt(hn::Abs(x), all(1)); }
   static HWY_INLINE V atanh(V x) {
     const V twice = hn::Add(hn::Abs(x), hn::Abs(x));
     return hn::CopySignToAbs(hn::Mul(all(0.5), log1p(hn::Div(twice, hn::Sub(all(1), hn::Abs(x))))), x);
@@ -180,7 +181,7 @@ struct VectorMath {
     V sine;
     V cosine;
   };
-  static HWY_INLINE Mask is_reducible(V x) { return hn::Lt(hn::Abs(x), all(single ? 0x1p16 : 0x1p23)); }
+  static HWY_INLINE Mask is_reducible(V x) { return quiet::Lt(hn::Abs(x), all(single ? 0x1p16 : 0x1p23)); }
   static HWY_INLINE Angle reduce_angle(V x) {
     const V shifted = hn::MulAdd(hn::Abs(x), all(2 * std::numbers::inv_pi_v<T>), all(rounder));
     const V n = hn::Sub(shifted, all(rounder));
@@ -215,7 +216,7 @@ struct VectorMath {
                           hn::MulAdd(hn::Mul(slope, square), polynomial<Fit::atan>(square), slope));
   }
   static HWY_INLINE V atan(V x) {
-    const Mask steep = hn::Gt(hn::Abs(x), all(1));
+    const Mask steep = quiet::Gt(hn::Abs(x), all(1));
     const V angle = low_angle(hn::IfThenElse(steep, hn::Div(all(1), hn::Abs(x)), hn::Abs(x)));
     return hn::CopySignToAbs(hn::IfThenElse(steep, hn::Sub(all(std::numbers::pi_v<T> / 2), angle), angle), x);
   }
@@ -226,14 +227,14 @@ struct VectorMath {
   }
   // It is measured from the nearest axis.
   static HWY_INLINE V atan2(V y, V x) {
-    const Mask steep = hn::Gt(hn::Abs(y), hn::Abs(x));
+    const Mask steep = quiet::Gt(hn::Abs(y), hn::Abs(x));
     const V angle = low_angle(hn::Div(hn::Min(hn::Abs(x), hn::Abs(y)), hn::Max(hn::Abs(x), hn::Abs(y))));
     const V axis = hn::IfThenElse(steep, all(std::numbers::pi_v<T> / 2),
-                                  hn::IfThenElseZero(hn::Lt(x, all(0)), all(std::numbers::pi_v<T>)));
+                                  hn::IfThenElseZero(quiet::Lt(x, all(0)), all(std::numbers::pi_v<T>)));
     return hn::CopySign(hn::Add(axis, flip_sign(angle, hn::IfThenElse(steep, hn::Neg(x), x))), y);
   }
   // These two hold where `is_sine`.
-  static HWY_INLINE Mask is_sine(V x) { return hn::Le(hn::Abs(x), all(1)); }
+  static HWY_INLINE Mask is_sine(V x) { return quiet::Le(hn::Abs(x), all(1)); }
   static HWY_INLINE V asin(V x) { return atan2(x, hn::Sqrt(hn::NegMulAdd(x, x, all(1)))); }
   static HWY_INLINE V acos(V x) { return atan2(hn::Abs(hn::Sqrt(hn::NegMulAdd(x, x, all(1)))), x); }
 
@@ -245,16 +246,16 @@ struct VectorMath {
   static HWY_INLINE Mask has_short_quotient(V a, V b) {
     constexpr T longest = rounder / 12;  // NumPy's own steps are exact below this.
     const V size = hn::IfThenElseZero(is_between(hn::Abs(b), 1 / largest_squared, largest_squared), hn::Abs(b));
-    return hn::Lt(hn::Abs(a), hn::Mul(size, all(longest)));
+    return quiet::Lt(hn::Abs(a), hn::Mul(size, all(longest)));
   }
   static HWY_INLINE Division divide(V a, V b) {
     const V guess = hn::Trunc(hn::Div(hn::Abs(a), hn::Abs(b)));
     const V quotient =
-        hn::Sub(guess, hn::IfThenElseZero(hn::Lt(hn::NegMulAdd(guess, hn::Abs(b), hn::Abs(a)), all(0)), all(1)));
+        hn::Sub(guess, hn::IfThenElseZero(quiet::Lt(hn::NegMulAdd(guess, hn::Abs(b), hn::Abs(a)), all(0)), all(1)));
     return {hn::Abs(quotient), hn::Abs(hn::NegMulAdd(quotient, hn::Abs(b), hn::Abs(a)))};
   }
   static HWY_INLINE Mask borrows(V a, V b, const Division& division) {
-    return hn::And(hn::Gt(division.rest, all(0)), hn::Xor(hn::Lt(a, all(0)), hn::Lt(b, all(0))));
+    return hn::And(quiet::Gt(division.rest, all(0)), hn::Xor(quiet::Lt(a, all(0)), quiet::Lt(b, all(0))));
   }
   // These three hold where `has_short_quotient`, and have the bits of the plain loops.
   static HWY_INLINE V fmod(V a, V b) { return hn::CopySignToAbs(divide(a, b).rest, a); }
@@ -275,11 +276,11 @@ struct VectorMath {
     const V near = hn::MulAdd(size, polynomial<Fit::erf>(square), size);
     const V tail = polynomial<Fit::scaled_erfc>(hn::Div(hn::Sub(size, all(2)), hn::Add(size, all(2))));
     const V far = hn::NegMulAdd(exp(hn::Neg(square)), tail, all(1));
-    return hn::CopySign(hn::IfThenElse(hn::Lt(size, all(1)), near, far), x);
+    return hn::CopySign(hn::IfThenElse(quiet::Lt(size, all(1)), near, far), x);
   }
 
   // For doubles only. The exponential would magnify what rounding takes from the square.
-  static HWY_INLINE Mask has_normal_erfc(V x) { return hn::Lt(hn::Abs(x), all(26.5)); }
+  static HWY_INLINE Mask has_normal_erfc(V x) { return quiet::Lt(hn::Abs(x), all(26.5)); }
   static HWY_INLINE V erfc(V x) {
     const V size = hn::Abs(x);
     const V square = hn::Mul(x, x);
@@ -291,8 +292,8 @@ struct VectorMath {
     const V rest = hn::Add(hn::Sub(hn::NegMulAdd(quotient, twice, all(1)), quotient), excess);
     const V tail = hn::Mul(exp(hn::Neg(square)), hn::MulAdd(rest, inverse, quotient));
     // Differences of values near 1 are common, so those are rounded only once.
-    return hn::IfThenElse(hn::Lt(size, all(0.5)), hn::Sub(all(1), hn::MulAdd(x, polynomial<Fit::erf>(square), x)),
-                          hn::IfThenElse(hn::Lt(x, all(0)), hn::Sub(all(2), tail), tail));
+    return hn::IfThenElse(quiet::Lt(size, all(0.5)), hn::Sub(all(1), hn::MulAdd(x, polynomial<Fit::erf>(square), x)),
+                          hn::IfThenElse(quiet::Lt(x, all(0)), hn::Sub(all(2), tail), tail));
   }
 };
 

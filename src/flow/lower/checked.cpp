@@ -92,21 +92,28 @@ class CheckedArithmetic {
   }
 
   Element convert(DType from, DType to) {
-    if (is_float(from) && is_integer(to)) {
-      const Value whole = emitter_.convert(from, DType::Int64, a_);
-      fail_if(Test::Equal, whole, lowest);
-      return {narrow(whole, to)};
-    }
+    if (is_float(from) && is_integer(to)) return {narrow(truncated(from), to)};
     if (is_integer(from) && is_integer(to)) {
       if ((from == DType::UInt64) != (to == DType::UInt64)) fail_if(Test::Less, a_, 0);
       return {narrow(a_, to)};
     }
     const Element result = unchecked();
     if (is_integer(from) && is_inexact(to)) {
+      if (cpu::scalar::casts_saturate) fail_if(Test::Equal, a_, ~lowest);  // It is rounded up, and would come back.
       const Value back = emitter_.convert(real_type(to), DType::Int64, result.value);
       emitter_.require(emitter_.compare(Test::Equal, back, a_), failure_);
     }
     return result;
+  }
+
+  Value truncated(DType from) {
+    if (cpu::scalar::casts_saturate) {
+      const Value size = emitter_.apply(Kernel::Abs, from, a_);
+      emitter_.require(emitter_.compare(Test::Less, from, size, emitter_.real(0x1p63, from)), failure_);
+    }
+    const Value whole = emitter_.convert(from, DType::Int64, a_);
+    if (!cpu::scalar::casts_saturate) fail_if(Test::Equal, whole, lowest);
+    return whole;
   }
 
   Value narrow(Value whole, DType to) {

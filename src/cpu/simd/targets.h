@@ -7,6 +7,12 @@
 
 #include <hwy/detect_targets.h>
 
+// NEON is the baseline there. Highway would give its functions an attribute that implicit constructors lack.
+#ifdef __aarch64__
+#undef HWY_HAVE_RUNTIME_DISPATCH
+#define HWY_HAVE_RUNTIME_DISPATCH 0
+#endif
+
 namespace rp::cpu {
 
 // Whether the precompiled loops are those for AVX2.

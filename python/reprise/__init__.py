@@ -31,6 +31,7 @@ _eigenvectors.install()
 
 if _typing.TYPE_CHECKING:
     from reprise import nn, optim
+    from reprise._axis import Axis
     from reprise._export import export
     from reprise._program import Program
     from reprise._saving import load, save
@@ -49,6 +50,7 @@ __array_api_version__ = _API_VERSIONS[-1]
 newaxis = None
 
 __all__ = [
+    "Axis",
     "CaptureError",
     "Function",
     "FunctionHook",

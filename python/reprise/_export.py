@@ -13,6 +13,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from reprise import _core, _programs, _saving, decorator, tree
+from reprise._axis import Axis, Marked
 from reprise._capture.error import CaptureError
 from reprise._core import Tensor
 from reprise._jit import why_no_capture
@@ -22,6 +23,9 @@ if TYPE_CHECKING:
     from reprise._capture import findings
 
 _NUMBERS = (bool, int, float, complex)
+
+_MOST_AXES = 8
+_FIXED = -1  # Among the axes of an input.
 
 _Cause = tuple[Any, str, Any]  # A location, a reason and perhaps an interruption.
 
@@ -54,6 +58,32 @@ def _as_input(path: str, leaf: Any) -> tuple[Any, Callable[[Any], Any]]:
     )
 
 
+def _axes_in(paths: Sequence[str], leaves: Sequence[Any]) -> dict[Axis, int]:
+    """Each axis that is marked, with its length in the examples."""
+    found: dict[str, tuple[Axis, int, str]] = {}
+    for path, leaf in zip(paths, leaves, strict=True):
+        for position, axis in sorted(leaf.axes.items()) if isinstance(leaf, Marked) else ():
+            length = leaf.array.shape[position]
+            first, known, where = found.setdefault(axis.name, (axis, length, path))
+            if axis != first:
+                raise ValueError(f"export: two axes are named {axis.name!r}: {first} and {axis}. Rename one")
+            if length != known:
+                raise ValueError(f"export: the axis {axis.name!r} is {known} at {where!r}, but {length} at {path!r}")
+            if not axis.least <= length <= axis.most:
+                raise ValueError(f"export: the example at {path!r} has length {length}, which is outside {axis}")
+    if len(found) > _MOST_AXES:
+        raise ValueError(f"export: a program has up to {_MOST_AXES} axes, but the examples have {len(found)}")
+    return {axis: length for axis, length, _ in found.values()}
+
+
+def _resized(array: Any, axes: tuple[int, ...], lengths: Sequence[int]) -> Any:
+    """A row-major copy, which is cut or repeated along each axis."""
+    for position, axis in enumerate(axes):
+        if axis != _FIXED:
+            array = array[(*[slice(None)] * position, np.arange(lengths[axis]) % array.shape[position])]
+    return array.copy()
+
+
 def _storable(leaf: Any) -> Any:
     return np.complex128(leaf) if type(leaf) is complex else leaf
 
@@ -73,8 +103,16 @@ class _Export:
         if shared := _saving.shared_paths(list(names)):
             raise ValueError(f"export: inputs are known by their paths, and several have {shared[0]!r}. Rename a key")
         self.paths = list(names.values())
-        pairs = [_as_input(path, leaf) for path, leaf in zip(self.paths, leaves, strict=True)]
-        self.inputs = [array for array, _ in pairs]
+        axes = _axes_in(self.paths, leaves)
+        self.axes, self.example_lengths = list(axes), tuple(axes.values())
+        self.input_axes = [self._axes_of(leaf) for leaf in leaves]
+        arrays = [leaf.array if isinstance(leaf, Marked) else leaf for leaf in leaves]
+        pairs = [_as_input(path, leaf) for path, leaf in zip(self.paths, arrays, strict=True)]
+        self.examples = [array for array, _ in pairs]
+        # These are of the latest recording. If it is to serve any length, `bounds` has the most for each of `lengths`.
+        self.lengths = self.example_lengths
+        self.bounds: list[tuple[int, int]] = []
+        self.rigid_call = ""
         self.result: Any = None
         self.has_result = False
         self.doubts: list[str] = []
@@ -90,8 +128,37 @@ class _Export:
 
         self.entry = entry
 
+    def _axes_of(self, leaf: Any) -> tuple[int, ...]:
+        if not isinstance(leaf, Marked):
+            return ()
+        return tuple([self.axes.index(leaf.axes[k]) if k in leaf.axes else _FIXED for k in range(leaf.array.ndim)])
+
+    def record(self, lengths: tuple[int, ...], stretches: bool = False) -> Any:
+        """A draft with every path at these lengths."""
+        self.lengths, self.has_result = lengths, False
+        self.bounds = [(n, axis.most) for n, axis in zip(lengths, self.axes, strict=True) if stretches]
+        draft, is_complete, rigid_call = _programs.export(self)
+        self.rigid_call = self._place(rigid_call) if rigid_call else ""
+        if not is_complete:
+            self.doubts.append("it has too many to record them all")
+        return draft
+
+    def inputs_at(self, lengths: Sequence[int]) -> list[Any]:
+        return [_resized(array, axes, lengths) for array, axes in zip(self.examples, self.input_axes, strict=True)]
+
     def fresh_inputs(self) -> list[Any]:
-        return [array.copy() for array in self.inputs]
+        return self.inputs_at(self.lengths)
+
+    def raises_at(self, lengths: Sequence[int]) -> bool:
+        try:
+            with warnings.catch_warnings(action="ignore"):
+                self.entry(*self.inputs_at(lengths))
+        except Exception:
+            return True
+        return False
+
+    def describe(self, lengths: Sequence[int]) -> str:
+        return " and ".join([f"{axis.name} = {length}" for axis, length in zip(self.axes, lengths, strict=True)])
 
     def see_result(self, returned: tuple[Any, ...]) -> None:
         _, result, given, arguments = returned
@@ -176,6 +243,8 @@ def _raised_at(error: BaseException) -> tuple[CodeType, int] | None:
 
 
 def _dense_copy(leaf: Any) -> Any:
+    if type(leaf) is np.ndarray and leaf.ndim > 0:  # NumPy's own copy takes any length.
+        return leaf.copy()
     if isinstance(leaf, np.generic):  # An operation might take an integer for a setting, and so would fix its value.
         leaf = np.asarray(leaf)
     if isinstance(leaf, (Tensor, np.ndarray, *_NUMBERS)):
@@ -186,20 +255,23 @@ def _dense_copy(leaf: Any) -> Any:
 def export(f: Callable[..., Any], /, *example_args: Any, **example_kwargs: Any) -> Program:
     """Return `f` as a `Program`, which can be saved and run without Python.
 
-    Each array and number in the arguments is an input, with the example's shape and dtype. All else that `f` reads is
-    a constant. `f` is called several times on copies of the examples, to see both sides of each branch. A break or a
-    side effect on any path is a `CaptureError` that names the line.
+    Each array and number in the arguments is an input, with the example's shape and dtype, but for the extents that
+    `Axis.of` has marked. All else that `f` reads is a constant. `f` is called several times on copies of the examples,
+    to see both sides of each branch. A break or a side effect on any path is a `CaptureError` that names the line.
     """
     job = _Export(f, example_args, example_kwargs)
     if not _core.capture.has_decoder:
         raise job.refusal(None, why_no_capture())
-    native, is_complete = _programs.export(job)
+    if job.axes:
+        from reprise._export_axes import record_for_axes
+
+        native = record_for_axes(job)
+    else:
+        native = _programs.compile(job.record(()))
     try:
-        _programs.run(native, job.fresh_inputs())
+        _programs.run(native, job.inputs_at(job.example_lengths))
     except RuntimeError as error:
         raise CaptureError(f"cannot export {error}") from None
-    if not is_complete:
-        job.doubts.append("it has too many to record them all")
     for doubt in dict.fromkeys(job.doubts):
         warnings.warn(f"export: {job.name} will raise on some paths: {doubt}", RuntimeWarning, stacklevel=2)
     return Program(native)

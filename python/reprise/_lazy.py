@@ -6,7 +6,15 @@ from types import CodeType
 from typing import Any
 
 # The module that each one is, or is in.
-HOMES = {"nn": "nn", "optim": "optim", "export": "_export", "Program": "_program", "load": "_saving", "save": "_saving"}
+HOMES = {
+    "nn": "nn",
+    "optim": "optim",
+    "export": "_export",
+    "Axis": "_axis",
+    "Program": "_program",
+    "load": "_saving",
+    "save": "_saving",
+}
 
 
 def import_name(name: str) -> Any:

@@ -10,15 +10,24 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from reprise import _core, _programs, _saving, tree
+from reprise._axis import Axis
 from reprise._saving import Path
+
+_COMPUTED = -2  # Among the axes of an output.
 
 
 class Port(NamedTuple):
-    """An input or an output of a program."""
+    """An input or an output of a program. An extent that varies is its axis's name, or None if the call computes it."""
 
     path: str
-    shape: tuple[int, ...]
+    shape: tuple[int | str | None, ...]
     dtype: np.dtype[Any]
+
+
+def _port(names: Mapping[int, str | None], path: str, shape: tuple[int, ...], dtype: Any, axes: Sequence[int]) -> Port:
+    return Port(
+        path, tuple([names.get(axis, n) for n, axis in zip(shape, axes, strict=True)]) if axes else shape, dtype
+    )
 
 
 def argument_tree(args: Sequence[Any], kwargs: Mapping[str, Any]) -> OrderedDict[int | str, Any]:
@@ -34,9 +43,11 @@ class Program:
 
     def __init__(self, native: Any) -> None:
         self._native = native
-        self.name, inputs, outputs, records, self._updated = _programs.describe(native)
-        self.inputs = tuple([Port(*port) for port in inputs])
-        self.outputs = tuple([Port(*port) for port in outputs])
+        self.name, axes, inputs, outputs, records, self._updated = _programs.describe(native)
+        self.axes = tuple([Axis(*axis) for axis in axes])
+        names = {_COMPUTED: None} | {position: axis.name for position, axis in enumerate(self.axes)}
+        self.inputs = tuple([_port(names, *port) for port in inputs])
+        self.outputs = tuple([_port(names, *port) for port in outputs])
         leaves = self.outputs[: len(outputs) - len(self._updated)]
         try:
             self._result = _saving.Template(json.loads(records), [port.path for port in leaves])

@@ -11,8 +11,8 @@ using graph::max_bytes;
 using graph::require;
 using graph::Span;
 
-// Verifies the flow, and that the ports, constants and exits fit it. Throws ValueError, with a clause about the
-// program.
+// Verifies the flows, and that the axes, ports, constants and exits fit them. Throws ValueError, with a clause about
+// the program.
 void check_source(const Source& source);
 
 // Makes a checked flow test, before each Review and Load, that a slice is long enough. Any failure that had nowhere to

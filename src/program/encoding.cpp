@@ -22,7 +22,7 @@ namespace {
 static_assert(std::endian::native == std::endian::little, "elements are stored little-endian");
 
 constexpr std::string_view magic = "\x89REPRISE\r\n\x1a\n";
-constexpr std::uint32_t format_version = 1;
+constexpr std::uint32_t newest_version = 2;
 constexpr std::size_t version_offset = magic.size();
 constexpr std::size_t length_offset = version_offset + sizeof(std::uint32_t);
 constexpr std::size_t header_size = length_offset + sizeof(std::uint64_t);
@@ -92,7 +92,7 @@ class Decoder {
 template <class Stream>
 class Fields {
  public:
-  explicit Fields(Stream& stream) : stream_(stream) {}
+  Fields(Stream& stream, std::uint32_t version) : stream_(stream), has_axes_(version >= 2) {}
 
   // The Encoder changes nothing.
   template <class... Values>
@@ -201,7 +201,10 @@ class Fields {
   void transfer(flow::Review& x) { (*this)(x.output, x.source, x.offset); }
   void transfer(flow::Load& x) { (*this)(x.output, x.source); }
   void transfer(flow::Run::Binding& x) { (*this)(x.buffer, x.variable, x.recorded); }
-  void transfer(flow::Run& x) { (*this)(x.graph, x.bindings, x.elastic); }
+  void transfer(flow::Run& x) {
+    (*this)(x.graph, x.bindings, x.elastic);
+    if (has_axes_) transfer(x.has_sole_lengths);
+  }
   void transfer(flow::Log& /*x*/) { fail<ValueError>("a program cannot keep a log"); }
   void transfer(flow::Poll& /*x*/) {}
   void transfer(flow::Peek& /*x*/) { fail<ValueError>("a program cannot read memory by its address"); }
@@ -213,13 +216,23 @@ class Fields {
   void transfer(flow::Block& x) { (*this)(x.instructions, x.end); }
   void transfer(flow::Flow& x) { (*this)(x.scalars, x.arrays, x.entry, x.blocks); }
 
-  void transfer(Port& x) { (*this)(x.path, x.dtype, x.shape); }
+  void transfer(Axis& x) { (*this)(x.name, x.least, x.most); }
+  void transfer(Port& x) {
+    (*this)(x.path, x.dtype, x.shape);
+    if (has_axes_) transfer(x.axes);
+  }
   void transfer(Failure& x) { (*this)(x.exit, x.message); }
+  void transfer(Case& x) { (*this)(x.lengths, x.constants, x.failures, x.flow); }
   void transfer(Source& x) {
-    (*this)(x.name, x.inputs, x.outputs, x.result, x.updated, x.failures, x.flow, x.constants);
+    (*this)(x.name, x.inputs, x.outputs, x.result, x.updated);
+    if (has_axes_) return (*this)(x.axes, x.row_axis, x.cases, x.constants);
+    Case& only = Stream::fills ? x.cases.emplace_back() : x.cases.at(0);
+    (*this)(only.failures, only.flow, x.constants);
+    for (std::int32_t i = 0; Stream::fills && i < std::ssize(x.constants); ++i) only.constants.push_back(i);
   }
 
   Stream& stream_;
+  const bool has_axes_;
 };
 
 std::vector<std::byte> first_bytes(InputFile& file) {
@@ -237,9 +250,9 @@ bool has_magic(std::span<const std::byte> start) {
 void check_header(std::span<const std::byte> start, std::uint64_t size) {
   if (!has_magic(start)) fail<ValueError>("it is not a program from rp.export");
   if (size < header_size + sizeof(std::uint32_t)) fail<ValueError>("it is cut short: it has only ", size, " bytes");
-  if (const auto version = word_at<std::uint32_t>(start, version_offset); version != format_version) {
+  if (const auto version = word_at<std::uint32_t>(start, version_offset); version == 0 || version > newest_version) {
     fail<ValueError>("its format has version ", version, ", and this release of Reprise reads up to version ",
-                     format_version, ". Upgrade Reprise");
+                     newest_version, ". Upgrade Reprise");
   }
   const auto length = word_at<std::uint64_t>(start, length_offset);
   const std::uint64_t room = size - header_size - sizeof(std::uint32_t);
@@ -249,12 +262,12 @@ void check_header(std::span<const std::byte> start, std::uint64_t size) {
 
 }  // namespace
 
-std::vector<std::byte> seal(std::span<const std::byte> body) {
+std::vector<std::byte> seal(std::span<const std::byte> body, std::uint32_t version) {
   const std::uint64_t length = body.size();
   const std::uint32_t checksum = crc32(body);
   Encoder file;
   file.raw(magic.data(), magic.size());
-  file.raw(&format_version, sizeof format_version);
+  file.raw(&version, sizeof version);
   file.raw(&length, sizeof length);
   file.raw(body.data(), body.size());
   file.raw(&checksum, sizeof checksum);
@@ -262,10 +275,11 @@ std::vector<std::byte> seal(std::span<const std::byte> body) {
 }
 
 std::vector<std::byte> encode(const Source& source) {
+  const std::uint32_t version = source.axes.empty() ? 1 : 2;
   Encoder body;
-  Fields fields(body);
+  Fields fields(body, version);
   fields(source);
-  return seal(body.output);
+  return seal(body.output, version);
 }
 
 std::vector<std::byte> read_sealed(InputFile& file) {
@@ -287,7 +301,7 @@ Source decode(std::span<const std::byte> file) {
   Decoder body(file.subspan(header_size, end - header_size));
   if (crc32(body.rest) != word_at<std::uint32_t>(file, end)) fail<ValueError>("it is damaged: its checksum is wrong");
   Source source;
-  Fields fields(body);
+  Fields fields(body, word_at<std::uint32_t>(file, version_offset));
   fields(source);
   if (!body.rest.empty()) fail<ValueError>("it has ", body.rest.size(), " stray bytes after its last record");
   return source;

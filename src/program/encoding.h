@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cstddef>
+#include <cstdint>
 #include <filesystem>
 #include <span>
 #include <vector>
@@ -11,6 +12,7 @@
 
 namespace rp::program {
 
+// In the oldest version that can hold it.
 std::vector<std::byte> encode(const Source& source);
 
 // Safe on any bytes, and takes memory in proportion to them. What it returns has still to be checked.
@@ -18,7 +20,7 @@ std::vector<std::byte> encode(const Source& source);
 Source decode(std::span<const std::byte> file);
 
 // Adds the header and the checksum.
-std::vector<std::byte> seal(std::span<const std::byte> body);
+std::vector<std::byte> seal(std::span<const std::byte> body, std::uint32_t version);
 
 // The whole file, unless its header already shows that it is no program.
 std::vector<std::byte> read_sealed(InputFile& file);

@@ -3,12 +3,13 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <deque>
 #include <functional>
 #include <span>
 #include <vector>
 
 #include "core/workspace.h"
-#include "flow/compiled_flow.h"
+#include "program/compiled_case.h"
 #include "program/source.h"
 
 namespace rp::program {
@@ -24,9 +25,9 @@ class Executable {
 
   // Reserves it, and touches every page so that no call has to wait for one.
   std::byte* prepare(Workspace& workspace) const;
+  std::vector<Shape> greatest_shapes() const;  // Those of the outputs' ports.
   // Returns null, or else why it failed. A loop asks the host now and then whether it may go on.
-  const char* run(std::byte* workspace, std::span<const void* const> inputs, std::span<void* const> outputs,
-                  flow::Host* host = nullptr) const noexcept;
+  const char* run(std::byte* workspace, const Call& call, flow::Host* host = nullptr) const noexcept;
 
   // Gives the leaves of the result, and writes to the inputs that the function does. During a long loop it calls
   // `pause`, which may throw to end the call.
@@ -34,24 +35,18 @@ class Executable {
   Tree result_from(const Tensors& leaves) const;
 
  private:
-  // Where a run finds an array of the entry.
-  struct Entry {
-    flow::ArrayId array;
-    std::int64_t bytes;
-    std::int64_t first;  // Bytes from the start of its memory to its first element.
-    // One that the flow writes to or gives back is first copied to here in the workspace.
-    std::int64_t copy_offset = -1;
-  };
+  const CompiledCase* case_for(std::span<const std::int64_t> lengths) const;  // Null if there is none.
+  const char* run_in_pieces(std::byte* workspace, const Call& call, flow::Host* host) const;
+  std::vector<std::int64_t> lengths_of(const Tensors& inputs) const;
 
-  flow::CompiledFlow compiled_;
-  std::vector<Entry> entries_;
-  std::vector<const char*> failures_;  // By block.
+  std::deque<CompiledCase> cases_;
+  // In the workspace, after what the cases use: the addresses of a piece's inputs and outputs, each output as the
+  // pieces build it, and the kernels' scratch.
+  std::int64_t addresses_offset_ = 0;
+  std::vector<std::int64_t> joined_offsets_;
   std::int64_t scratch_offset_ = 0;
   Tree result_;  // Each leaf holds its output's position.
   mutable SpareWorkspaces spares_;
 };
-
-// The arrays of a flow's entry that it may write to.
-std::vector<flow::ArrayId> written_arrays(const flow::Flow& flow);
 
 }  // namespace rp::program

@@ -34,9 +34,9 @@ void add_scalar_work(std::vector<schedule::StepSummary>& steps, std::vector<int>
 
 }  // namespace
 
-std::vector<BlockOutline> outline_of(const Source& source) {
+std::vector<BlockOutline> outline_of(const Case& recording) {
   std::vector<BlockOutline> outlines;
-  for (const flow::Block& block : source.flow.blocks) {
+  for (const flow::Block& block : recording.flow.blocks) {
     BlockOutline& outline = outlines.emplace_back();
     std::vector<int> last;
     for (const auto& [operation, fails_to] : block.instructions) {
@@ -50,7 +50,7 @@ std::vector<BlockOutline> outline_of(const Source& source) {
     }
     if (const auto* jump = std::get_if<flow::Jump>(&block.end)) outline.next = static_cast<int>(jump->target);
   }
-  for (const Failure& failure : source.failures)
+  for (const Failure& failure : recording.failures)
     outlines[static_cast<std::size_t>(failure.exit)].failure = failure.message;
   return outlines;
 }

@@ -16,6 +16,6 @@ struct BlockOutline {
   std::string failure;                       // Of an exit that has no result.
 };
 
-std::vector<BlockOutline> outline_of(const Source& source);
+std::vector<BlockOutline> outline_of(const Case& recording);
 
 }  // namespace rp::program

@@ -33,6 +33,7 @@ struct Program::Workspace::State {
   Program program;
   rp::Workspace owner;
   std::byte* memory = program.executable().prepare(owner);
+  std::vector<Shape> shapes = program.executable().greatest_shapes();
   const char* failure = nullptr;
 };
 
@@ -41,10 +42,13 @@ Program::Workspace::Workspace(Workspace&&) noexcept = default;
 Program::Workspace& Program::Workspace::operator=(Workspace&&) noexcept = default;
 Program::Workspace::~Workspace() = default;
 
-bool Program::Workspace::run(std::span<const void* const> inputs, std::span<void* const> outputs) noexcept {
-  state_->failure = state_->program.executable().run(state_->memory, inputs, outputs);
+bool Program::Workspace::run(std::span<const std::int64_t> lengths, std::span<const void* const> inputs,
+                             std::span<void* const> outputs) noexcept {
+  state_->failure = state_->program.executable().run(state_->memory, {lengths, inputs, outputs, state_->shapes});
   return state_->failure == nullptr;
 }
+
+std::span<const Shape> Program::Workspace::output_shapes() const noexcept { return state_->shapes; }
 
 const char* Program::Workspace::failure() const noexcept { return state_->failure != nullptr ? state_->failure : ""; }
 
@@ -66,6 +70,7 @@ void Program::save(const std::filesystem::path& path) const {
 
 std::vector<std::byte> Program::to_bytes() const { return program::encode(executable_->source); }
 
+std::span<const Axis> Program::axes() const { return executable_->source.axes; }
 std::span<const Port> Program::inputs() const { return executable_->source.inputs; }
 std::span<const Port> Program::outputs() const { return executable_->source.outputs; }
 std::size_t Program::input_position(std::string_view path) const { return position_of(inputs(), path, "input"); }

@@ -72,10 +72,10 @@ std::vector<bool> drop_impossible_failures(flow::Flow& flow) {
   return reached;
 }
 
-void drop_spare_blocks(Source& source) {
-  flow::Flow& flow = source.flow;
+void drop_spare_blocks(Case& recording) {
+  flow::Flow& flow = recording.flow;
   std::map<std::string, BlockId> by_message;
-  for (const auto& [exit, message] : source.failures) {
+  for (const auto& [exit, message] : recording.failures) {
     const BlockId first = by_message.emplace(message, exit).first->second;
     if (first != exit) flow[exit] = {{}, flow::Jump{first}};
   }
@@ -90,8 +90,8 @@ void drop_spare_blocks(Source& source) {
   }
   for (flow::Block& block : kept) each_edge(block, [&](BlockId& target) { target = places[number(target)]; });
   flow.blocks = std::move(kept);
-  source.failures.clear();
-  for (const auto& [message, exit] : by_message) source.failures.push_back({places[number(exit)], message});
+  recording.failures.clear();
+  for (const auto& [message, exit] : by_message) recording.failures.push_back({places[number(exit)], message});
 }
 
 }  // namespace rp::program

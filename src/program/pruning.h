@@ -11,6 +11,6 @@ namespace rp::program {
 std::vector<bool> drop_impossible_failures(flow::Flow& flow);
 
 // Drops the blocks that nothing reaches, that only jump, or that fail with the message of another.
-void drop_spare_blocks(Source& source);
+void drop_spare_blocks(Case& recording);
 
 }  // namespace rp::program

@@ -17,6 +17,7 @@ namespace {
 class Callback {
  public:
   explicit Callback(const Program& program) : program_(program), own_(program) {
+    if (!program.axes().empty()) fail<TypeError>("function_pointer: the program's inputs must have fixed shapes");
     const auto is_double = [](const Port& port) { return port.dtype == DType::Float64; };
     for (const Port& port : program.inputs()) {
       if (!is_double(port)) fail<TypeError>("function_pointer: the input '", port.path, "' is not float64");

@@ -93,19 +93,21 @@ program::Source doubled_slice() {
   const Run run{{{{Role::Input}, {Role::Result, DType::Float64, 2}}, {{Kernel::Add, {in, in}, {1, 0, {2}, {1}}}}},
                 {{0, array(3)}, {1, array(4)}}};
   const Array pair{DType::Float64, {2}, {1}};
-  return {
-      .inputs = {{"0", DType::Float64, {4}}, {"1", DType::Int64}},
-      .outputs = {{"", DType::Float64, {2}}},
-      .result = R"([["tensor",""]])",
-      .flow = {
-          .scalars = {{}, {}},
-          .arrays = {{DType::Float64, {4}, {1}}, {DType::Int64}, {DType::Float64, {4}, {1}, {scalar(1)}}, pair, pair},
-          .entry = {array(0), array(1)},
-          .blocks = {{{{Load{scalar(0), array(1)}},
-                       {Select{array(2), array(0), {{.start = scalar(0)}}}},
-                       {Review{array(3), array(2)}},
-                       {run}},
-                      Exit{{array(4)}}}}}};
+  return {.inputs = {{"0", DType::Float64, {4}}, {"1", DType::Int64}},
+          .outputs = {{"", DType::Float64, {2}}},
+          .result = R"([["tensor",""]])",
+          .cases = {{.flow = {.scalars = {{}, {}},
+                              .arrays = {{DType::Float64, {4}, {1}},
+                                         {DType::Int64},
+                                         {DType::Float64, {4}, {1}, {scalar(1)}},
+                                         pair,
+                                         pair},
+                              .entry = {array(0), array(1)},
+                              .blocks = {{{{Load{scalar(0), array(1)}},
+                                           {Select{array(2), array(0), {{.start = scalar(0)}}}},
+                                           {Review{array(3), array(2)}},
+                                           {run}},
+                                          Exit{{array(4)}}}}}}}};
 }
 
 TEST(Programs, AViewOfASliceIsCheckedWhetherOrNotTheFileDoesSo) {
@@ -121,8 +123,8 @@ TEST(Programs, AGraphThatCannotBeStretchedRunsOnlyAtItsRecordedExtents) {
   const graph::Node add{Kernel::Sum, {{2, 3, {6, 4}, {1, 1}}}, {1, 0, {1, 1}, {0, 0}}};
   for (const bool reads_first : {false, true}) {
     program::Source source = doubled_slice();
-    source.inputs[0].shape = source.flow.arrays[0].shape = source.flow.arrays[2].shape = {100'000};
-    source.flow.blocks[0].instructions[3].operation =
+    source.inputs[0].shape = source.cases[0].flow.arrays[0].shape = source.cases[0].flow.arrays[2].shape = {100'000};
+    source.cases[0].flow.blocks[0].instructions[3].operation =
         flow::Run{{{{Role::Input}, {Role::Result, DType::Float64, 2}, {Role::Temporary, DType::Float64, 12}},
                    reads_first ? std::vector{add, fill} : std::vector{fill, add}},
                   {{0, flow::ArrayId{2}, {4}}, {1, flow::ArrayId{4}}},
@@ -140,7 +142,7 @@ TEST(Programs, AnOutputMayShareMemoryWithAnInputThatIsGivenBack) {
       .inputs = {{"0"}, {"1"}},
       .outputs = {{"0"}, {"1"}},
       .result = R"([["list",2],["tensor","0"],["tensor","1"]])",
-      .flow = {.arrays = {{}, {}}, .entry = {a, b}, .blocks = {{{}, flow::Exit{{b, a}}}}},
+      .cases = {{.flow = {.arrays = {{}, {}}, .entry = {a, b}, .blocks = {{{}, flow::Exit{{b, a}}}}}}},
   }));
   Pair x{1, 2};
   ASSERT_TRUE(Program::Workspace(swap).run({&x[0], &x[1]}, {&x[0], &x[1]}));
@@ -149,7 +151,7 @@ TEST(Programs, AnOutputMayShareMemoryWithAnInputThatIsGivenBack) {
 
 TEST(Programs, EachKindOfFaultIsFoundOnLoading) {
   using program::Source;
-  const auto instructions = [](Source & source) -> auto& { return source.flow.blocks[0].instructions; };
+  const auto instructions = [](Source & source) -> auto& { return source.cases[0].flow.blocks[0].instructions; };
   const auto run = [&](Source & source) -> auto& { return std::get<flow::Run>(instructions(source)[3].operation); };
   const auto node = [&](Source & source) -> auto& { return run(source).graph.nodes[0]; };
   const std::vector<std::pair<std::string, std::function<void(Source&)>>> faults = {
@@ -166,14 +168,14 @@ TEST(Programs, EachKindOfFaultIsFoundOnLoading) {
       {"take more than 16 GiB", [&](Source& s) { run(s).graph.buffers[1].size = 1LL << 33; }},
       {"buffer 1 is bound 0 times", [&](Source& s) { run(s).bindings.pop_back(); }},
       {"a view reaches outside", [&](Source& s) { std::get<flow::Review>(instructions(s)[2].operation).offset = 3; }},
-      {"does not fit its strides", [&](Source& s) { s.flow.arrays[2].strides = {2}; }},
+      {"does not fit its strides", [&](Source& s) { s.cases[0].flow.arrays[2].strides = {2}; }},
       {"before it is defined", [&](Source& s) { std::swap(instructions(s)[0], instructions(s)[1]); }},
       {"defined twice", [&](Source& s) { instructions(s).push_back(instructions(s)[0]); }},
       {"there is no block 1", [&](Source& s) { instructions(s)[1].fails_to = flow::BlockId{1}; }},
       {"before it is defined",
        [&](Source& s) {
          instructions(s)[1].fails_to = flow::BlockId{1};
-         s.flow.blocks.push_back({{}, s.flow.blocks[0].end});
+         s.cases[0].flow.blocks.push_back({{}, s.cases[0].flow.blocks[0].end});
        }},
       {"the input '0' does not fit", [&](Source& s) { s.inputs[0].shape = {3}; }},
       {"the output '' does not fit", [&](Source& s) { s.outputs[0].dtype = DType::Float32; }},
@@ -187,15 +189,97 @@ TEST(Programs, EachKindOfFaultIsFoundOnLoading) {
   }
 }
 
-TEST(Programs, AnyChangedByteIsRefusedOrHarmless) {
-  const std::vector<std::byte> file = Program::load(kept_program).to_bytes();
-  std::size_t refused = 0;
-  for (std::size_t at = 24; at < file.size() - 4; ++at) {
-    std::vector<std::byte> body(file.begin() + 24, file.end() - 4);
-    body[at - 24] ^= std::byte{2} << (at % 3);
-    refused += message_of<ValueError>([&] { Program::from_bytes(program::seal(body)); }).empty() ? 0 : 1;
+// It gives tanh(x @ MIXER) for up to 20 rows.
+constexpr const char* kept_pieces = "tests/program/files/version2-pieces.program";
+// It gives the positive elements of up to 100, less the mean of all.
+constexpr const char* kept_stretch = "tests/program/files/version2-stretched.program";
+
+TEST(Programs, TakeTheLengthOfEachAxis) {
+  const Program program = Program::load(kept_pieces);
+  ASSERT_EQ(program.axes()[0].name, "batch");
+  ASSERT_EQ(program.outputs()[0].axis(0), 0);
+  Program::Workspace workspace(program);
+  for (std::int64_t rows = 1; rows <= 20; ++rows) {
+    std::vector<Pair> x;
+    for (std::int64_t row = 0; row < rows; ++row) x.push_back({0.1 * static_cast<double>(row), 1});
+    ASSERT_TRUE(workspace.run({rows}, {x.data()}, {x.data()}));
+    EXPECT_EQ(workspace.output_shapes()[0], (Shape{rows, 2}));
+    for (std::int64_t row = 0; row < rows; ++row)
+      ASSERT_NEAR(x[row][0], std::tanh(0.05 * static_cast<double>(row) + 0.125), 1e-12);
   }
-  EXPECT_GT(refused, file.size() / 3);
+  Pair x{};
+  EXPECT_FALSE(workspace.run({21}, {x.data()}, {x.data()}));
+  EXPECT_TRUE(mentions(workspace.failure(), {"outside the range"}));
+  EXPECT_FALSE(workspace.run({x.data()}, {x.data()}));
+  EXPECT_TRUE(mentions(workspace.failure(), {"number of lengths"}));
+}
+
+TEST(Programs, TellCTheExtentsThatTheyCompute) {
+  rp_program* program = rp_program_load(kept_stretch);
+  ASSERT_NE(program, nullptr);
+  EXPECT_EQ(rp_program_axis(program, 0)->most, 100);
+  EXPECT_EQ(rp_program_axis(program, rp_program_axis_count(program)), nullptr);
+  EXPECT_EQ(rp_program_input(program, 0)->axes[0], 0);
+  EXPECT_EQ(rp_program_output(program, 0)->axes[0], RP_COMPUTED);
+  rp_workspace* workspace = rp_workspace_new(program);
+  const Values x{4, -1, 2, -1};
+  Values kept(rp_program_output(program, 0)->bytes / sizeof(double));
+  const std::int64_t length = 4;
+  const void* input = x.data();
+  void* output = kept.data();
+  EXPECT_NE(rp_run(workspace, &input, &output), nullptr);
+  ASSERT_EQ(rp_run_at(workspace, &length, &input, &output), nullptr);
+  kept.resize(rp_output_shape(workspace, 0)[0]);
+  EXPECT_EQ(kept, (Values{3, 1}));
+  rp_workspace_free(workspace);
+  rp_program_free(program);
+}
+
+TEST(Programs, EachFaultOfAnAxisIsFoundOnLoading) {
+  using program::Source;
+  const std::vector<std::pair<std::string, std::function<void(Source&)>>> faults = {
+      {"has the wrong axes", [](Source& s) { s.axes[0].most = 40; }},
+      {"has the wrong axes", [](Source& s) { s.inputs[0].axes[0] = 1; }},
+      {"has the wrong axes", [](Source& s) { s.inputs[0].axes[1] = Port::computed; }},
+      {"has no lengths", [](Source& s) { s.axes[0].least = -1; }},
+      {"no input has the axis",
+       [](Source& s) {
+         s.axes.push_back({"time", 1, 2});
+       }},
+      {"has no recording", [](Source& s) { s.cases.clear(); }},
+      {"out of order", [](Source& s) { std::swap(s.cases[0], s.cases[1]); }},
+      {"does not fit its axes", [](Source& s) { s.cases.back().lengths = {21}; }},
+      {"the input '0' does not fit", [](Source& s) { s.cases.back().lengths = {9}; }},
+      {"the input '0' does not fit", [](Source& s) { s.cases[0].lengths.clear(); }},
+      {"there is no constant 1", [](Source& s) { s.cases[1].constants[0] = 1; }},
+      {"cannot be cut", [](Source& s) { s.row_axis = 1; }},
+      {"cannot be cut", [](Source& s) { s.outputs[0].axes.clear(); }},
+      {"the output '' does not fit",
+       [](Source& s) {
+         s.outputs[0] = {"", DType::Float64, {16, 2}, {Port::computed, Port::fixed}};
+       }},
+  };
+  const Source good = Program::load(kept_pieces).executable().source;
+  for (const auto& [message, damage] : faults) {
+    Source source = good;
+    damage(source);
+    const std::vector<std::byte> bytes = program::encode(source);
+    EXPECT_TRUE(mentions(message_of<ValueError>([&] { Program::from_bytes(bytes); }), {message}));
+  }
+}
+
+TEST(Programs, AnyChangedByteIsRefusedOrHarmless) {
+  for (const auto& [path, version] : {std::pair(kept_program, 1U), {kept_pieces, 2U}, {kept_stretch, 2U}}) {
+    const std::vector<std::byte> file = Program::load(path).to_bytes();
+    std::size_t refused = 0;
+    for (std::size_t at = 24; at < file.size() - 4; ++at) {
+      std::vector<std::byte> body(file.begin() + 24, file.end() - 4);
+      body[at - 24] ^= std::byte{2} << (at % 3);
+      const std::vector<std::byte> damaged = program::seal(body, version);
+      refused += message_of<ValueError>([&] { Program::from_bytes(damaged); }).empty() ? 0 : 1;
+    }
+    EXPECT_GT(refused, file.size() / 3);
+  }
 }
 
 }  // namespace

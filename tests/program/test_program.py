@@ -60,11 +60,27 @@ def windows(a, k, n):
     return total
 
 
+def mixed(x):
+    return rp.tanh(x @ MIXER)
+
+
+def centred(x):
+    return x[x > 0] - x.mean()
+
+
+AXES = {"version2-pieces": rp.Axis("batch", 20), "version2-stretched": rp.Axis("n", 100)}
 KEPT = {
     "version1": (control, lambda: (start(), 3)),
     "version1-kernels": (kernels, lambda: (rp.sin(rp.arange(6.0)), rp.random.key(1))),
     "version1-slices": (windows, lambda: (np.arange(16.0).reshape(4, 4), 1, 3)),
+    "version2-pieces": (mixed, lambda: (rp.reshape(rp.sin(rp.arange(14.0)), (7, 2)),)),
+    "version2-stretched": (centred, lambda: (np.sin(np.arange(40.0)),)),
 }
+
+
+def exported(name):
+    f, arguments = KEPT[name]
+    return rp.export(f, *(AXES[name].of(arguments()) if name in AXES else arguments()))
 
 
 @pytest.fixture(scope="module")
@@ -74,9 +90,9 @@ def program():
 
 @pytest.mark.parametrize("name", KEPT)
 @pytest.mark.parametrize("source", ["kept", "fresh"])
-def test_programs_of_version_1_stay_readable(name, source):
+def test_programs_of_every_version_stay_readable(name, source):
     f, arguments = KEPT[name]
-    loaded = rp.Program.load(FILES / f"{name}.program") if source == "kept" else rp.export(f, *arguments())
+    loaded = rp.Program.load(FILES / f"{name}.program") if source == "kept" else exported(name)
     rp.tree.map(lambda a, b: np.testing.assert_allclose(a, b, rtol=1e-12), loaded(*arguments()), f(*arguments()))
 
 
@@ -102,7 +118,7 @@ def resealed(body):
         (lambda good: good[:-1], "cut short: it should have 1 bytes more"),
         (lambda good: good + b"\0", "1 stray bytes"),
         (lambda good: b"text" + good, "not a program"),
-        (lambda good: good[:12] + b"\2" + good[13:], "version 2.*Upgrade"),
+        (lambda good: good[:12] + b"\3" + good[13:], "version 3.*Upgrade"),
         (lambda good: good[:99] + bytes([good[99] ^ 1]) + good[100:], "checksum"),
         (lambda good: resealed(good[24:-4].replace(b"tanh", b"zeta")), "kernel 'zeta'.*Upgrade"),
         (lambda good: resealed(good[24:-4].replace(b"tanh", b"less")), "less cannot turn"),
@@ -204,5 +220,6 @@ def test_info_gives_the_version_and_the_threads(capsys):
 
 
 if __name__ == "__main__":
-    for name, (f, arguments) in KEPT.items():
-        rp.export(f, *arguments()).save(FILES / f"{name}.program")
+    for name in KEPT:
+        if not (FILES / f"{name}.program").exists():
+            exported(name).save(FILES / f"{name}.program")

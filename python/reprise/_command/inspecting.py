@@ -78,9 +78,10 @@ class _Block(NamedTuple):
 class _Listing(Drawing):
     def __init__(self, program: Program) -> None:
         self._program = program
+        blocks, self._recordings = _programs.outline(program._native)
         self._blocks = [
             _Block([Step(*step) for step in steps], branches, following, _printable(failure))
-            for steps, branches, following, failure in _programs.outline(program._native)
+            for steps, branches, following, failure in blocks
         ]
 
     def __str__(self) -> str:
@@ -89,6 +90,10 @@ class _Listing(Drawing):
         lines = [
             f"A program, {_printable(program.name)}, of {_count(steps, 'step')} in {_count(len(self._blocks), 'block')}"
         ]
+        if self._recordings > 1:
+            lines[0] += f", in the first of {self._recordings} recordings"
+        if program.axes:
+            lines += ["Axes", *_table([(_printable(x.name), f"{x.least} to {x.most}") for x in program.axes])]
         for title, ports in (("Inputs", program.inputs), ("Outputs", program.outputs)):
             lines += [title, *_table([self._row(port) for port in ports])]
         if failures := dict.fromkeys(block.failure for block in self._blocks if block.failure):

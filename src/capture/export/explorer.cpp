@@ -96,9 +96,25 @@ ExportRefusal side_effect_at(const Location& location) { return {location, Refus
 
 }  // namespace
 
-Explorer::Explorer(PyObject* function, PyObject* make_arguments, PyObject* see_result)
+std::vector<Ref> entry_slots(PyObject* function, PyObject* arguments) {
+  std::vector<Ref> slots(Frame::first_local + 2);
+  slots[Frame::first_local] = Ref::borrow(function);
+  const Ref items = checked(PySequence_Tuple(arguments));
+  for (PyObject* argument : items_of(items)) slots.push_back(Ref::borrow(argument));
+  return slots;
+}
+
+void abandon_call(Stack& stack) {
+  if (stack.frames.empty()) return;
+  PyErr_SetNone(PyExc_GeneratorExit);
+  stack.unwind();
+  while (!stack.frames.empty()) run_unrecorded(stack);
+}
+
+Explorer::Explorer(PyObject* function, PyObject* make_arguments, PyObject* see_result, const Lengths& lengths)
     : function_(function), make_arguments_(make_arguments), see_result_(see_result) {
   cache_.profile.steering = this;
+  cache_.profile.lengths = lengths;
   entry_ = cache_.entry_for(std::ssize(fresh_slots()) - Frame::first_local - 2, nullptr);
   start_again();
   while (calls_ < max_calls && work_ < max_work) {
@@ -110,14 +126,6 @@ Explorer::Explorer(PyObject* function, PyObject* make_arguments, PyObject* see_r
     // Only a second call can tell which objects outlast one.
     if (std::exchange(learnt_, false) || (calls_ == 1 && cache_.positions().size() > 1)) start_again();
   }
-}
-
-std::vector<Ref> Explorer::fresh_slots() const {
-  std::vector<Ref> slots(Frame::first_local + 2);
-  slots[Frame::first_local] = Ref::borrow(function_);
-  const Ref arguments = checked(PySequence_Tuple(invoke(make_arguments_)));
-  for (PyObject* argument : items_of(arguments)) slots.push_back(Ref::borrow(argument));
-  return slots;
 }
 
 std::vector<const Region*> Explorer::regions_at(const Frames& frames) {
@@ -174,6 +182,10 @@ void Explorer::note_effect(PyObject* target) {
   if (is_outside && !side_effect_) side_effect_ = now.location;
 }
 
+void Explorer::note_rigid_call() {
+  if (!rigid_call_ && !walk_->stack.frames.empty()) rigid_call_ = locate(walk_->stack.frames);
+}
+
 void Explorer::note_nodes(std::size_t count) {
   if (count > node_lines_.size()) node_lines_.resize(count, locate(walk_->stack.frames));
 }
@@ -208,10 +220,10 @@ void Explorer::walk(Decisions plan) {
   try {
     advance_to_end();
   } catch (const ExportRefusal&) {
-    abandon_call();
+    abandon_call(walk.stack);
     throw;
   }
-  abandon_call();
+  abandon_call(walk.stack);
   check(PyErr_CheckSignals());
 }
 
@@ -356,15 +368,6 @@ void Explorer::end_path(Position& position, DeadEnd end) {
     return;
   }
   dead_ends_[walk_->trail.empty() ? &position : walk_->trail.front().first].push_back(std::move(end));
-}
-
-// Lets `finally` and `with` put back what they have changed.
-void Explorer::abandon_call() {
-  Stack& stack = walk_->stack;
-  if (stack.frames.empty()) return;
-  PyErr_SetNone(PyExc_GeneratorExit);
-  stack.unwind();
-  while (!stack.frames.empty()) run_unrecorded(stack);
 }
 
 }  // namespace rp::capture

@@ -32,15 +32,21 @@ struct DeadEnd {
   Ref exception;  // What it raises, if that is known.
 };
 
+// The interpreter's slots at the entry of a call. The arguments are the last ones.
+std::vector<Ref> entry_slots(PyObject* function, PyObject* arguments);
+// Lets `finally` and `with` put back what they have changed.
+void abandon_call(Stack& stack);
+
 class Explorer final : private Steering {
  public:
   // `make_arguments` gives a fresh tuple for each call, and `see_result` is told what each returns. What the example's
   // own path raises is passed on. Throws ExportRefusal.
-  Explorer(PyObject* function, PyObject* make_arguments, PyObject* see_result);
+  Explorer(PyObject* function, PyObject* make_arguments, PyObject* see_result, const Lengths& lengths);
 
   const Frames& entry() const { return entry_->frames; }
-  // The interpreter's slots at the entry. The arguments are the last ones.
-  std::vector<Ref> fresh_slots() const;
+  std::vector<Ref> fresh_slots() const { return entry_slots(function_, invoke(make_arguments_)); }
+  const Lengths& lengths() const { return cache_.profile.lengths; }
+  const std::optional<Location>& first_rigid_call() const { return rigid_call_; }
 
   std::vector<const Region*> regions_at(const Frames& frames);
   std::vector<DeadEnd> dead_ends_at(const Frames& frames);
@@ -74,6 +80,7 @@ class Explorer final : private Steering {
   bool decide(bool actual) override;
   bool outlasts_call(PyObject* object) override;
   void note_effect(PyObject* target) override;
+  void note_rigid_call() override;
   void note_nodes(std::size_t count) override;
   void note_writes(const replay::Fragment& fragment);
 
@@ -87,7 +94,6 @@ class Explorer final : private Steering {
   void plan_turns(std::size_t count, std::deque<Decisions>& plans);
   DeadEnd dead_end_at(const Interruption& interruption);
   void end_path(Position& position, DeadEnd end);
-  void abandon_call();
 
   PyObject* function_;
   PyObject* make_arguments_;
@@ -107,6 +113,7 @@ class Explorer final : private Steering {
   std::unordered_map<PyObject*, Sighting> targets_;
   std::unordered_map<PyObject*, Ref> own_targets_;
   std::optional<Location> side_effect_;
+  std::optional<Location> rigid_call_;
   std::vector<Location> node_lines_;  // Of the region that is being recorded.
   std::vector<std::pair<Shape, Location>> writes_;
   int calls_ = 0;

@@ -77,6 +77,7 @@ class Pass {
   std::optional<Linked> run(const Frames& frames, std::size_t slot_count) {
     State state{.objects = lessons_.changed, .trips = writer_.hoister.constant(integer(0))};
     for (std::size_t i = 0; i < slot_count; ++i) state.slots.push_back(writer_.hoister.slot(i));
+    if (purpose_ == LinkFor::Export && writer_.lengths != nullptr) unfix_varying_arrays(state);
     for (Object& outside : state.objects) Heap(writer_, state).read_at_entry(outside);
     drop_dead_locals(writer_.hoister, frames, state);
     const BlockId first = new_block();
@@ -128,7 +129,7 @@ class Pass {
   void finish_block(BlockId block, const Frames& frames, State state) {
     learn_changes(state);
     state.compact();
-    const bool can_go_on = purpose_ != LinkFor::Export || fix_extents(frames, state);
+    const bool can_go_on = purpose_ != LinkFor::Export || writer_.lengths != nullptr || fix_extents(frames, state);
     writer_.flow[block].instructions = std::exchange(writer_.draft, {}).instructions;
     Signature signature = signature_of(writer_, state);
     const Frames* earliest =
@@ -193,7 +194,16 @@ class Pass {
     }
   }
 
-  // A saved program's results have fixed shapes, so a view that outlives its region must have the shape that it was
+  // An export takes whatever is read from a fixed term to be constant, and these arrays' lengths are not.
+  void unfix_varying_arrays(State& state) {
+    for (Term& slot : state.slots) {
+      PyObject* object = writer_.hoister.value(slot);
+      if (is_array(object) && writer_.lengths->bound_for(numpy::to_tensor(object).shape()))
+        slot = writer_.variable_of(slot);
+    }
+  }
+
+  // Where a saved program's results have fixed shapes, a view that outlives its region must have the shape that it was
   // recorded with.
   bool fix_extents(const Frames& frames, State& state) {
     std::vector<Term> stretchy;

@@ -97,7 +97,7 @@ class StretchPlanner {
   bool attempt(StretchPlan& plan) {
     graph::Graph graph = fragment_.graph;
     graph::prepare(graph);
-    const bool copies_lengths = !writer_.is_for_export || !region_.lengths.scopes.empty();
+    const bool copies_lengths = !writer_.is_for_export || writer_.lengths != nullptr || !region_.lengths.scopes.empty();
     const graph::Extents extents =
         graph::stretch(graph, arrays_, true, {rigid_, copies_lengths, region_.lengths.stretches_transforms});
     plan.pinned.clear();

@@ -48,6 +48,7 @@ bool has_alike_trips(PyObject* container, bool has_changing_length) {
 bool has_changing_rows(RegionRecorder& recorder, PyObject* array, std::size_t iterator_slot) {
   Ledger& ledger = recorder.ledger;
   const Py_ssize_t rows = PyObject_Size(array);
+  if (ledger.lengths().are_declared()) return recorder.tensors.varies(array);
   return ledger.sight(mix(~ledger.site(), ~iterator_slot), integer(rows)) &&
          (recorder.tensors.writes_script() ||
           (ledger.lengths().vary_between_calls && rows > Lengths::longest_unrolled));

@@ -19,7 +19,13 @@ void Lengths::sight_tensors(std::uint64_t site, std::uint64_t shapes) {
   if (sighting.state == Tensors::Steady && sighting.shapes != shapes) sighting.state = Tensors::Changing;
 }
 
+void Lengths::declare(std::int64_t length, std::int64_t most) {
+  declared_[length] = most;
+  vary_between_calls = true;
+}
+
 bool Lengths::is_unfamiliar(std::int64_t length) const {
+  if (are_declared()) return declared_.contains(length);
   if (length <= longest_unrolled) return false;
   const auto seen = first_calls_.find(length);
   return seen == first_calls_.end() || seen->second == call_;
@@ -73,7 +79,7 @@ bool Lengths::sight(std::uint64_t path, const Shape& shape, Place place) {
 
 bool Lengths::sight_count(std::uint64_t site, std::int64_t count) {
   Sighting& sighting = sightings_.try_emplace(site, Sighting{{count}}).first->second;
-  if (sighting.shape[0] != count) sighting.varying_axes = 1;
+  if (sighting.shape[0] != count || are_declared()) sighting.varying_axes = 1;
   if (sighting.varying_axes != 0) note_varying(count);
   return sighting.varying_axes != 0;
 }
@@ -83,6 +89,7 @@ std::optional<std::int64_t> Lengths::bound_for(const Shape& shape) const {
   constexpr std::int64_t fewest_rows = 64;
   constexpr std::int64_t most_spare_elements = std::int64_t{1} << 22;
   if (shape.empty() || shape[0] < 2 || element_count(shape) == 0) return std::nullopt;
+  if (are_declared()) return is_new(shape[0]) ? std::optional(declared_.at(shape[0])) : std::nullopt;
   const auto is_steady = [&](const auto& entry) {
     const Sighting& sighting = entry.second;
     return sighting.varying_axes != 1 && !sighting.shape.empty() && sighting.shape[0] == shape[0];

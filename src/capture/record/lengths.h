@@ -21,6 +21,11 @@ class Lengths {
   bool leaves_rigid_calls = false;  // A call that needs such a length itself runs for real.
   int stretched_transforms = 0;     // How many recordings have held a transform whole, for any length.
 
+  // For an export, whose user says what varies: an array from outside that has this many rows may have up to `most`.
+  // Only such lengths are then new, and every count that the data decides varies.
+  void declare(std::int64_t length, std::int64_t most);
+  bool are_declared() const { return !declared_.empty(); }
+
   // What is known of the tensors of the regions that start at one site.
   enum class Tensors : std::uint8_t { None, Steady, Changing, Scripted, Unscriptable };
   Tensors tensors_at(std::uint64_t site) const;
@@ -72,6 +77,7 @@ class Lengths {
   std::unordered_map<std::uint64_t, Sighting> sightings_;
   std::unordered_map<std::int64_t, std::int64_t> first_calls_;  // By length.
   std::unordered_map<std::uint64_t, TensorSighting> tensors_;   // By site.
+  std::unordered_map<std::int64_t, std::int64_t> declared_;     // The bound of each length.
   std::unordered_set<std::int64_t> present_;
   std::int64_t call_ = 0;
   std::int64_t longest_ = 0;

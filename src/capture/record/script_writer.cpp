@@ -156,7 +156,7 @@ Ref ScriptWriter::result_in(Register where, PyObject* object, const Made& call) 
   if (PyLong_CheckExact(object) && !ledger_.is_changing(object) && sight_extent(object, call)) {
     const Action stand_in{.kind = Action::Kind::Apply, .a = ledger_.constant(object), .builtin = recorded_extent};
     const Register extent = ledger_.emit(stand_in, {ledger_.site(), subject, true});
-    add(Step::Kind::Extent, {.out = extent, .a = where}, {}, 0);
+    add(Step::Kind::Extent, {.out = extent, .a = where, .word = PyLong_AsSsize_t(object)}, {}, 0);
     return Ref::borrow(ledger_.admit(extent));
   }
   if (is_atom(object) || is_fixed(object)) {

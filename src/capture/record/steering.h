@@ -15,6 +15,8 @@ class Steering {
   virtual bool outlasts_call(PyObject* object) = 0;
   // The current instruction changes an object that its region did not make.
   virtual void note_effect(PyObject* target) = 0;
+  // The current instruction needs a length that varies as a number.
+  virtual void note_rigid_call() = 0;
   // Called in front of each instruction, with the number of nodes that the region has so far.
   virtual void note_nodes(std::size_t count) = 0;
 

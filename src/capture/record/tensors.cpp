@@ -229,7 +229,10 @@ void TensorTrack::fix_lengths(PyObject* object) {
   const bool is_array = numpy::is_array(object);
   if (ledger_.is_dry_run || (is_array ? numpy::shape_of(object).empty() : !bridge::is_tensor(object))) return;
   LengthUses& uses = region_.lengths;
-  uses.pins_varying = varies(object) || uses.pins_varying;
+  if (varies(object)) {
+    uses.pins_varying = true;
+    if (ledger_.steering() != nullptr) ledger_.steering()->note_rigid_call();
+  }
   const auto shadowed = shadowed_.find(object);
   const bool views_input = shadowed != shadowed_.end() && shadowed->second.input != nullptr;
   if (const Known* known = ledger_.find(views_input ? shadowed->second.input : object)) {

@@ -84,11 +84,13 @@ class TensorTrack final : private bridge::ScalarSource {
   bool count_varies(std::int64_t count);
   // False where the recording is for the present lengths only, whatever has been seen.
   bool may_stretch() const {
-    return !ledger_.is_dry_run && ledger_.steering() == nullptr && !script_.is_on() &&
-           (!ledger_.in_transform || stretches_transforms());
+    return !ledger_.is_dry_run && (ledger_.steering() == nullptr || ledger_.lengths().are_declared()) &&
+           !script_.is_on() && (!ledger_.in_transform || stretches_transforms());
   }
   bool stretches_transforms() const {
-    return ledger_.in_transform && !ledger_.in_loop && !region_.follows && ledger_.lengths().vary_between_calls;
+    const Lengths& lengths = ledger_.lengths();
+    return ledger_.in_transform && (!ledger_.in_loop || lengths.are_declared()) && !region_.follows &&
+           lengths.vary_between_calls;
   }
   // True while the region's tensor operations are written down as a script, which has no place for NumPy's.
   bool writes_script() const { return script_.is_on(); }

@@ -25,7 +25,7 @@ struct Script {
       Number,     // `out` becomes `a`, a number that changes, for one use in the next operation.
       Operation,  // The action calls one.
       Result,     // `a` must be a tensor of `number` axes.
-      Extent,     // `out` becomes `a`, an int that late actions may read.
+      Extent,     // `out` becomes `a`, an int that late actions may read. It was `word` when recorded.
     };
 
     Kind kind;
@@ -65,6 +65,7 @@ class ScriptRunner {
   // `registers` are those of the call that recorded `first`.
   ScriptRunner(Script script, Compiled first, const Registers& registers);
 
+  const Script& script() const { return script_; }
   std::size_t late_count() const { return script_.late_count; }
 
   // Call it after the other actions of the prelude. Returns false, having changed nothing, if the region does not

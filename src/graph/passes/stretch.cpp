@@ -18,25 +18,6 @@ using flow::ScalarId;
 // A temporary has room for its greatest extents, but only this much more than the arrays that it comes from.
 constexpr std::int64_t most_spare_elements = std::int64_t{1} << 22;
 constexpr int label_count = 2 * max_rank;
-constexpr int no_label = -1;
-
-// Axes of one node that have one label have one extent. The operand after the inputs is the output.
-int label_of(const Node& step, std::size_t operand, int axis) {
-  const Kernel kernel = step.kernel;
-  if (is_check(step)) return no_label;
-  if (is_elementwise(step) || is_reduction(kernel)) return axis;
-  if (is_one_of(family(kernel), Family::Scan, Family::Sort)) return axis;
-  if (kernel == Kernel::Nonzero) return step.inputs[0].shape == step.output.shape ? axis : no_label;
-  if (kernel == Kernel::Borrowed) return axis < step.inputs[0].shape.size() ? axis : no_label;
-  if (is_matmul(kernel)) {
-    const int rank = step.output.shape.size();
-    return (operand == 0 && axis == rank - 1) || (operand == 1 && axis == rank - 2) ? rank : axis;
-  }
-  if (kernel != Kernel::Gather && !is_scatter(step)) return no_label;
-  if (operand != (kernel == Kernel::Gather ? 0 : step.inputs.size())) return axis;
-  const auto indexed = static_cast<int>(step.inputs.size()) - 1;
-  return axis < indexed ? max_rank + axis : step.inputs[1].shape.size() + axis - indexed;
-}
 
 // Until `finish`, a view's symbols are positions in `candidates_`, and its shape and strides are the recorded ones.
 class Stretcher {
@@ -328,6 +309,23 @@ class Stretcher {
 };
 
 }  // namespace
+
+int label_of(const Node& step, std::size_t operand, int axis) {
+  const Kernel kernel = step.kernel;
+  if (is_check(step)) return no_label;
+  if (is_elementwise(step) || is_reduction(kernel)) return axis;
+  if (is_one_of(family(kernel), Family::Scan, Family::Sort)) return axis;
+  if (kernel == Kernel::Nonzero) return step.inputs[0].shape == step.output.shape ? axis : no_label;
+  if (kernel == Kernel::Borrowed) return axis < step.inputs[0].shape.size() ? axis : no_label;
+  if (is_matmul(kernel)) {
+    const int rank = step.output.shape.size();
+    return (operand == 0 && axis == rank - 1) || (operand == 1 && axis == rank - 2) ? rank : axis;
+  }
+  if (kernel != Kernel::Gather && !is_scatter(step)) return no_label;
+  if (operand != (kernel == Kernel::Gather ? 0 : step.inputs.size())) return axis;
+  const auto indexed = static_cast<int>(step.inputs.size()) - 1;
+  return axis < indexed ? max_rank + axis : step.inputs[1].shape.size() + axis - indexed;
+}
 
 Extents stretch(Graph& graph, std::span<const VaryingArray> arrays, bool elastic, const Reliance& reliance) {
   if (elastic && !arrays.empty()) {

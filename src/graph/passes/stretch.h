@@ -1,6 +1,7 @@
 // Makes a graph that was recorded at one set of extents serve others.
 #pragma once
 
+#include <cstddef>
 #include <cstdint>
 #include <span>
 #include <vector>
@@ -37,6 +38,11 @@ struct Reliance {
   // It is known that every axis which is as long as one that varies has come from that one. So all those vary together.
   bool has_sole_lengths = false;
 };
+
+inline constexpr int no_label = -1;
+
+// Axes of one node that have one label have one extent. The operand after the inputs is the output.
+int label_of(const Node& step, std::size_t operand, int axis);
 
 // Gives a symbol to each axis that follows one of the arrays', Inputs first, and requires the extents that meet to
 // agree. It requires the recorded extent of an axis that a node sees only part of, or at whose other extents a node has

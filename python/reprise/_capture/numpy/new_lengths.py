@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import contextlib
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
@@ -19,6 +21,19 @@ _SHORT_RULER = np.zeros(1 << 12, bool)
 _MIDDLE_RULER = np.zeros(1 << 16, bool)
 _LONG_RULER = np.zeros(LONGEST, bool)
 _MOST_PARTS = 8
+
+_stated_ruler: Any = None
+
+
+@contextlib.contextmanager
+def bounded_by(length: int) -> Iterator[None]:
+    """For an export, whose one recording must take every length, and which reserves the room for each bound."""
+    global _stated_ruler
+    _stated_ruler = np.zeros(length, bool)
+    try:
+        yield
+    finally:
+        _stated_ruler = None
 
 
 def _rows_of(value: Any, ruler: Any, row_shape: tuple[int, ...], dtype: Any) -> Any:
@@ -40,7 +55,9 @@ def _like_body(a: Any, value: int, dtype: Any) -> Any:
 
 
 def _filled(value: Any, length: int, row_shape: tuple[int, ...], dtype: Any) -> Any:
-    ruler = _SHORT_RULER if length <= 1 << 12 else _MIDDLE_RULER if length <= 1 << 16 else _LONG_RULER
+    ruler = _stated_ruler
+    if ruler is None or length > len(ruler):
+        ruler = _SHORT_RULER if length <= 1 << 12 else _MIDDLE_RULER if length <= 1 << 16 else _LONG_RULER
     return _rows_of(value, ruler[:length], row_shape, dtype)
 
 

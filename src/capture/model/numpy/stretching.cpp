@@ -165,7 +165,8 @@ bool call_in_prelude(Model& model, Call& call, const Entry& entry) {
 
 bool stretch_call(Model& model, Call& call, const Entry& entry) {
   static PyObject* const stretchers = helper("STRETCHERS");
-  if (model.ledger.is_dry_run || model.ledger.steering() != nullptr) return false;
+  if (model.ledger.is_dry_run || (model.ledger.steering() != nullptr && !model.ledger.lengths().are_declared()))
+    return false;
   PyObject* row = PyDict_GetItemWithError(stretchers, call.callable);
   if (row == nullptr) return false;
   PyObject* body = items_of(row)[0];

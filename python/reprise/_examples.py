@@ -81,26 +81,32 @@ def _placed(rows: Any, axis: Any) -> Any:
     return rows[0]
 
 
+def _with_example(call: Call, batches: list[Any], example: int, structure: Any, results: Any, is_numpy: bool) -> Any:
+    output = call([batch[example] for batch in batches])
+    if structure is None:
+        leaves, structure = tree.flatten(output)
+    else:
+        leaves = leaves_like(structure, output, "vmap: the results of two examples")
+    values = [_as_array(leaf, is_numpy) for leaf in leaves]
+    if results is None:
+        return structure, [_room_for(value, len(batches[0])) for value in values]
+    results = [_widened(rows, values[index]) for index, rows in enumerate(results)]
+    for index, rows in enumerate(results):
+        rows[example] = values[index]
+    return structure, results
+
+
 def _stacked(call: Call, batches: list[Any], is_numpy: bool) -> Any:
-    """Under `jit` this loop is linked with those inside it."""
-    size = len(batches[0])
+    """Under `jit` this loop is linked with those inside it. It carries only its counter, so threads can share it."""
     structure: Any = None
     results: Any = None
-    example = 0
+    example, size = 0, len(batches[0])
     try:
-        for example in range(size):
-            output = call([batch[example] for batch in batches])
-            if structure is None:
-                leaves, structure = tree.flatten(output)
-            else:
-                leaves = leaves_like(structure, output, "vmap: the results of two examples")
-            values = [_as_array(leaf, is_numpy) for leaf in leaves]
-            if results is None:
-                results = [_room_for(value, size) for value in values]
-                continue
-            results = [_widened(rows, values[index]) for index, rows in enumerate(results)]
-            for index, rows in enumerate(results):
-                rows[example] = values[index]
+        while True:  # CPython would move a condition to the end of the loop, where it shows no count of trips.
+            if size <= example:
+                break
+            structure, results = _with_example(call, batches, example, structure, results, is_numpy)
+            example += 1
     except Exception as error:
         error.add_note(f"In example {example} of vmap.")
         raise

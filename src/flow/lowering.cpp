@@ -390,6 +390,14 @@ class Lowering {
     return emitter_.load(start);
   }
 
+  bool is_steady(ArrayId array) const {
+    bool is_steady = true;
+    sources_.viewed_by(array).each([&](std::size_t source) {
+      is_steady = is_steady && source < sources_.entry_count && !sources_.written.contains(source);
+    });
+    return is_steady;
+  }
+
   // The passes that a graph goes through in a flow. A large one then goes through those of a schedule too.
   void lower(const Run& run) {
     auto [graph, variables, varying] = bind(flow_, run, sources_, control_.live_after.at(&run), taping_ != nullptr);
@@ -428,6 +436,7 @@ class Lowering {
       if (array == nullptr) continue;
       emitter_.mark(places[id].address, sources_.marks(*array));
       places[id].lanes = lane_axis_of(emitter_, flow_[*array]);
+      places[id].is_steady = is_steady(*array);
       if (!held_.holds(*array)) continue;
       places[id].address = {};
       graph.buffers[id].size = element_count(flow_[*array].shape);

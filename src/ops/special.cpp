@@ -30,16 +30,23 @@ constexpr double far_left = -30;
 
 Tensor tail_series(const Tensor& x) {
   const Tensor small = square(1 / x);
-  Tensor series = 0.0;
-  for (int odd = 13; odd > 0; odd -= 2) series = -odd * small * (1 + series);
+  double coefficient = -13.0 * 11 * 9 * 7 * 5 * 3;
+  Tensor series = coefficient * small;
+  for (int odd = 13; odd > 1; odd -= 2) series = (series + (coefficient /= -odd)) * small;
   return series;
 }
 
+// Each logarithm gets only arguments that it is defined for, since a floating-point flag slows a replay down.
 Tensor log_normal_distribution(const Tensor& given) {
   const Tensor x = cast(given, DType::Float64);
   const Tensor tail = ndtr(-abs(x));
-  const Tensor far = -x * x / 2 - log(-x) - log_root_two_pi + log1p(tail_series(x));
-  return cast(where(x > 0, log1p(-tail), where(x < far_left, far, log(tail))), given.dtype());
+  const Tensor is_far = x < far_left;
+  const Tensor is_right = x > 0;
+  const Tensor far = where(is_far, x, far_left);
+  const Tensor whole = log(where(is_far, -far, where(is_right, 1, tail)));
+  const Tensor near_one = log1p(where(is_right, -tail, tail_series(far)));
+  const Tensor far_value = -far * far / 2 - whole - log_root_two_pi + near_one;
+  return cast(where(is_right, near_one, where(is_far, far_value, whole)), given.dtype());
 }
 
 // The slope of that logarithm, whose value is `y`. Far to the left, the exponent's two large terms would cancel.

@@ -82,6 +82,7 @@ BY_NAME: dict[str, Any] = {
     "pow": operator.pow,
     "CONVERTERS": bodies.CONVERTERS,
     "SUMMARIES": bodies.SUMMARIES,
+    "call_on_followed": bodies.call_on_followed,
     "call_on_numbers": bodies.call_on_numbers,
     "DOUBTS": DOUBTS,
     "STRETCHERS": STRETCHERS,

@@ -99,6 +99,12 @@ Ref array_of_items(PyObject* list, DType dtype, const Read& read) {
   return is_whole ? array : Ref::borrow(list);
 }
 
+Ref followed_array_of(PyObject* list) {
+  const Ref items = checked(PyList_AsTuple(list));  // A finaliser may change the list.
+  if (!std::ranges::all_of(items_of(items), numpy::is_float64)) return Ref::borrow(list);
+  return numpy::to_object(numpy::vector_of(items_of(items)), Form::Array);
+}
+
 Ref numbers_in(const bridge::Arguments& a) {
   if (!PyList_CheckExact(a[0]) || Py_SIZE(a[0]) == 0) return Ref::borrow(a[0]);
   if (PyLong_CheckExact(items_of(a[0])[0])) {
@@ -108,6 +114,7 @@ Ref numbers_in(const bridge::Arguments& a) {
       return overflow == 0;
     });
   }
+  if (numpy::is_following()) return followed_array_of(a[0]);
   PyTypeObject* const float64 = numpy::scalar_type(DType::Float64);
   return array_of_items<double>(a[0], DType::Float64, [float64](PyObject* item, double& value) {
     const bool is_float = PyFloat_CheckExact(item) || Py_IS_TYPE(item, float64);

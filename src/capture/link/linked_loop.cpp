@@ -1,6 +1,8 @@
 #include "capture/link/linked_loop.h"
 
 #include <algorithm>
+#include <bit>
+#include <cstring>
 
 #include "bridge/gil.h"
 #include "capture/costs.h"
@@ -11,8 +13,11 @@
 #include "capture/link/rebuild.h"
 #include "capture/numpy/generators.h"
 #include "capture/numpy/objects.h"
+#include "capture/numpy/shadows.h"
 #include "flow/wrapped_replay.h"
+#include "graph/passes/logged_numbers.h"
 #include "graph/passes/numbers.h"
+#include "tensor/storage.h"
 
 namespace rp::capture {
 namespace {
@@ -83,6 +88,43 @@ void append_to(PyObject* list, Ref item) {
   PyList_SET_ITEM(list, size, item.release());
 }
 
+// The commonest types skip the tests for the others.
+Ref box_word(std::uint64_t word, PyTypeObject* type) {
+  static PyTypeObject* const float64 = numpy::scalar_type(DType::Float64);
+  if (type == &PyLong_Type) return checked(PyLong_FromLongLong(static_cast<std::int64_t>(word)));
+  if (type == &PyFloat_Type) return checked(PyFloat_FromDouble(std::bit_cast<double>(word)));
+  if (type != float64) return box(bits_of(word), type);
+  Ref number = checked(PyObject_New(PyObject, type));
+  as<PyFloatObject>(number)->ob_fval = std::bit_cast<double>(word);
+  return number;
+}
+
+// A run ends when its vector is full, so that has room for enough trips to pay for the copies of the tracked arrays.
+// A tape that is hidden would not see the numbers go into it.
+void gather_followed_numbers(Linked& linked, std::int64_t tracked_elements) {
+  constexpr std::int64_t least_capacity = 1024;
+  if (!autograd::upper_transforms().empty() || ops::this_thread.hidden_below != 0) return;
+  std::vector<bool> chosen;
+  for (Appending& log : linked.logs) {
+    const Term& item = log.item.slots[0];
+    log.is_gathered = item.kind == Term::Kind::Array && item.tracked && dtype_of_number(item.type) == DType::Float64;
+    chosen.push_back(log.is_gathered);
+  }
+  const auto count = std::ranges::count(chosen, true);
+  if (count == 0) return;
+  linked.gathered_capacity = count + std::max(least_capacity, tracked_elements / 4);
+  flow::gather_logged_numbers(linked.flow, chosen, linked.gathered_capacity);
+  linked.levels.resize(linked.flow.arrays.size());
+}
+
+void add_gathered(std::int64_t capacity, std::vector<FlowValue>& entry) {
+  if (capacity == 0) return;
+  for (const Tensor& array : {ops::empty({capacity}, DType::Float64), ops::empty({}, DType::Int64)}) {
+    std::memset(ops::address_of(array), 0, static_cast<std::size_t>(array.size() * item_size(array.dtype())));
+    entry.emplace_back(array);
+  }
+}
+
 void make_whole_arrays(const State& state, std::span<const FlowValue> values, ArrayObjects& arrays) {
   state.for_each_term([&](const Term& term) {
     if (term.kind == Term::Kind::Array && !term.is_view) arrays.object_for(std::get<Tensor>(values[term.index]), term);
@@ -99,6 +141,8 @@ std::unique_ptr<LinkedLoop> LinkedLoop::compile(const Frames& frames, Linked& li
   }
   linked.imported.clear();
   if (linked.pool.defined()) entry.emplace_back(std::exchange(linked.pool, {}));
+  gather_followed_numbers(linked, tracked_elements(entry));
+  add_gathered(linked.gathered_capacity, entry);
   for (const flow::ArrayId origin : flow::hold_numbers_in_scalars(linked.flow, linked.numbers))
     linked.levels.push_back(linked.levels[static_cast<std::size_t>(origin)]);
   auto [replay, refusal] = flow::compile_wrapped(std::exchange(linked.flow, {}), linked.levels, entry, take_signals);
@@ -122,14 +166,16 @@ std::optional<LinkedLoop::Passage> LinkedLoop::run(std::span<PyObject* const> sl
   if (file.check_guards() < region.prelude.size()) return std::nullopt;
   const bool shares_gil = changes_only_its_own(registers);
   std::vector<FlowValue> entry;
-  entry.reserve(linked_.imports.size());
+  entry.reserve(linked_.imports.size() + 3);
   for (const Import& import : linked_.imports) {
     if (!add_value(import, registers[import.source.index], entry)) return std::nullopt;
   }
   const std::optional<std::int64_t> gathering = prepare(objects, registers);
   if (!gathering) return std::nullopt;
   if (objects.pool) entry.emplace_back(objects.pool->tensor());
+  add_gathered(linked_.gathered_capacity, entry);
   flow::FlowOutcome outcome;
+  outcome.rows.reserve(last_row_count_);
   flow::FlagSearch search = watch_.search();
   if (!numpy::generators_are_idle()) return std::nullopt;
   if (search.heeded != 0 && linked_.invokes > 0) {
@@ -212,24 +258,8 @@ LinkedLoop::Passage LinkedLoop::leave(std::span<PyObject* const> slots, const Re
     if (tensor == nullptr) continue;
     arrays.add(*tensor, registers[linked_.imports[i].source.index]);
   }
-  const auto values_of = [&](const auto& row) {
-    return std::span<const FlowValue>(outcome.logged).subspan(row.first_or_bits);
-  };
   make_whole_arrays(state, outcome.values, arrays);
-  for (const auto& row : outcome.rows) {
-    if (!row.is_word) make_whole_arrays(linked_.logs[row.log].item, values_of(row), arrays);
-  }
-  for (const auto& row : outcome.rows) {
-    const Appending& log = linked_.logs[row.log];
-    const Term& item = log.item.slots[0];
-    if (row.is_word && item.kind == Term::Kind::Number) {
-      append_to(registers[log.list], box(bits_of(row.first_or_bits), item.type));
-      continue;
-    }
-    const FlowValue word = bits_of(row.first_or_bits);
-    const std::span<const FlowValue> values = row.is_word ? std::span(&word, 1) : values_of(row);
-    append_to(registers[log.list], Rebuilder(log.item, values, registers, arrays).object_for(item));
-  }
+  append_logged(registers, entry, outcome, arrays);
   Rebuilder rebuilder(state, outcome.values, registers, arrays);
   passage.slots.reserve(state.slots.size() + 8);
   for (const Term& slot : state.slots) passage.slots.push_back({rebuilder.object_for(slot)});
@@ -239,6 +269,32 @@ LinkedLoop::Passage LinkedLoop::leave(std::span<PyObject* const> slots, const Re
   passage.has_moved = !is_entry || passage.trips > 0;
   passage.saving += linked_.gain * passage.trips;
   return passage;
+}
+
+void LinkedLoop::append_logged(const Registers& registers, std::span<const FlowValue> entry,
+                               const flow::FlowOutcome& outcome, ArrayObjects& arrays) const {
+  last_row_count_ = outcome.rows.size();
+  const auto values_of = [&](const auto& row) { return std::span(outcome.logged).subspan(row.first_or_bits); };
+  for (const auto& row : outcome.logged.empty() ? std::span<const flow::FlowOutcome::Row>() : outcome.rows) {
+    if (!row.is_word) make_whole_arrays(linked_.logs[row.log].item, values_of(row), arrays);
+  }
+  for (const auto& row : outcome.rows) {
+    const Appending& log = linked_.logs[row.log];
+    const Term& item = log.item.slots[0];
+    if (log.is_gathered) {
+      const Tensor& numbers = std::get<Tensor>(entry[entry.size() - 2]);
+      const auto place = static_cast<std::int64_t>(row.first_or_bits);
+      Ref number = box_word(reinterpret_cast<const std::uint64_t*>(ops::address_of(numbers))[place], item.type);
+      numpy::attach_element(number, numbers, place);
+      append_to(registers[log.list], std::move(number));
+    } else if (row.is_word && item.kind == Term::Kind::Number) {
+      append_to(registers[log.list], box_word(row.first_or_bits, item.type));
+    } else {
+      const FlowValue word = bits_of(row.first_or_bits);
+      const std::span<const FlowValue> values = row.is_word ? std::span(&word, 1) : values_of(row);
+      append_to(registers[log.list], Rebuilder(log.item, values, registers, arrays).object_for(item));
+    }
+  }
 }
 
 // Nothing reads them, but code that holds only an array's address may count on them to keep it alive.

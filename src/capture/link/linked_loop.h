@@ -6,6 +6,7 @@
 #include <span>
 #include <vector>
 
+#include "capture/link/array_objects.h"
 #include "capture/link/flow_watch.h"
 #include "capture/link/linker.h"
 #include "capture/link/object_run.h"
@@ -53,12 +54,15 @@ class LinkedLoop {
   Passage stay(std::span<PyObject* const> slots) const;
   Passage leave(std::span<PyObject* const> slots, const Registers& registers, std::span<const flow::FlowValue> entry,
                 const flow::FlowOutcome& outcome) const;
+  void append_logged(const Registers& registers, std::span<const flow::FlowValue> entry, const flow::FlowOutcome& outcome,
+                     ArrayObjects& arrays) const;
   void keep_dead_locals(std::span<PyObject* const> before, const State& state, Passage& passage) const;
 
   Frames frames_;
   Linked linked_;
   std::unique_ptr<flow::FlowReplay> replay_;
   mutable FlowWatch watch_;
+  mutable std::size_t last_row_count_ = 0;
 };
 
 }  // namespace rp::capture

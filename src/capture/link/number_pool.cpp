@@ -3,10 +3,10 @@
 #include <algorithm>
 #include <bit>
 
+#include "autograd/wrapping.h"
 #include "capture/numpy/shadows.h"
 #include "reprise/arrange.h"
 #include "reprise/creation.h"
-#include "reprise/indexing.h"
 #include "reprise/scopes.h"
 
 namespace rp::capture {
@@ -20,16 +20,17 @@ std::int64_t NumberPool::capacity_for(std::size_t count) {
 std::optional<NumberPool> NumberPool::gather(std::span<PyObject* const> followed, std::int64_t capacity) {
   if (!is_grad_enabled() || 4 * std::ssize(followed) > capacity) return std::nullopt;
   NumberPool pool;
-  Tensors values;
+  std::vector<PyObject*> values;
+  const bool may_be_batched = !autograd::upper_transforms().empty();
   for (PyObject* number : followed) {
-    Tensor value = numpy::to_tensor(number);
-    if (!value.defined() || value.is_batched() || pool.places_.contains(number)) continue;
+    if (!numpy::is_float64(number) || pool.places_.contains(number)) continue;
+    if (may_be_batched && numpy::to_tensor(number).is_batched()) continue;
     pool.add(Ref::borrow(number));
-    values.push_back(std::move(value));
+    values.push_back(number);
   }
   pool.gathered_ = values.size();
   const Tensor rest = zeros({capacity - std::ssize(values)});
-  pool.tensor_ = values.empty() ? rest : concatenate({stack(values), rest});
+  pool.tensor_ = values.empty() ? rest : concatenate({numpy::vector_of(values), rest});
   return pool;
 }
 
@@ -47,7 +48,7 @@ void NumberPool::forget_added() {
 
 void NumberPool::attach_added() const {
   for (auto place = static_cast<std::int64_t>(gathered_); place < std::ssize(numbers_); ++place) {
-    if (Py_REFCNT(numbers_[place].get()) > 1) numpy::attach(numbers_[place], index(tensor_, {place}));
+    if (Py_REFCNT(numbers_[place].get()) > 1) numpy::attach_element(numbers_[place], tensor_, place);
   }
 }
 

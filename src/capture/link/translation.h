@@ -11,6 +11,7 @@ namespace rp::capture {
 struct Appending {
   Register list;
   State item;  // In its one slot.
+  bool is_gathered = false;  // The row is the item's place: see `gather_logged_numbers`.
 };
 
 // Leaves the state as it is at the region's end, and adds to `logs`. Throws Unlinkable.

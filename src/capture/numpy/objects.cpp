@@ -212,7 +212,7 @@ std::optional<DType> dtype_of_scalar_type(PyTypeObject* type) {
 
 Ref unshared_scalar(DType dtype, const std::byte* value) {
   PyTypeObject* type = scalar_type(dtype);
-  Ref scalar = checked(type->tp_alloc(type, 0));
+  Ref scalar = checked(PyObject_New(PyObject, type));
   std::memcpy(address_of_scalar(scalar), value, static_cast<std::size_t>(item_size(dtype)));
   return scalar;
 }

@@ -10,6 +10,7 @@
 #include "bridge/call.h"
 #include "capture/numpy/objects.h"
 #include "capture/numpy/parts.h"
+#include "reprise/arrange.h"
 #include "reprise/elementwise.h"
 #include "tensor/primitive.h"
 #include "tensor/saved.h"
@@ -23,6 +24,8 @@ constinit thread_local PrivateShadows* private_shadows = nullptr;
 struct Shadowed {
   Ref object;
   Tensor tensor;
+  Tensor vector;  // If it is defined, `tensor` is a view of its element at `place`, or is yet to be made.
+  std::int64_t place = 0;
 };
 
 // Forgets the objects that nothing else refers to, whenever it has doubled.
@@ -151,10 +154,20 @@ Tensor array_tensor(PyObject* array) {
   return borrow(array, address_of_array(array), *type);
 }
 
-const Tensor* attached(PyObject* scalar) {
+Shadowed* entry_of(PyObject* scalar) {
   if (open_tables == nullptr) return nullptr;
   const auto found = open_tables->scalars.find(scalar);
-  return found != open_tables->scalars.end() && is_wrapped(found->second.tensor) ? &found->second.tensor : nullptr;
+  if (found == open_tables->scalars.end()) return nullptr;
+  Shadowed& entry = found->second;
+  return is_wrapped(entry.tensor.defined() ? entry.tensor : entry.vector) ? &entry : nullptr;
+}
+
+const Tensor* attached(PyObject* scalar) {
+  Shadowed* entry = entry_of(scalar);
+  if (entry == nullptr) return nullptr;
+  if (!entry->tensor.defined())
+    entry->tensor = ops::alias(entry->vector, {{}, {}, ops::layout_of(entry->vector).offset + entry->place});
+  return &entry->tensor;
 }
 
 Ref new_root(Tensor tensor, bool owns) {
@@ -203,6 +216,37 @@ Ref unshared_value(const Tensor& tensor, Form form) {
 
 void attach(PyObject* scalar, const Tensor& tensor) {
   if (is_following() && is_wrapped(tensor)) tables().scalars.add(scalar, {Ref::borrow(scalar), tensor});
+}
+
+void attach_element(PyObject* scalar, const Tensor& vector, std::int64_t place) {
+  if (is_following() && is_wrapped(vector)) tables().scalars.add(scalar, {Ref::borrow(scalar), {}, vector, place});
+}
+
+bool is_float64(PyObject* object) { return PyFloat_CheckExact(object) || Py_IS_TYPE(object, scalar_type(DType::Float64)); }
+
+// Each run of elements of one vector, and each of numbers that nothing follows, is one piece.
+Tensor vector_of(std::span<PyObject* const> numbers) {
+  Tensors pieces;
+  for (std::size_t first = 0, end = 1; first < numbers.size(); first = end++) {
+    const Shadowed* head = entry_of(numbers[first]);
+    const auto goes_on = [&](const Shadowed* next) {
+      if (head == nullptr || next == nullptr) return head == next;
+      return head->vector.defined() && next->vector.defined() && &next->vector.handle() == &head->vector.handle() &&
+             next->place == head->place + static_cast<std::int64_t>(end - first);
+    };
+    while (end < numbers.size() && goes_on(entry_of(numbers[end]))) ++end;
+    const auto count = static_cast<std::int64_t>(end - first);
+    if (head == nullptr) {
+      std::vector<double> values;
+      for (PyObject* number : numbers.subspan(first, end - first)) values.push_back(PyFloat_AS_DOUBLE(number));
+      pieces.push_back(Tensor::from_bytes(values.data(), {count}, DType::Float64));
+      continue;
+    }
+    const Tensor& source = head->vector.defined() ? head->vector : head->tensor;
+    pieces.push_back(ops::alias(source, {{count}, {1}, ops::layout_of(source).offset + head->place}));
+    pieces.back().handle().weak = false;
+  }
+  return concatenate(pieces);
 }
 
 Ref to_object(Tensor tensor, Form form, PyObject* viewed) {

@@ -6,6 +6,7 @@
 #pragma once
 
 #include <cstdint>
+#include <span>
 #include <unordered_set>
 
 #include "capture/cpython.h"
@@ -39,6 +40,12 @@ Ref to_shared_array(Tensor tensor);
 Ref unshared_value(const Tensor& tensor, Form form);
 // Makes a tensor the shadow of a scalar or float, or a mark on any other object, if a transform tracks it.
 void attach(PyObject* scalar, const Tensor& tensor);
+// The same for an element of a vector of float64 that nothing writes to again. It gets a tensor only if it needs one.
+void attach_element(PyObject* scalar, const Tensor& vector, std::int64_t place);
+// True for a float and for NumPy's float64, but not for a subclass.
+bool is_float64(PyObject* object);
+// A new vector of such numbers, which is followed as they are.
+Tensor vector_of(std::span<PyObject* const> numbers);
 
 // True if an open transform wraps the tensor, even one that `no_grad` hides.
 bool is_wrapped(const Tensor& tensor);

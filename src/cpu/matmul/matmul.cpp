@@ -205,7 +205,7 @@ Multiply choose_float_routine(const Product& product) {
       return [](const Product& large) { multiply_by_bands(large, dtype_of<T>); };
     }
     if (by_rows) return multiply_row<T, &VectorProducts::row_by_rows>;
-    if (product.n < 4 || shallow) return plain;
+    if (product.n < 4 || product.k < 8) return plain;
   }
   return multiply_in_general<T>;
 }

@@ -1,5 +1,5 @@
-// Powers, roots and logarithms to other bases, of doubles. They carry twice the digits on the way, so a result that a
-// double can hold comes out exactly, as in 10 ** 3 and log2(8).
+// Cube roots, powers of two and logarithms to other bases, of doubles. They carry twice the digits on the way, so a result that a
+// double can hold comes out exactly, as in cbrt(27) and log2(8).
 #pragma once
 
 #include <array>
@@ -103,24 +103,11 @@ class ExtendedFormulas {
     const Operand size = exp(f, times(f, log(f, f.abs(x)), {1.0 / 3, -0x1.5555555555555p-56}));
     return f.finish_elementary(f(Or, size, f(And, x, -0.0)));
   }
-
-  // For a base that is normal or zero. A negative one needs a whole exponent, and zero a positive one.
-  static constexpr Formula pow() {
-    Builder f;
-    const Operand x = f.input(0);
-    const Operand y = f.input(1);
-    const Operand is_zero = f(Equal, x, 0);
-    const Operand size = exp(f, times(f, log(f, f(Select, is_zero, 1, f.abs(x))), y));
-    const Operand half = f(Multiply, y, 0.5);
-    const Operand is_odd = f(Equal, f(Subtract, half, f(Floor, half)), 0.5);
-    return f.finish_elementary(f(Or, f(Select, is_zero, 0, size), f(And, f(And, x, -0.0), is_odd)));
-  }
 };
 
 inline constexpr Formula log2_formula = ExtendedFormulas::log2();
 inline constexpr Formula log10_formula = ExtendedFormulas::log10();
 inline constexpr Formula exp2_formula = ExtendedFormulas::exp2();
 inline constexpr Formula cbrt_formula = ExtendedFormulas::cbrt();
-inline constexpr Formula pow_formula = ExtendedFormulas::pow();
 
 }  // namespace rp::cpu

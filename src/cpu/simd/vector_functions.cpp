@@ -22,6 +22,7 @@
 
 #include "cpu/simd/vector_math-inl.h"
 #include "cpu/simd/vector_parts-inl.h"
+#include "cpu/simd/vector_powers-inl.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace rp::cpu::HWY_NAMESPACE {
@@ -120,44 +121,34 @@ T undefined(T x) {
   return zero / zero;  // NOLINT(misc-redundant-expression)
 }
 
-// Works out a formula for several vectors at once, where `holds` says that it may. `rest` takes the others.
-template <class T, const Formula& formula, auto holds, class Rest>
-HWY_INLINE void in_turns(T* out, const T* a, const T* b, Repeats repeats, std::int64_t count, const Rest& rest) {
+// Works out a formula for several vectors at once, where `holds` says that it may.
+template <class T, const Formula& formula, auto holds = nullptr, auto exact = nullptr>
+void formula_loop(std::byte* out, const std::byte* a, const std::byte* b, const std::byte* c, std::int64_t count) {
   constexpr hn::ScalableTag<T> tag;
   constexpr int copies = 4;
   constexpr auto lanes = static_cast<std::int64_t>(hn::MaxLanes(tag));
+  const auto singly = [&](std::int64_t first, std::int64_t length) {
+    using Singly = Function<T, VectorMath<T>::template evaluate<formula>, holds, exact>;
+    Singly::loop(out + first * size_of<T>, a + first * size_of<T>, b, c, length);
+  };
   std::int64_t first = 0;
   for (; first + copies * lanes <= count; first += copies * lanes) {
     hn::Vec<decltype(tag)> x[copies];  // NOLINT(modernize-avoid-c-arrays): std::array drops a vector's attributes.
-    hn::Vec<decltype(tag)> y[copies];  // NOLINT(modernize-avoid-c-arrays)
     auto right = hn::FirstN(tag, lanes);
 #pragma GCC unroll 4
     for (int copy = 0; copy < copies; ++copy) {
-      x[copy] = repeats == 1 ? hn::Set(tag, *a) : hn::LoadU(tag, a + first + copy * lanes);
-      y[copy] = repeats == 2 ? hn::Set(tag, *b) : hn::LoadU(tag, b + first + copy * lanes);
-      if constexpr (formula.terms[1].op == FloatOp::Input) {
-        right = hn::And(right, holds(x[copy], y[copy]));
-      } else if constexpr (!std::is_null_pointer_v<decltype(holds)>) {
-        right = hn::And(right, holds(x[copy]));
-      }
+      x[copy] = hn::LoadU(tag, as<T>(a) + first + copy * lanes);
+      if constexpr (!std::is_null_pointer_v<decltype(holds)>) right = hn::And(right, holds(x[copy]));
     }
     if (!std::is_null_pointer_v<decltype(holds)> && HWY_UNLIKELY(!hn::AllTrue(tag, right))) {
-      rest(first, copies * lanes);
+      singly(first, copies * lanes);
       continue;
     }
-    Evaluation<T, formula, copies>::in_place(x, y);
+    Evaluation<T, formula, copies>::in_place(x);
 #pragma GCC unroll 4
-    for (int copy = 0; copy < copies; ++copy) hn::StoreU(x[copy], tag, out + first + copy * lanes);
+    for (int copy = 0; copy < copies; ++copy) hn::StoreU(x[copy], tag, as<T>(out) + first + copy * lanes);
   }
-  if (first < count) rest(first, count - first);
-}
-
-template <class T, const Formula& formula, auto holds = nullptr, auto exact = nullptr>
-void formula_loop(std::byte* out, const std::byte* a, const std::byte* b, const std::byte* c, std::int64_t count) {
-  using Singly = Function<T, VectorMath<T>::template evaluate<formula>, holds, exact>;
-  in_turns<T, formula, holds>(as<T>(out), as<T>(a), as<T>(a), 0, count, [&](std::int64_t first, std::int64_t length) {
-    Singly::loop(out + first * size_of<T>, a + first * size_of<T>, b, c, length);
-  });
+  if (first < count) singly(first, count - first);
 }
 
 template <class T, Kernel kernel, const Formula& formula>
@@ -205,6 +196,7 @@ void scaled_log(std::byte* out, const std::byte* a, const std::byte* /*b*/, cons
 // For any exponents. Those for which `scalar::power` takes no logarithm are left to it.
 struct GeneralPowers {
   using M = VectorMath<double>;
+  using Whole = VectorPowers<M::D>;
 
   static HWY_INLINE M::Mask is_common(M::V y) {
     const auto is = [](M::V x, double value) HWY_ATTR { return hn::Eq(x, M::all(value)); };
@@ -216,15 +208,12 @@ struct GeneralPowers {
   static HWY_INLINE M::Mask holds(M::V x, M::V y) {
     const auto has_size = hn::Or(M::is_normal(x), hn::And(hn::Eq(x, M::all(0)), hn::Gt(y, M::all(0))));
     const auto has_sign = hn::Or(hn::Ge(x, M::all(0)), hn::Eq(hn::Floor(y), y));
-    const auto is_moderate = hn::Le(hn::Abs(y), M::all(ExtendedFormulas::largest_exponent));
+    const auto is_moderate = hn::Le(hn::Abs(y), M::all(Whole::largest_exponent));
     return hn::AndNot(is_common(y), hn::And(hn::And(has_size, has_sign), is_moderate));
   }
 
   static HWY_NOINLINE void run(double* out, const double* a, const double* b, Repeats repeats, std::int64_t count) {
-    using Singly = Function<double, M::evaluate_pair<pow_formula>, holds, scalar::power<double>>;
-    in_turns<double, pow_formula, holds>(out, a, b, repeats, count, [&](std::int64_t first, std::int64_t length) {
-      Singly::pairs(out + first, repeats == 1 ? a : a + first, repeats == 2 ? b : b + first, repeats, length);
-    });
+    Function<double, Whole::of, holds, scalar::power<double>>::pairs(out, a, b, repeats, count);
   }
 
   static void run(float* out, const float* a, const float* b, Repeats repeats, std::int64_t count) {
@@ -240,8 +229,15 @@ struct GeneralPowers {
   // A linked loop calls it for one element at a time.
   template <class T, Repeats repeats>
   static void loop(std::byte* out, const std::byte* a, const std::byte* b, const std::byte* /*c*/, std::int64_t count) {
-    if (count == 1 && is_common_exponent(*as<T>(b))) {
-      *as<T>(out) = scalar::power(*as<T>(a), *as<T>(b));
+    if (count == 0) return;
+    using One = hn::CappedTag<double, 1>;
+    const T x = *as<T>(a);
+    const T y = *as<T>(b);
+    if (count == 1 && is_common_exponent(y)) {
+      *as<T>(out) = scalar::power(x, y);
+    } else if (std::is_same_v<T, double> && count == 1 && std::isnormal(x) && x > 0 &&
+               std::islessequal(std::abs(y), Whole::largest_exponent)) {
+      *as<T>(out) = static_cast<T>(hn::GetLane(VectorPowers<One>::of_positive(hn::Set(One(), x), hn::Set(One(), y))));
     } else {
       run(as<T>(out), as<T>(a), as<T>(b), repeats, count);
     }
@@ -285,7 +281,7 @@ struct Powers {
     if (exponent == 1.5) return Function<T, three_halves>::loop(out, a, b, c, count);
     if (exponent == -1.5) return Function<T, inverse_three_halves>::loop(out, a, b, c, count);
     if (exponent == -2.5) return Function<T, inverse_five_halves>::loop(out, a, b, c, count);
-    GeneralPowers::run(as<T>(out), as<T>(a), as<T>(b), 2, count);
+    GeneralPowers::loop<T, 2>(out, a, b, c, count);
   }
 };
 

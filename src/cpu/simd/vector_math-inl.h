@@ -25,7 +25,7 @@ namespace hn = hwy::HWY_NAMESPACE;
 
 // NOLINTBEGIN(modernize-avoid-c-arrays): std::array drops a vector's attributes.
 
-// Works out a formula of one input or two for `count` vectors in turns, so that their latencies overlap.
+// Works out a formula of one input for `count` vectors in turns, so that their latencies overlap.
 template <class T, const Formula& formula, int count>
 struct Evaluation {
   using D = hn::ScalableTag<T>;
@@ -42,7 +42,6 @@ struct Evaluation {
     if constexpr (op == ShiftRight) return hn::BitCast(D(), hn::ShiftRight<number>(hn::BitCast(bits, a)));
     if constexpr (op == AddBits) return hn::BitCast(D(), hn::Add(hn::BitCast(bits, a), hn::BitCast(bits, b)));
     if constexpr (op == SubtractBits) return hn::BitCast(D(), hn::Sub(hn::BitCast(bits, a), hn::BitCast(bits, b)));
-    if constexpr (op == Floor) return hn::Floor(a);
     if constexpr (op == Add) return hn::Add(a, b);
     if constexpr (op == Subtract) return hn::Sub(a, b);
     if constexpr (op == Multiply) return hn::Mul(a, b);
@@ -72,16 +71,12 @@ struct Evaluation {
     if constexpr (index + 1 < formula.size) from<index + 1>(terms);
   }
 
-  // The inputs are the formula's first terms. The results take the place of the first.
-  static HWY_INLINE void in_place(V* x, const V* y) {
-    constexpr int inputs = formula.terms[1].op == FloatOp::Input ? 2 : 1;
+  // The input is the formula's first term. The results take its place.
+  static HWY_INLINE void in_place(V* x) {
     V terms[formula.size][count];
 #pragma GCC unroll 4
-    for (int copy = 0; copy < count; ++copy) {
-      terms[0][copy] = x[copy];
-      if constexpr (inputs == 2) terms[1][copy] = y[copy];
-    }
-    from<inputs>(terms);
+    for (int copy = 0; copy < count; ++copy) terms[0][copy] = x[copy];
+    from<1>(terms);
 #pragma GCC unroll 4
     for (int copy = 0; copy < count; ++copy) x[copy] = terms[formula.size - 1][copy];
   }
@@ -129,11 +124,7 @@ struct VectorMath {
 
   template <const Formula& formula>
   static HWY_INLINE V evaluate(V x) {
-    return evaluate_pair<formula>(x, x);
-  }
-  template <const Formula& formula>
-  static HWY_INLINE V evaluate_pair(V x, V y) {
-    Evaluation<T, formula, 1>::in_place(&x, &y);
+    Evaluation<T, formula, 1>::in_place(&x);
     return x;
   }
   static HWY_INLINE Mask is_between(V x, T lowest, T highest) {

@@ -227,6 +227,7 @@ class BackwardWriter {
     const RecordLayout record(back_, step.adjoint, step.extents);
     const Value first = step.has_record ? back_.whole(Op::Subtract, top_, record.bytes) : Value::None;
     back_.mark({first}, 0);
+    if (step.has_record) prefetch_record(back_, first, record.bytes, -1);
     std::vector<Place> places(graph.buffers.size());
     BitSet zeros(graph.buffers.size());
     for (std::size_t i = 0; i < step.operands.size(); ++i) {
@@ -240,6 +241,7 @@ class BackwardWriter {
         place.element = {values[was.element.value], values[was.element.imaginary]};
       } else if (link.kind == Kind::Kept) {
         place.address = values.address_of(std::get<ArrayId>(*variable), was);
+        place.is_steady = true;
       } else if (is_followed(*variable)) {
         place.element = adjoint_of(state, *variable);
         graph.buffers[link.backward].alias_sets = 0;

@@ -1,12 +1,14 @@
 #include "flow/lower/calls.h"
 
 #include <algorithm>
+#include <any>
 #include <cstring>
 #include <exception>
 #include <utility>
 
 #include "core/small_array.h"
 #include "core/workspace.h"
+#include "cpu/diagonals.h"
 #include "cpu/loops/walk.h"
 #include "cpu/run.h"
 #include "graph/call.h"
@@ -31,7 +33,12 @@ struct KernelCall {
   decltype(graph::Call::function) function;  // If it calls no kernel.
 };
 
-std::int64_t run_kernel(const KernelCall* call, const std::int64_t* words) noexcept {
+cpu::RepeatedProduct& product_in(std::any& memo) {
+  return memo.has_value() ? std::any_cast<cpu::RepeatedProduct&>(memo) : memo.emplace<cpu::RepeatedProduct>();
+}
+
+// Only the product with a sparse matrix that stays the same has a memo.
+std::int64_t run_kernel(const KernelCall* call, const std::int64_t* words, std::any* memo) noexcept {
   try {
     SmallArray<cpu::Array, 8> arrays(call->operands.size());
     for (std::size_t i = 0; const KernelCall::Operand& operand : call->operands) {
@@ -43,6 +50,7 @@ std::int64_t run_kernel(const KernelCall* call, const std::int64_t* words) noexc
     const cpu::Array& output = arrays[arrays.size() - 1];
     if (cpu::element_count(output) == 0 && info(call->kernel).fails != KernelInfo::Fails::OnSomeValues) return 1;
     const std::span<const cpu::Array> inputs(arrays.data(), arrays.size() - 1);
+    if (memo != nullptr && product_in(*memo).try_run(call->kernel, inputs, output)) return 1;
     call->function ? call->function(inputs, output) : cpu::run(call->kernel, inputs, output);
     return 1;
   } catch (const std::exception&) {
@@ -70,6 +78,13 @@ std::int64_t run_schedule(const schedule::Schedule* schedule, std::byte* const* 
 // What cannot refuse its values can only run out of memory.
 void check_outcome(Emitter& emitter, Value succeeded, bool can_fail, Label failure) {
   can_fail ? emitter.require(succeeded, failure) : emitter.require_memory(succeeded, failure);
+}
+
+bool repeats_sparse_matrix(GraphMemory& memory, const Node& step) {
+  const auto is_steady = [&](const View& view) { return memory.is_steady(view.buffer); };
+  return is_one_of(step.kernel, Kernel::SparseProduct, Kernel::StrongSparseProduct) && !memory.emitter.is_self_contained &&
+         step.output.is_fixed() && std::ranges::all_of(step.inputs, &View::is_fixed) &&
+         std::ranges::all_of(std::span(step.inputs).first(3), is_steady);
 }
 
 // A schedule takes all the Inputs in any set to overlap, so only the sets that matter are left.
@@ -106,8 +121,9 @@ void call_kernel(GraphMemory& memory, const Node& step, Label failure) {
   add(step.output, memory.for_writing(step.output));
   const Address room = emitter.scratch(word * std::ssize(words));
   for (std::int64_t i = 0; const Value value : words) emitter.store(room + word * i++, value);
+  const Value memo = repeats_sparse_matrix(memory, step) ? emitter.memo() : emitter.constant(nullptr);
   const Value described = emitter.constant(emitter.keep(std::move(call)));
-  check_outcome(emitter, emitter.call(run_kernel, {described, emitter.pointer(room)}),
+  check_outcome(emitter, emitter.call(run_kernel, {described, emitter.pointer(room), memo}),
                 graph::can_fail(memory.graph, step) || step.call != nullptr, failure);
 }
 

@@ -22,6 +22,8 @@ constexpr bool has_sharp_pow = true;
 constexpr bool has_sharp_pow = false;
 #endif
 
+constexpr double most_multiplied = 16;
+
 // `lowest` if it does not fit.
 std::int64_t exact_power(std::int64_t base, std::int64_t exponent) {
   std::int64_t result = 1;
@@ -73,8 +75,11 @@ class CheckedArithmetic {
                                is_one_of(kernel, Kernel::Sqrt, Kernel::Power, Kernel::Atan2, Kernel::Fmod) ||
                                (kernel == Kernel::Abs && is_complex(dtype));
     if (!is_inexact(dtype) || !is_elementary) return unchecked();
-    const bool is_square = dtype == real && kernel == Kernel::Power && b_ == emitter_.real(2, real);
-    if (is_square && has_sharp_pow && FloatState().mode() == 0) return {square()};
+    if (dtype == real && kernel == Kernel::Power && has_sharp_pow && FloatState().mode() == 0) {
+      const auto exponent = std::bit_cast<double>(emitter_.known(b_).value_or(0));
+      if (exponent == 0.5 || (exponent >= 2 && exponent <= most_multiplied && exponent == std::floor(exponent)))
+        return {plain_power(exponent)};
+    }
     const Element result = dtype == real ? Element{compute_elementary()} : unchecked();
     for (const Value part : {result.value, result.imaginary}) {
       if (part != Value::None) require_finite(part, real_type(dtype));
@@ -124,27 +129,56 @@ class CheckedArithmetic {
     return emitter_.call_real(static_cast<Binary*>(std::pow), {a_, b_});
   }
 
-  // `pow` can differ from the product only if that lies nearly halfway between two floats, so only then is it called.
-  Value square() {
-    constexpr double margin = 1.04;  // The product then passes if it is within 0.481 units.
-    constexpr auto top_half = std::bit_cast<double>(~std::uint64_t{0} << 27U);
-    const auto compute = [&](FloatOp op, Value a, Value b) { return emitter_.compute(op, real, a, b); };
+  // It stands for `rounded` less `excess`.
+  struct Precise {
+    Value rounded;
+    Value excess = Value::None;
+  };
+
+  Value work(FloatOp op, Value a, Value b = Value::None, Value c = Value::None) {
+    return emitter_.compute(op, real, a, b, c);
+  }
+
+  Precise times(const Precise& a, const Precise& b) {
+    const Value product = work(FloatOp::Multiply, a.rounded, b.rounded);
+    Value excess = work(FloatOp::NegMulAdd, a.rounded, b.rounded, product);
+    if (a.excess != Value::None) excess = work(FloatOp::MulAdd, a.excess, b.rounded, excess);
+    if (b.excess != Value::None) excess = work(FloatOp::MulAdd, a.rounded, b.excess, excess);
+    return {product, excess};
+  }
+
+  Precise whole_power(unsigned exponent) {
+    Precise power{a_};
+    for (unsigned bit = std::bit_floor(exponent) / 2; bit > 0; bit /= 2) {
+      power = times(power, power);
+      if ((exponent & bit) != 0) power = times(power, {a_});
+    }
+    if (exponent == 2) return power;
+    const Value nearest = work(FloatOp::Subtract, power.rounded, power.excess);
+    return {nearest, work(FloatOp::Add, work(FloatOp::Subtract, nearest, power.rounded), power.excess)};
+  }
+
+  Precise root() {
+    const Value nearest = work(FloatOp::Sqrt, a_);
+    const Value shortfall = work(FloatOp::NegMulAdd, nearest, nearest, a_);
+    return {nearest, work(FloatOp::Divide, shortfall, work(FloatOp::Multiply, nearest, emitter_.real(-2, real)))};
+  }
+
+  // `pow` gives the nearest float unless the power lies nearly halfway between two, so only then is it called.
+  Value plain_power(double exponent) {
+    constexpr double margin = 1.04;  // A power then passes if it is within 0.481 units.
     const auto number = [&](double value) { return emitter_.real(value, real); };
     const Label exact = emitter_.label();
     const Label after = emitter_.label();
     const float usual = emitter_.frequency();
     const Value result = emitter_.variable(real);
-    const Value product = compute(FloatOp::Multiply, a_, a_);
-    emitter_.require(emitter_.compare(Test::Less, real, number(1e-60), product), exact);
-    emitter_.require(emitter_.compare(Test::Less, real, product, number(1e60)), exact);
-    const Value high = compute(FloatOp::And, a_, number(top_half));
-    const Value rest =
-        compute(FloatOp::Multiply, compute(FloatOp::Subtract, a_, high), compute(FloatOp::Add, a_, high));
-    const Value error =
-        compute(FloatOp::Add, compute(FloatOp::Subtract, compute(FloatOp::Multiply, high, high), product), rest);
-    const Value nudged = compute(FloatOp::Add, product, compute(FloatOp::Multiply, error, number(margin)));
-    emitter_.require(emitter_.compare(Test::Equal, real, nudged, product), exact);
-    emitter_.assign(result, product);
+    const Value size = exponent < 1 ? a_ : emitter_.apply(Kernel::Abs, real, a_);
+    emitter_.require(emitter_.compare(Test::Less, real, number(std::pow(1e-60, 1 / exponent)), size), exact);
+    emitter_.require(emitter_.compare(Test::Less, real, size, number(std::pow(1e60, 1 / exponent))), exact);
+    const auto [nearest, excess] = exponent < 1 ? root() : whole_power(static_cast<unsigned>(exponent));
+    const Value nudged = work(FloatOp::NegMulAdd, excess, number(margin), nearest);
+    emitter_.require(emitter_.compare(Test::Equal, real, nudged, nearest), exact);
+    emitter_.assign(result, nearest);
     emitter_.jump(after);
     emitter_.begin(exact, usual * codegen::seldom, true);
     emitter_.assign(result, compute_elementary());

@@ -1,6 +1,7 @@
 #include "flow/lower/emitter.h"
 
 #include <algorithm>
+#include <any>
 #include <bit>
 #include <new>
 
@@ -30,6 +31,8 @@ std::byte* grow_scratch(Workspace* scratch, std::uint64_t bytes) noexcept {
 std::int64_t Code::run(std::byte* workspace) const {
   std::unique_ptr<Workspace> scratch = spare_scratch_ != nullptr ? spare_scratch_->take() : nullptr;
   if (scratch != nullptr) *reinterpret_cast<Workspace**>(frame(workspace) + scratch_cell_) = scratch.get();
+  std::vector<std::any> memos(memo_count_);
+  if (!memos.empty()) *reinterpret_cast<std::any**>(frame(workspace) + memos_cell_) = memos.data();
   const std::int64_t result = executable_->run(frame(workspace));
   if (scratch != nullptr) spare_scratch_->keep(std::move(scratch));
   if (result == OutOfMemory) throw std::bad_alloc();
@@ -76,6 +79,12 @@ Address Emitter::sized_scratch(Value bytes, Label failure) {
   const Value start = call(grow_scratch, {load(in_frame(code_.scratch_cell_)), bytes});
   require_memory(start, failure);
   return {start};
+}
+
+Value Emitter::memo() {
+  if (code_.memo_count_ == 0) code_.memos_cell_ = reserve(sizeof(std::any*)).offset;
+  const auto offset = static_cast<std::int64_t>(code_.memo_count_++ * sizeof(std::any));
+  return whole(Op::Add, load(in_frame(code_.memos_cell_)), offset);
 }
 
 Code Emitter::finish() {

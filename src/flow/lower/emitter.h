@@ -40,6 +40,8 @@ class Code {
   // Null unless it has sized scratch. A run puts the address of its own Workspace for that in the frame.
   std::unique_ptr<SpareWorkspaces> spare_scratch_;
   std::int64_t scratch_cell_ = 0;
+  std::size_t memo_count_ = 0;
+  std::int64_t memos_cell_ = 0;
   std::int64_t frame_offset_ = 0;
   std::int64_t frame_bytes_ = 0;
 };
@@ -57,6 +59,9 @@ class Emitter : public codegen::Builder {
   void release_scratch();
   // Memory outside the frame, which lasts until it is asked for again. Goes to `failure` if there is not enough.
   Address sized_scratch(Value bytes, Label failure);
+
+  // The address of a `std::any` that is empty at the start of each run.
+  Value memo();
 
   // Makes an object last as long as the code, and gives its address.
   template <class T>

@@ -14,6 +14,7 @@ GraphMemory::GraphMemory(Emitter& emitter, const Graph& graph, std::span<const P
     states_[buffer].address = places[buffer].address;
     states_[buffer].writes_through = places[buffer].address.base != Value::None;
     states_[buffer].lanes = places[buffer].lanes;
+    states_[buffer].is_steady = places[buffer].is_steady;
     if (places[buffer].element.value != Value::None) cell(buffer, 0).item = {places[buffer].element};
     if (const std::vector<Value>& held = places[buffer].held; !held.empty()) {
       for (std::size_t i = 0; const LaneAxis::Span& span : spans_of(places[buffer].lanes, graph.buffers[buffer].size))
@@ -112,6 +113,29 @@ Element GraphMemory::read(BufferId buffer, std::int64_t offset) {
 Row GraphMemory::read_all(const View& view) {
   Row row;
   for (const std::int64_t offset : offsets_of(view)) row.push_back(item(view.buffer, offset));
+  return row;
+}
+
+bool GraphMemory::is_only_in_memory(const View& view) {
+  const State& its = state(view.buffer);
+  const auto next = std::ranges::lower_bound(its.cells, view.offset, {}, &Cell::offset);
+  return (its.address.base != Value::None || graph.buffers[view.buffer].role == Role::Constant) &&
+         (next == its.cells.end() || next->offset >= view.offset + element_count(view.shape));
+}
+
+bool GraphMemory::has_vectors(const View& view) {
+  return is_only_in_memory(view) || item(view.buffer, view.offset).is_bundled();
+}
+
+Row GraphMemory::read_vectors(const View& view) {
+  if (!is_only_in_memory(view)) return read_all(view);
+  const DType dtype = graph.dtype(view);
+  const LaneAxis axis{element_count(view.shape), 1, {dtype, emitter.lanes(dtype)}};
+  Row row;
+  for (const LaneAxis::Span& span : spans_of(axis, axis.extent)) {
+    Item item = bundles.add(load_span(emitter, address(view.buffer, view.offset), axis, span), span.form);
+    for (; item.lane < span.form.count; ++item.lane) row.push_back(item);
+  }
   return row;
 }
 

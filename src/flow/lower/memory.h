@@ -29,6 +29,7 @@ struct Place {
   Value offset = Value::None;  // Under a gradient, its bytes from the start of the slot.
   LaneAxis lanes;
   std::vector<Value> held;  // For an array that is held, a register for each of its `spans_of`.
+  bool is_steady = false;   // Of a buffer: nothing in the run writes to its memory.
 
   friend bool operator==(const Place&, const Place&) = default;
 };
@@ -49,13 +50,17 @@ class GraphMemory {
 
   Item item(BufferId buffer, std::int64_t offset);
   Element read(BufferId buffer, std::int64_t offset);
-  // Both are in row-major order.
+  // Rows are in row-major order.
   Row read_all(const View& view);
+  // These two are for a row-major view of floats. The second loads whole vectors, if the first says that it can.
+  bool has_vectors(const View& view);
+  Row read_vectors(const View& view);
   void write_all(const View& view, const Row& row);
   // All of a buffer, as `Place::held` has it.
   std::vector<Value> hold(BufferId buffer);
 
   bool is_unused(BufferId buffer) { return state(buffer).cells.empty() && state(buffer).address.base == Value::None; }
+  bool is_steady(BufferId buffer) { return state(buffer).is_steady || graph.buffers[buffer].role == Role::Constant; }
   // True if memory is up to date, so that asking for the address costs nothing.
   bool is_stored(BufferId buffer);
   Address for_reading(const View& view);
@@ -67,6 +72,7 @@ class GraphMemory {
   Emitter& emitter;
   const Graph& graph;
   Bundles bundles;
+  bool prefers_vectors = false;  // Also for arrays with no batch.
 
  private:
   struct Cell {
@@ -79,12 +85,14 @@ class GraphMemory {
     LaneAxis lanes;
     std::vector<Cell> cells;  // By rising offset.
     bool writes_through = false;
+    bool is_steady = false;
   };
 
   State& state(BufferId buffer);
   Address address(BufferId buffer, std::int64_t offset);
   Cell& cell(BufferId buffer, std::int64_t offset);
   void add_span(BufferId buffer, const LaneAxis::Span& span, Value value, bool is_stored);
+  bool is_only_in_memory(const View& view);
   void store_cells(BufferId buffer);
   void forget_others(BufferId written);
 

@@ -20,6 +20,7 @@ namespace {
 
 using Offsets = std::vector<std::int64_t>;
 
+constexpr std::int64_t fewest_in_vectors = 8;  // Of the elements of an array with no batch.
 constexpr std::int64_t max_vector_cost = 1000;  // A function that costs more calls the C library for each element.
 
 // The elements that a graph may unroll in all, and in bundles.
@@ -28,6 +29,9 @@ constexpr std::int64_t max_bundled_in_graph = 32768;
 constexpr std::int64_t max_unrolled_examples = 64;  // A larger batch takes a loop.
 // Multiplies the first for a graph with batches of tangents of small matrices, whose products are slow to call.
 constexpr std::int64_t tangent_allowance = 4;
+
+bool is_single(const View& view) { return element_count(without_repeats(view).shape) == 1; }
+bool is_row_major(const View& view) { return ops::is_row_major({view.shape, view.strides}); }
 
 std::vector<Element> elements_of(GraphMemory& memory, const View& view) {
   std::vector<Element> elements;
@@ -90,14 +94,14 @@ Row call_loop_on_row(GraphMemory& memory, const Node& step, const Operation& ope
   const std::int64_t count = element_count(step.output.shape);
   cpu::Repeats repeats = 0;
   for (std::size_t i = 0; i < step.inputs.size(); ++i) {
-    if (count > 1 && element_count(without_repeats(step.inputs[i]).shape) == 1) repeats |= 1U << i;
+    if (count > 1 && is_single(step.inputs[i])) repeats |= 1U << i;
   }
   if (cpu::find_loop(step.kernel, operation.last_input(), operation.output, repeats) == nullptr) repeats = 0;
   std::array<Address, 3> inputs;
   inputs.fill({emitter.constant(nullptr)});
   for (std::size_t i = 0; i < step.inputs.size(); ++i) {
     const View view = (repeats >> i & 1U) != 0 ? without_repeats(step.inputs[i]) : step.inputs[i];
-    if (ops::is_row_major({view.shape, view.strides}) && memory.is_stored(view.buffer)) {
+    if (is_row_major(view) && memory.is_stored(view.buffer)) {
       inputs[i] = memory.for_reading(view);
       continue;
     }
@@ -127,23 +131,40 @@ Row bundled_like(Bundles& bundles, const Row& leaders, DType dtype, Row row) {
   return row;
 }
 
+// True for an elementwise step on floats whose operands lie as its result does.
+bool is_aligned(const Graph& graph, const Node& step) {
+  const DType dtype = graph.dtype(step.output);
+  const auto lies_alike = [&](const View& view) {
+    return is_single(view) || (is_row_major(view) && graph.dtype(view) == dtype);
+  };
+  return is_elementwise(step.kernel) && !is_check(step) && is_float(dtype) &&
+         element_count(step.output.shape) >= fewest_in_vectors && is_row_major(step.output) &&
+         std::ranges::all_of(step.inputs, lies_alike);
+}
+
 Row map(GraphMemory& memory, const Node& step, Label failure) {
   Bundles& bundles = memory.bundles;
   const Operation operation = operation_of(memory.graph, step);
   const DType dtype = operation.output;
-  if (step.kernel == Kernel::Copy && operation.inputs[0] == dtype) return memory.read_all(step.inputs[0]);
+  const auto has_vectors = [&](const View& view) { return is_single(view) || memory.has_vectors(view); };
+  const bool takes_vectors = memory.prefers_vectors && is_aligned(memory.graph, step) &&
+                             vector_formula(operation, dtype) != nullptr && std::ranges::all_of(step.inputs, has_vectors);
+  const auto read = [&](const View& view) {
+    return takes_vectors && !is_single(view) ? memory.read_vectors(view) : memory.read_all(view);
+  };
+  if (step.kernel == Kernel::Copy && operation.inputs[0] == dtype) return read(step.inputs[0]);
   const bool can_fail = graph::can_fail(memory.graph, step);
   const bool is_elementary = has_elementary_formula(operation);
   const bool is_native = memory.emitter.is_native;
   if (is_native &&
       (is_elementary ? element_count(step.output.shape) > 1
                      : is_float(dtype) && leaves_part_of_a_vector(step, dtype, memory.emitter.lanes(dtype))))
-    return map_in_turns(memory, operation, memory.read_all(step.inputs[0]));
+    return map_in_turns(memory, operation, read(step.inputs[0]));
   const bool calls = (!is_inline(operation) || (is_elementary && !is_native)) && !can_fail;
   std::array<Row, 3> inputs;
   Row leaders(static_cast<std::size_t>(element_count(step.output.shape)));
   for (std::size_t i = 0; i < operation.count; ++i) {
-    inputs[i] = memory.read_all(step.inputs[i]);
+    inputs[i] = read(step.inputs[i]);
     for (std::size_t position = 0; Item & leader : leaders) leader = bundles.leader(leader, inputs[i][position++]);
   }
   if (calls) return bundled_like(bundles, leaders, dtype, call_loop_on_row(memory, step, operation));
@@ -163,6 +184,15 @@ Row map(GraphMemory& memory, const Node& step, Label failure) {
   return row;
 }
 
+// Terms in the same lane of two bundles are added with all the other lanes, whose sums a kernel's order takes next.
+Item add_lanes(Bundles& bundles, DType dtype, const Item& a, const Item& b) {
+  if (!a.is_bundled() || !b.is_bundled() || a.lane != b.lane || bundles.form(a) != bundles.form(b))
+    return combine(bundles, Kernel::Add, dtype, {bundles.element(a, dtype)}, {bundles.element(b, dtype)});
+  Item sums = combine(bundles, Kernel::Add, dtype, a, b);
+  sums.lane = a.lane;
+  return sums;
+}
+
 Row reduce(GraphMemory& memory, const Node& step) {
   Bundles& bundles = memory.bundles;
   const DType dtype = memory.graph.dtype(step.output);
@@ -180,19 +210,21 @@ Row reduce(GraphMemory& memory, const Node& step) {
       leaders[position] = bundles.leader(leaders[position], memory.item(view.buffer, firsts[position] + *term));
   }
   restrict_leaders(bundles, {kernel, 2, {dtype, dtype}, dtype}, leaders);
+  const bool adds_lanes = memory.prefers_vectors && firsts.size() == 1 && kernel == Kernel::Add && is_float(dtype);
   Row totals(firsts.size());
   for (const Group& group : bundles.group(leaders)) {
     Row stack;
     for (const std::optional<std::int64_t> term : order) {
       if (term) {
         const auto at = [&](std::size_t position) { return memory.item(view.buffer, firsts[position] + *term); };
-        stack.push_back(bundles.join(group, dtype, at));
+        stack.push_back(adds_lanes ? at(0) : bundles.join(group, dtype, at));
         continue;
       }
       const Item last = stack.back();
       stack.pop_back();
-      stack.back() = combine(bundles, kernel, dtype, stack.back(), last);
+      stack.back() = adds_lanes ? add_lanes(bundles, dtype, stack.back(), last) : combine(bundles, kernel, dtype, stack.back(), last);
     }
+    if (adds_lanes) stack[0] = {bundles.element(stack[0], dtype)};
     // A Sum is never -0.
     if (step.kernel == Kernel::Sum)
       stack[0] = combine(bundles, Kernel::Add, dtype, stack[0], zero_of(memory.emitter, dtype));
@@ -359,6 +391,22 @@ std::int64_t unrolling_limit(const Graph& graph, std::int64_t examples) {
   std::int64_t limit = allowance * max_unrolled;
   while (limit > 1 && total(limit) > allowance * max_unrolled_in_graph) limit /= 2;
   return limit;
+}
+
+bool suits_vectors(const Graph& graph, std::span<const Place> places, std::int64_t limit) {
+  constexpr std::int64_t cost_of_regrouping = 4;
+  for (BufferId buffer = 0; buffer < std::ssize(places); ++buffer) {
+    const Buffer& described = graph.buffers[buffer];
+    const bool is_held = places[buffer].address.base == Value::None && is_one_of(described.role, Role::Input, Role::Result);
+    if (places[buffer].lanes.extent > 0 || (is_held && described.size >= fewest_in_vectors)) return false;
+  }
+  std::int64_t gain = 0;
+  for (const Node& step : graph.nodes) {
+    if (!can_unroll(graph, step, limit)) continue;
+    const std::int64_t count = element_count(step.output.shape);
+    gain += is_aligned(graph, step) ? count : count > 1 ? -cost_of_regrouping * count : 0;
+  }
+  return gain > 0;
 }
 
 void unroll(GraphMemory& memory, const Node& step, Label failure) {

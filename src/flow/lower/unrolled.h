@@ -20,4 +20,7 @@ bool can_unroll(const Graph& graph, const Node& step, std::int64_t limit);
 // Its inputs may overlap its output.
 void unroll(GraphMemory& memory, const Node& step, Label failure);
 
+// True if the graph has no batches, and most of its unrolled work is on arrays that lie alike in memory.
+bool suits_vectors(const Graph& graph, std::span<const Place> places, std::int64_t limit);
+
 }  // namespace rp::flow

@@ -145,3 +145,7 @@ SUMMARIES = frozenset((
 
 def call_on_numbers(function: Any, items: Any, /, *args: Any, **kwargs: Any) -> Any:
     return call_outside(function, call_outside(_numbers_in, items), *args, **kwargs)
+
+
+def call_on_followed(function: Any, items: Any, /, *args: Any, **kwargs: Any) -> Any:
+    return function(call_outside(_numbers_in, items), *args, **kwargs)

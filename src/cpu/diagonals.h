@@ -1,0 +1,39 @@
+// A sparse matrix of doubles that is laid out by diagonals, for a loop that multiplies many vectors by it.
+#pragma once
+
+#include <array>
+#include <cstddef>
+#include <cstdint>
+#include <span>
+#include <vector>
+
+#include "cpu/loops/array.h"
+#include "kernels/kernel.h"
+
+namespace rp::cpu {
+
+// Rows in a row whose entries lie at the same distances from the main diagonal, in the same order.
+struct Strip {
+  std::int64_t first_row = 0;
+  std::int64_t height = 0;
+  std::vector<std::int64_t> first_columns;  // By diagonal.
+  std::vector<double> values;               // One diagonal after another.
+  bool is_even = false;  // The elements of each diagonal are the same, and so it has only one value.
+};
+
+class RepeatedProduct {
+ public:
+  // Does what the kernel does, with its bits, or else returns false. It takes the matrix to be the same for as long as
+  // its three arrays have the same addresses, and lays it out once that has lasted for a while.
+  bool try_run(Kernel kernel, std::span<const Array> inputs, const Array& output);
+
+ private:
+  std::array<const std::byte*, 3> addresses_{};
+  std::int64_t uses_ = 0;
+  std::vector<Strip> strips_;  // None unless they are long enough to pay.
+};
+
+// `is_strong` as for StrongSparseProduct.
+void multiply_strips(std::span<const Strip> strips, bool is_strong, const double* x, double* y);
+
+}  // namespace rp::cpu

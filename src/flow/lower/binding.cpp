@@ -121,7 +121,8 @@ BufferId spread_varying_result(BoundGraph& bound, const Array& array, const Run:
   graph.buffers[result].role = Role::Result;
   graph.buffers[result].part = std::make_shared<graph::View>(part);
   graph.nodes.push_back({Kernel::Copy, {recorded}, part});
-  bound.variables.push_back(std::exchange(bound.variables[binding.buffer], std::nullopt));
+  bound.variables.resize(graph.buffers.size());
+  bound.variables[result] = std::exchange(bound.variables[binding.buffer], std::nullopt);
   return result;
 }
 

@@ -50,7 +50,7 @@ class DrawWriter(LoopWriter):
             "int": """
                 int(<new>.integers(<int> % 9)) | <old>.randint(-2, 5) | <numpy>.poisson(i) | <numpy>.binomial(j, 0.4)
                 <python>.randrange(i + 1) | <python>.randint(1, 6) | <numpy>.choice(4, p=CHANCES)
-                <numpy>.choice(j + 1)
+                <numpy>.choice(j + 1) | <python>.sample(range(i * 3 + 2), 2)[1]
             """,
             "element": "<numpy>.choice(B) | B[<new>.integers(41)] | A[<python>.randrange(8), <old>.randint(6)]",
             "vector": """

@@ -6,6 +6,9 @@ from pathlib import Path
 
 import pytest
 from fuzz import fuzz
+from tiers import compare_all
+
+from reprise import _programs
 
 
 @pytest.mark.parametrize("options", [[], ["--strict"]], ids=["plain", "strict"])
@@ -61,3 +64,9 @@ def test_generated_programs_for_whole_transforms_and_tensors_are_right_at_any_le
     tally = fuzz(range(8), kind=kind)
     assert tally.differences == []
     assert tally.replays > tally.repeated_calls / 2
+
+
+def test_generated_programs_have_the_same_bits_on_both_tiers():
+    differences, natives = compare_all(range(35))
+    assert differences == []
+    assert natives > 10 or not _programs.cpu_target()[1]

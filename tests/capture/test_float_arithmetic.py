@@ -16,7 +16,7 @@ import reprise as rp
 COUNT = 6000
 REAL = [
     *(f"a {operator} b" for operator in "+ - * / // % **".split()),
-    *"a**2 a**2.0 a**3 a**-1 abs(a)**0.5 2**b a/3 a*k a/k k/a k/7 a**k pow(a,2) math.pow(a,2) divmod(a,b)[0]".split(),
+    *"a**2 a**2.0 a**3 a**4 a**7 a**16 a**-1 abs(a)**0.5 2**b a/3 a*k a/k k/a k/7 a**k pow(a,2) math.pow(a,2) divmod(a,b)[0]".split(),
     *"-a abs(a) round(a)*0.1 math.floor(a)/3 min(a,b) max(a,b) a*b+a".split(),
     *(f"math.{name}(a)" for name in "exp expm1 sin cos tan atan sinh cosh tanh asinh erf erfc fabs".split()),
     *(f"math.{name}(abs(a) + 1)" for name in "sqrt log log1p log2 log10 acosh".split()),
@@ -150,3 +150,19 @@ def test_workers_and_constants_follow_the_callers_mode(bits):
     finally:
         rp.set_num_threads(threads)
     assert jitted.stats.replays >= 10
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+@pytest.mark.parametrize("exponent", [2, 3, 4, -1, -2, 0.5, -0.5, 1.5, -1.5, -2.5, 1.7])
+def test_a_power_of_an_array_has_the_same_bits_in_a_loop(exponent, dtype):
+    def f(rows, out):
+        for i in range(len(rows)):
+            out[i] = rows[i] ** exponent
+
+    odd = [0.0, -0.0, np.inf, -np.inf, np.nan, 1e-30, 1e30, np.finfo(dtype).max, np.finfo(dtype).smallest_subnormal]
+    rows = np.random.default_rng(0).normal(size=(COUNT, 9)).astype(dtype)
+    rows[-1], seen, jitted = odd, np.empty_like(rows), rp.jit(f)
+    with np.errstate(all="ignore"):
+        jitted(rows, seen)
+        np.testing.assert_array_equal(seen, rp.asarray(rows) ** exponent)
+    assert sum(loop.trips for loop in rp.explain(jitted).loops) > 0.9 * COUNT

@@ -259,3 +259,22 @@ def test_stencils_and_threads_add_the_terms_of_a_row_in_scipys_order(form):
         right = matrix.T @ weights
         matrix.data[:2] = np.inf  # Nothing flows through their rows.
         np.testing.assert_allclose(slope(x, matrix, weights), right, rtol=0, atol=1e-13)
+
+
+@pytest.mark.parametrize("is_even", [False, True])
+@pytest.mark.parametrize("rewrites", [False, True])
+def test_a_loop_of_products_with_a_banded_matrix_has_scipys_bits_and_sees_writes(is_even, rewrites):
+    def f(u, matrix):
+        for i in range(3000):
+            u = matrix @ u
+            if rewrites and i % 100 == 99:
+                matrix.data[i % 50] *= 0.5
+        return u
+
+    rng, jitted = np.random.default_rng(0), rp.jit(f, strict=True)
+    line = sp.diags([0.125, 0.25, 0.125], [-1, 0, 1], shape=(23, 23))
+    for _ in range(3):
+        matrix, u = sp.kronsum(line, line).tocsr(), rng.normal(size=23**2)
+        matrix.data *= 1 - rng.random(1 if is_even else matrix.nnz) / 99
+        np.testing.assert_array_equal(jitted(u, matrix.copy()), f(u, matrix.copy()))
+    assert rp.explain(jitted).loops[0].trips > 2000

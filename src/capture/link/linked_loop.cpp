@@ -148,7 +148,7 @@ std::unique_ptr<LinkedLoop> LinkedLoop::compile(const Frames& frames, Linked& li
   auto [replay, refusal] = flow::compile_wrapped(std::exchange(linked.flow, {}), linked.levels, entry, take_signals);
   if (replay && RowTables(linked.entry, linked.imports, *replay).are_written()) {
     replay.reset();
-    refusal = Refused::WalksObjects;
+    refusal = Refused::WritesListedArray;
   }
   if (!replay) {
     linked.refusals.push_back({std::move(refusal), locate(frames)});

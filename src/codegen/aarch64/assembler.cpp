@@ -131,6 +131,7 @@ class Assembler : Lanes {
       case Op::Swap:
         return emit_swap(instruction);
       case Op::Blend:
+      case Op::Slide:
       case Op::Zip:
       case Op::Unzip:
       case Op::Narrow:

@@ -58,7 +58,7 @@ class Lanes : protected Floats {
     deliver(instruction.output, out);
   }
 
-  // Blend, Zip, Unzip or Narrow.
+  // Blend, Slide, Zip, Unzip or Narrow.
   void emit_pairing(const Instruction& instruction) {
     const std::int64_t size = item_size(instruction.dtype);
     if (instruction.op == Op::Narrow) size_ = 2 * size;
@@ -72,6 +72,8 @@ class Lanes : protected Floats {
       };
       as_.ldr(third.low(16), pooled({ones(instruction.lanes * size), ones(instruction.lanes * size - 8)}, 16));
       select(out, third, a, b);
+    } else if (instruction.op == Op::Slide) {
+      as_.ext(out.bits(), a.bits(), b.bits(), instruction.lanes * size);
     } else if (instruction.op == Op::Narrow && is_float(instruction.dtype)) {
       const Real both = out == b ? third : out;
       as_.fcvtn(both.low_lanes(4), a.lanes(8));

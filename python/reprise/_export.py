@@ -180,7 +180,8 @@ class _Export:
             return max(first, second, key=lambda number: _NUMBERS.index(type(number)))
         array, other = (second, first) if type(first) in _NUMBERS else (first, second)
         dtype = np.result_type(array.dtype, other) if type(other) in _NUMBERS else other.dtype
-        if dtype != array.dtype or array.shape != np.shape(other):
+        is_alike = array.ndim == np.ndim(other) if self.bounds else array.shape == np.shape(other)
+        if dtype != array.dtype or not is_alike:
             found = f"{_describe(first)} on one path and {_describe(second)} on another"
             raise self.refusal(None, f"it returns {found}", "give every path the same shapes and dtypes")
         return array

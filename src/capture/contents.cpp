@@ -4,6 +4,7 @@
 #include <cmath>
 #include <vector>
 
+#include "bridge/port.h"
 #include "capture/helpers.h"
 #include "capture/reason.h"
 #include "capture/values.h"
@@ -80,7 +81,10 @@ Ref contents_of(PyObject* container) {
   return checked(PySequence_List(checked(native_base(Py_TYPE(container))->tp_iter(container))));
 }
 
-bool is_record(PyObject* object) {
+namespace {
+
+// The first of a sample of the object, and of all that it holds, that is no part of a record.
+PyObject* odd_part_of(PyObject* object) {
   constexpr std::size_t most_objects = 64;
   constexpr std::size_t most_items = 4;
   struct Sample {
@@ -96,11 +100,20 @@ bool is_record(PyObject* object) {
     PyObject* next = sample.objects[i];
     if (is_atom(next) || is_fixed(next) || (i > 0 && PyType_Check(next))) continue;
     PyTypeObject* type = Py_TYPE(next);
-    if (!PyType_IS_GC(type) || !(is_container(next) || native_base(type) == &PyBaseObject_Type)) return false;
+    if (!PyType_IS_GC(type) || !(is_container(next) || native_base(type) == &PyBaseObject_Type)) return next;
     sample.limit = sample.objects.size() + (is_container(next) && size_of(next) > 16 ? most_items : most_objects);
     type->tp_traverse(next, take, &sample);
   }
-  return true;
+  return nullptr;
+}
+
+}  // namespace
+
+bool is_record(PyObject* object) { return odd_part_of(object) == nullptr; }
+
+bool holds_arrays(PyObject* object) {
+  PyObject* part = odd_part_of(object);
+  return part != nullptr && (PyObject_TypeCheck(part, types().ndarray) || bridge::is_tensor(part));
 }
 
 bool is_simple_key(PyObject* key) { return is_simple_key_at(key, 0); }

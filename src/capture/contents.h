@@ -20,5 +20,6 @@ bool is_compound_key(PyObject* key);
 
 // True if a sample of the object, and of all that it holds, has only numbers, strings, containers and plain instances.
 bool is_record(PyObject* object);
+bool holds_arrays(PyObject* object);  // The first other thing in that sample is an array.
 
 }  // namespace rp::capture

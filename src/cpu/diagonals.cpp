@@ -33,7 +33,9 @@ std::vector<Strip> strips_of(std::span<const Array> inputs, std::int64_t height,
   std::partial_sum(starts.begin(), starts.end(), starts.begin());
   std::vector<std::size_t> order(count);
   for (std::size_t entry = count; entry-- > 0;) order[--starts[rows[entry]]] = entry;
-  const auto entries_of = [&](std::int64_t row) { return std::span(order).subspan(starts[row], starts[row + 1] - starts[row]); };
+  const auto entries_of = [&](std::int64_t row) {
+    return std::span(order).subspan(starts[row], starts[row + 1] - starts[row]);
+  };
   const auto bits_at = [&](std::size_t entry) { return std::bit_cast<std::uint64_t>(values[entry]); };
   const auto is_one_further = [&](std::size_t a, std::size_t b) { return columns[a] + 1 == columns[b]; };
 
@@ -46,7 +48,8 @@ std::vector<Strip> strips_of(std::span<const Array> inputs, std::int64_t height,
       strip.is_even = std::ranges::equal(entries_of(first), entries_of(row), {}, bits_at, bits_at);
     for (std::size_t diagonal = 0; diagonal < entries_of(first).size(); ++diagonal) {
       strip.first_columns.push_back(columns[entries_of(first)[diagonal]]);
-      for (std::int64_t row = first; row < (strip.is_even ? first + 1 : end); ++row) strip.values.push_back(values[entries_of(row)[diagonal]]);
+      for (std::int64_t row = first; row < (strip.is_even ? first + 1 : end); ++row)
+        strip.values.push_back(values[entries_of(row)[diagonal]]);
     }
   }
   return strips;

@@ -18,7 +18,7 @@ struct Strip {
   std::int64_t height = 0;
   std::vector<std::int64_t> first_columns;  // By diagonal.
   std::vector<double> values;               // One diagonal after another.
-  bool is_even = false;  // The elements of each diagonal are the same, and so it has only one value.
+  bool is_even = false;                     // The elements of each diagonal are the same, and so it has only one value.
 };
 
 class RepeatedProduct {

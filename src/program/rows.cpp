@@ -17,6 +17,7 @@ using graph::View;
 constexpr std::int64_t rowless = 0;
 constexpr std::int64_t unwritten = -1;
 constexpr std::int64_t unknown = -2;
+constexpr std::int64_t verdict = -3;  // On all rows, which is expected to be what it is for each.
 
 class RowTracker {
  public:
@@ -87,7 +88,11 @@ class RowTracker {
         steps[binding.buffer] = step_of(binding.variable);
     }
     for (const graph::Node& node : graph.nodes) {
-      if (!follow(node, steps)) return false;
+      if (is_verdict(graph, node, steps)) {
+        steps[node.output.buffer] = verdict;
+      } else if (!follow(node, steps)) {
+        return false;
+      }
     }
     for (const flow::Run::Binding& binding : run.bindings) {
       if (std::holds_alternative<flow::ArrayId>(binding.variable)) {
@@ -96,7 +101,22 @@ class RowTracker {
         return false;
       }
     }
-    return std::ranges::all_of(graph.expectations, [&](const auto& x) { return steps[x.view.buffer] == rowless; });
+    const auto suits_pieces = [&](const auto& x) { return is_one_of(steps[x.view.buffer], rowless, verdict); };
+    return std::ranges::all_of(graph.expectations, suits_pieces);
+  }
+
+  // As the check that all indices are in range is.
+  bool is_verdict(const graph::Graph& graph, const graph::Node& node, std::span<const std::int64_t> steps) const {
+    const graph::Buffer& result = graph.buffers[node.output.buffer];
+    if (!is_one_of(node.kernel, Kernel::Min, Kernel::Max) || result.dtype != DType::Bool || result.size != 1 ||
+        result.role != graph::Role::Temporary || steps[node.inputs[0].buffer] <= 0)
+      return false;
+    const View& rows = node.inputs[0];
+    const auto is_for_each = [&](const graph::Expectation& x) {
+      return x.view.buffer != node.output.buffer || (x.bytes.at(0) != std::byte{0}) == (node.kernel == Kernel::Min);
+    };
+    return !rows.shape.empty() && holds_rows(rows.shape[0]) && crosses_rows(rows, 0, steps[rows.buffer]) &&
+           std::ranges::all_of(graph.expectations, is_for_each);
   }
 
   // True if this axis of the view passes through every row in order, and no other axis leaves a row.

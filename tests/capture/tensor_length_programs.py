@@ -82,9 +82,10 @@ def _differs(seen, wanted):
         return repr(seen) != repr(wanted)
     if isinstance(wanted, tuple):
         return len(seen) != len(wanted) or any(map(_differs, seen, wanted))
-    if (type(seen), np.shape(seen)) != (type(wanted), np.shape(wanted)):
-        return True
-    return not np.allclose(np.asarray(seen), np.asarray(wanted), 1e-9, 1e-11, equal_nan=True)
+    with rp.no_grad():  # While any leaf lives, each comparison is otherwise searched for a cache.
+        if (type(seen), np.shape(seen)) != (type(wanted), np.shape(wanted)):
+            return True
+        return not np.allclose(np.asarray(seen), np.asarray(wanted), 1e-9, 1e-11, equal_nan=True)
 
 
 def compare(source, changes):

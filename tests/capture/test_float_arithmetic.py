@@ -4,6 +4,7 @@ import contextlib
 import ctypes
 import ctypes.util
 import math
+import operator
 import platform
 import random
 import struct
@@ -15,7 +16,7 @@ import reprise as rp
 
 COUNT = 6000
 REAL = [
-    *(f"a {operator} b" for operator in "+ - * / // % **".split()),
+    *(f"a {sign} b" for sign in "+ - * / // % **".split()),
     *"a**2 a**2.0 a**3 a**4 a**7 a**16 a**-1 abs(a)**0.5 2**b a/3 a*k a/k k/a k/7 a**k pow(a,2) math.pow(a,2) divmod(a,b)[0]".split(),
     *"-a abs(a) round(a)*0.1 math.floor(a)/3 min(a,b) max(a,b) a*b+a".split(),
     *(f"math.{name}(a)" for name in "exp expm1 sin cos tan atan sinh cosh tanh asinh erf erfc fabs".split()),
@@ -164,5 +165,14 @@ def test_a_power_of_an_array_has_the_same_bits_in_a_loop(exponent, dtype):
     rows[-1], seen, jitted = odd, np.empty_like(rows), rp.jit(f)
     with np.errstate(all="ignore"):
         jitted(rows, seen)
-        np.testing.assert_array_equal(seen, rp.asarray(rows) ** exponent)
+        np.testing.assert_array_equal(seen, rp.jit(lambda x: x**exponent)(rows))
     assert sum(loop.trips for loop in rp.explain(jitted).loops) > 0.9 * COUNT
+
+
+@pytest.mark.parametrize("power", [operator.pow, np.power, lambda x, p: operator.ipow(x.copy(), p)])
+def test_an_exponent_that_has_changed_to_a_half_takes_numpys_square_root(power):
+    jitted, x = rp.jit(lambda x, p: power(x, p)), np.array([-np.inf, -0.0, 4.0])
+    with np.errstate(all="ignore"):
+        for p in (0.7, 0.8, 0.9, 0.5, 0.5, 0.5):
+            assert repr(jitted(x, p)) == repr(power(x, p))
+    assert jitted.stats.replays >= 3

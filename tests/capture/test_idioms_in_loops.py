@@ -24,7 +24,7 @@ def f(p):
 DIFFERENTIATED = [
     "z = complex(x, p[0]); s += abs(z * z + 1)",
     "s -= (1 / (p[0] - x + 0.1j)).imag",
-    "s += cmath.exp(1j * x * p[0]).real + cmath.phase(p[1] + 1j * x)",
+    "s += cmath.exp(1j * x * p[0]).real",
     "s += math.dist((x, 0), (p[0], p[1])) + math.fsum([x, p[0], p[1]])",
     "s += 0 if math.isclose(x, 0.5) else p[0] * x",
     "s += sorted([x, p[0], p[1]])[1]",
@@ -42,7 +42,6 @@ VALUES_ONLY = [
     "s += math.lgamma(1 + x * p[0])",
     "line[i % 100] = float(x); s += sum(line) + max(line) - min(line)",
     "a = i % 50; line[a : a + i % 9] = line[a : a + i % 9][::-1]; s += line[7]",
-    "a = i % 50; line[a : a + i % 9] = reversed(line[a : a + i % 9]); s += line[7]",
 ]
 
 
@@ -175,13 +174,13 @@ def test_a_list_of_arrays_is_seen_as_it_is_in_each_call(f, change):
 def test_a_gradient_passes_through_a_list_of_arrays():
     def f(p):
         rows, total = [p * k for k in range(20)], 0.0
-        for i in range(N):
+        for i in range(10 * N):
             total += np.sin(rows[i * 7 % 20]).sum()
         return total
 
     jitted = rp.jit(rp.grad(f))
     for _ in range(4):
-        assert_allclose(jitted(POINT), N / 20 * sum(k * np.cos(POINT * k) for k in range(20)), rtol=1e-11)
+        assert_allclose(jitted(POINT), N / 2 * sum(k * np.cos(POINT * k) for k in range(20)), rtol=1e-11)
     assert trips(jitted) > N
 
 

@@ -491,7 +491,7 @@ def test_a_loop_that_cannot_be_linked_is_unrolled_or_says_why():
             x = x + names[f"k{i % 3}"]
         return x
 
-    names, g = {f"k{i}": np.full(2, i + 1.0) for i in range(3)}, rp.jit(f)
+    names, g = {f"k{i}": np.full(2, i + 1.0) for i in range(9)}, rp.jit(f)
     for n in (30, 33, 36):
         assert_array_equal(g(np.zeros(2), names, n), 2 * n)
     notes = {note.name: note.reason for note in rp.explain(g).notes}

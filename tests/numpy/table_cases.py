@@ -162,5 +162,6 @@ MATH = [
     for name in LISTED
     if name.startswith("math.") and not any(f"{name}(" in case for case in FUNCTIONS)
 ]
+MATH += [f"{name}(complex(v[0], 0.5))" for name in LISTED if name.startswith("cmath.")]
 
 CASES = UFUNCS + OPERATORS + WRITES + FUNCTIONS + MATH

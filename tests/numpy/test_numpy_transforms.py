@@ -296,7 +296,10 @@ UNKNOWN = {
     "quad_vec": lambda x: scipy.integrate.quad_vec(lambda t: x[0] * t, 0, 1)[0],
     "romb": lambda x: scipy.integrate.romb(x),
     "Krogh": lambda x: scipy.interpolate.KroghInterpolator([0, 1, 2], x)(0.5) + 0,
-    "cmath": lambda x: cmath.sqrt(x[0]).real + x[2],
+    "cmath": lambda x: cmath.atan(x[0]).real + x[2],
+    "rect": lambda x: (cmath.rect(x[0], 1.0) * np.ones(2)).real.sum() + x[2],
+    "acos": lambda x: cmath.phase(cmath.acos(x[0]) + x[1]) + x[2],
+    "asin": lambda x: abs(cmath.asin(x[0])) + x[2],
     "longdouble": lambda x: float(np.longdouble(x[0]) * 2) + x[2],
     "flatiter": writes_through_flat,
     "setitem": writes_in_an_unknown_call,
@@ -315,7 +318,7 @@ def test_a_gradient_across_an_unknown_call_is_an_error(name, gradient_of):
             TypeError, match=r"test_numpy_transforms.py:\d+, which Reprise cannot see into. \w"
         ) as caught:
             gradient(X)
-        assert caught.match(f"{name}|__call__|sum|array|abs|float|complex.real")
+        assert caught.match(f"{name}|__call__|sum|array|abs|float|complex.real|as a constant")
 
 
 @pytest.mark.parametrize("way", ["grad", "jit(grad)", "grad(jit)"])

@@ -1,5 +1,6 @@
 """Holds every entry of the NumPy table to NumPy itself, and its derivatives to finite differences."""
 
+import cmath
 import functools
 import math
 import os
@@ -38,7 +39,7 @@ def compiled(case):
     """The case as a function that returns its value and the arrays that it may have written to."""
     is_statement = case in WRITES and re.search(r" \S{0,2}= ", case)
     body = f"{case}; return (None, {NAMES})" if is_statement else f"return (({case}), {NAMES})"
-    scope = {"np": np, "math": math, "linalg": scipy.linalg, "special": scipy.special}
+    scope = {"np": np, "math": math, "cmath": cmath, "linalg": scipy.linalg, "special": scipy.special}
     exec(f"def case({NAMES}): {body}", scope)
     return scope["case"]
 

@@ -269,7 +269,11 @@ N = rp.Axis("n", 4, least=2)
         (lambda: rp.export(np.sum, N.of(np.ones(5))), ValueError, "length 5, which is outside"),
         (lambda: rp.export(np.dot, N.of(np.ones(2)), N.of(np.ones(3))), ValueError, "is 2 at '0', but 3 at '1'"),
         (lambda: rp.export(np.dot, N.of(np.ones(2)), rp.Axis("n", 9).of(np.ones(2))), ValueError, "two axes are named"),
-        (lambda: rp.export(rp.squeeze, rp.Axis("n", 2).of(rp.ones(2))), rp.CaptureError, "n = 2 its result has another"),
+        (
+            lambda: rp.export(rp.squeeze, rp.Axis("n", 2).of(rp.ones(2))),
+            rp.CaptureError,
+            "n = 2 its result has another",
+        ),
         (lambda: rp.export(lambda x: x[2], N.of(np.ones(3))), IndexError, "with n = 2"),
         (lambda: rp.export(np.sum, N.of(np.ones(2))).function_pointer(), TypeError, "fixed shapes"),
     ],

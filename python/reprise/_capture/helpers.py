@@ -117,8 +117,16 @@ BY_NAME: dict[str, Any] = {
     "sum_numbers": functions.sum_numbers,
     "sum_exactly": functions.sum_exactly,
     # These read NumPy's double as the float that it is, and call none of its methods.
-    "takes_floats": (math.isclose, math.gamma, math.lgamma, math.modf, math.frexp, math.ldexp, math.remainder,
-                     *filter(callable, _public(cmath).values())),
+    "takes_floats": (
+        math.isclose,
+        math.gamma,
+        math.lgamma,
+        math.modf,
+        math.frexp,
+        math.ldexp,
+        math.remainder,
+        *filter(callable, _public(cmath).values()),
+    ),
     "set_add": set.add,
     "set_update": set.update,
     "str_join": str.join,

@@ -77,9 +77,8 @@ Term DirectHeap::field(const Term& object, std::int32_t offset) {
 Term DirectHeap::item(const Term& dict, const Term& key) {
   const ScalarId address = pointers_.address_of(dict);
   const auto [calls, words, names_attribute] = key_for(dict, key, false);
-  flow::Invoke::Shortcut* shortcut = names_attribute ? shortcuts::attribute : nullptr;
-  if (calls.item == at_run_time::keyed_calls(1).item && !getenv("NOKEY")) shortcut = shortcuts::item_by_integer;
-  return unknown_at(pointers_.ask(calls.item, {address, words[0], words[1], words[2]}, shortcut));
+  return unknown_at(pointers_.ask(calls.item, {address, words[0], words[1], words[2]},
+                                  names_attribute ? shortcuts::attribute : nullptr));
 }
 
 Term DirectHeap::length(const Term& container) {

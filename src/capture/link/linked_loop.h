@@ -56,8 +56,8 @@ class LinkedLoop {
   Passage stay(std::span<PyObject* const> slots) const;
   Passage leave(std::span<PyObject* const> slots, const Registers& registers, std::span<const flow::FlowValue> entry,
                 const flow::FlowOutcome& outcome) const;
-  void append_logged(const Registers& registers, std::span<const flow::FlowValue> entry, const flow::FlowOutcome& outcome,
-                     ArrayObjects& arrays) const;
+  void append_logged(const Registers& registers, std::span<const flow::FlowValue> entry,
+                     const flow::FlowOutcome& outcome, ArrayObjects& arrays) const;
   void keep_dead_locals(std::span<PyObject* const> before, const State& state, Passage& passage) const;
 
   Frames frames_;

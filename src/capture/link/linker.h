@@ -46,13 +46,13 @@ struct Linked {
   std::vector<Register> written_late;
   std::size_t invokes = 0;
   std::size_t additions_to_pool = 0;
-  std::int64_t pool_capacity = 0;  // If it has a NumberPool, that follows the imports in the flow's entry.
-  Tensor pool;                     // What it is now.
+  std::int64_t pool_capacity = 0;      // If it has a NumberPool, that follows the imports in the flow's entry.
+  Tensor pool;                         // What it is now.
   std::int64_t gathered_capacity = 0;  // If it gathers logged numbers, their arrays come last in that entry.
-  FloatFlags possible_flags = 0;   // Those that the NumPy calls of its regions can raise.
-  bool is_of_use = false;          // It has a cycle, or a region that only a flow can run.
-  bool has_effects = false;        // It changes a Python object from outside.
-  std::int64_t gain = 0;           // Estimated nanoseconds that CPython takes for a trip, less the flow's invokes.
+  FloatFlags possible_flags = 0;       // Those that the NumPy calls of its regions can raise.
+  bool is_of_use = false;              // It has a cycle, or a region that only a flow can run.
+  bool has_effects = false;            // It changes a Python object from outside.
+  std::int64_t gain = 0;               // Estimated nanoseconds that CPython takes for a trip, less the flow's invokes.
   std::vector<LocatedRefusal> refusals;
   std::int64_t cost = 0;  // Estimated nanoseconds that linking took.
   std::size_t nodes = 0;  // Those in the flow.

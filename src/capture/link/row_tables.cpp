@@ -29,7 +29,8 @@ std::optional<Term> row_at(Writer& writer, Heap& heap, const Term& sequence, con
   constexpr std::int64_t cost_of_row = 8 * costs::copied_item;
   Hoister& hoister = writer.hoister;
   PyObject* list = hoister.value(sequence);
-  if ((!PyList_Check(list) && !PyTuple_Check(list)) || Py_SIZE(list) == 0 || !numpy::is_array(items_of(list)[0])) return std::nullopt;
+  if ((!PyList_Check(list) && !PyTuple_Check(list)) || Py_SIZE(list) == 0 || !numpy::is_array(items_of(list)[0]))
+    return std::nullopt;
   const std::size_t mark = hoister.mark();
   // Another thread may change the list itself while the flow runs.
   const Term copy = hoister.apply(numpy::rows_of, hoister.apply(items_now, sequence));

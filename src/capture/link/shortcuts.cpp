@@ -134,29 +134,6 @@ Value attribute(Builder& code, Inputs in, Label otherwise) {
   return code.choose(is_absent, code.constant(nullptr), code.load(entry.cell));
 }
 
-// The first probe, which finds a whole number unless another key has taken its place.
-Value item_by_integer(Builder& code, Inputs in, Label otherwise) {
-  using codegen::Op, tables::Dict, tables::GeneralEntry, tables::Keys;
-  const auto one_at = [&](Value bit) { return code.whole(Op::ShiftLeft, code.constant(1), bit); };
-  const Value keys = load_at(code, in[0], offsetof(Dict, keys));
-  const auto general = static_cast<std::int64_t>(Keys::Kind::General);
-  require(code, Test::Equal, load_at(code, keys, offsetof(Keys, kind), DType::UInt8), general, otherwise);
-  const Value log2_size = load_at(code, keys, offsetof(Keys, log2_size), DType::UInt8);
-  const Value log2_bytes = load_at(code, keys, offsetof(Keys, log2_index_bytes), DType::UInt8);
-  const Value log2_width = code.whole(Op::Subtract, log2_bytes, log2_size);
-  const Value position = code.whole(Op::And, in[1], code.whole(Op::Subtract, one_at(log2_size), 1));
-  const Address indices = Address{keys} + sizeof(Keys);
-  const Value word = code.load(code.advance(indices, code.whole(Op::ShiftLeft, position, log2_width), 1));
-  const Value excess = code.whole(Op::Subtract, code.constant(64), code.whole(Op::ShiftLeft, code.constant(8), log2_width));
-  const Value index = code.whole(Op::ShiftRight, code.whole(Op::ShiftLeft, word, excess), excess);
-  require(code, Test::NotLess, index, 0, otherwise);
-  const Address entry = code.advance({code.pointer(code.advance(indices, one_at(log2_bytes), 1))}, index, sizeof(GeneralEntry));
-  const Value key = code.load(entry + offsetof(GeneralEntry, key));
-  require(code, Test::Equal, load_at(code, key, offsetof(PyObject, ob_type)), code.constant(&PyLong_Type), otherwise);
-  require(code, Test::Equal, int_value(code, {&key, 1}, otherwise), in[1], otherwise);
-  return code.load(entry + offsetof(GeneralEntry, value));
-}
-
 Value cell_of_attribute(Builder& code, Inputs in, Label otherwise) {
   using tables::Dict;
   require_no_journal(code, otherwise);

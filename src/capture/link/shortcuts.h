@@ -15,7 +15,6 @@ flow::Invoke::Shortcut boxed_int;
 flow::Invoke::Shortcut cell_of_field;
 flow::Invoke::Shortcut cell_of_element;
 flow::Invoke::Shortcut store_float;
-flow::Invoke::Shortcut item_by_integer;
 
 // These two are for an instance's dict, and a key that is a constant str. Its hash follows it.
 flow::Invoke::Shortcut attribute;

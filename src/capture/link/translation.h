@@ -10,7 +10,7 @@ namespace rp::capture {
 // What a row of a log stands for: an item, whose variables are numbered by their place in the row.
 struct Appending {
   Register list;
-  State item;  // In its one slot.
+  State item;                // In its one slot.
   bool is_gathered = false;  // The row is the item's place: see `gather_logged_numbers`.
 };
 

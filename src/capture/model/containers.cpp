@@ -48,7 +48,7 @@ void prepare_for_slice(Model& model, PyObject* sequence) {
 void pin_key_of_array(Model& model, PyObject* container, PyObject* key, PyObject* stored = nullptr) {
   constexpr Py_ssize_t most_paths = 8;
   if (!model.ledger.in_loop || !model.ledger.is_changing(key) || size_of(container) > most_paths) return;
-  if (!is_record(container) || (stored != nullptr && !is_record(stored))) model.ledger.pin(key);
+  if (holds_arrays(container) || (stored != nullptr && holds_arrays(stored))) model.ledger.pin(key);
 }
 
 // The body deals with a key that is missing.

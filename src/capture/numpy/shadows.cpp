@@ -222,7 +222,9 @@ void attach_element(PyObject* scalar, const Tensor& vector, std::int64_t place) 
   if (is_following() && is_wrapped(vector)) tables().scalars.add(scalar, {Ref::borrow(scalar), {}, vector, place});
 }
 
-bool is_float64(PyObject* object) { return PyFloat_CheckExact(object) || Py_IS_TYPE(object, scalar_type(DType::Float64)); }
+bool is_float64(PyObject* object) {
+  return PyFloat_CheckExact(object) || Py_IS_TYPE(object, scalar_type(DType::Float64));
+}
 
 // Each run of elements of one vector, and each of numbers that nothing follows, is one piece.
 Tensor vector_of(std::span<PyObject* const> numbers) {

@@ -53,7 +53,8 @@ Tensor TensorTrack::shadow_of(PyObject* object) {
   script_.give_up();
   Tensor shadow = find_shadow(object);
   const Known* known = shadow.defined() || !PyComplex_CheckExact(object) ? nullptr : ledger_.find(object);
-  if (known == nullptr || !recording_) return shadow;
+  // One that is followed and has no shadow is marked: a call that capture cannot see into has made it.
+  if (known == nullptr || !recording_ || known->followed || numpy::is_followed(object)) return shadow;
   // A schedule is given only real numbers, so the prelude takes it apart.
   const auto part = [&, where = known->where](const char* name) {
     const Register getter = ledger_.constant(_PyType_Lookup(&PyComplex_Type, intern(name)));

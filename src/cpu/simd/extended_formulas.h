@@ -1,5 +1,5 @@
-// Cube roots, powers of two and logarithms to other bases, of doubles. They carry twice the digits on the way, so a result that a
-// double can hold comes out exactly, as in cbrt(27) and log2(8).
+// Cube roots, powers of two and logarithms to other bases, of doubles. They carry twice the digits on the way, so a
+// result that a double can hold comes out exactly, as in cbrt(27) and log2(8).
 #pragma once
 
 #include <array>

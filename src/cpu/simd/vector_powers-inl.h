@@ -44,7 +44,7 @@ class VectorPowers {
 
   // Two adjacent columns of a table, in the row that the low bits of each lane name. Gathers would be slower.
   template <class Row>
-  static HWY_INLINE Pair look_up(const std::array<Row, power_tables::size>& table, double Row::* column, Bits rows) {
+  static HWY_INLINE Pair look_up(const std::array<Row, power_tables::size>& table, double Row::*column, Bits rows) {
     constexpr std::size_t lanes = hn::MaxLanes(D());
     const auto at = [&](std::uint64_t row) { return &(table[row % power_tables::size].*column); };
     if constexpr (lanes == 1) {
@@ -105,8 +105,8 @@ class VectorPowers {
     constexpr double offset = Format::rounder + 2 * Format::exponent_bias * rows;
     const V shifted = line(x, rows * std::numbers::log2e, offset);
     const V n = hn::Sub(shifted, all(offset));
-    const V r = hn::Add(hn::NegMulAdd(n, all(Format::ln2_high / rows), x),
-                        hn::NegMulAdd(n, all(Format::ln2_low / rows), rest));
+    const V r =
+        hn::Add(hn::NegMulAdd(n, all(Format::ln2_high / rows), x), hn::NegMulAdd(n, all(Format::ln2_low / rows), rest));
     const Bits row = hn::BitCast(BitsTag(), shifted);
     const auto [high, share] = look_up(power_tables::powers, &power_tables::Power::high, row);
     const Bits exponent = hn::ShiftRight<power_tables::index_bits>(row);

@@ -227,7 +227,6 @@ class BackwardWriter {
     const RecordLayout record(back_, step.adjoint, step.extents);
     const Value first = step.has_record ? back_.whole(Op::Subtract, top_, record.bytes) : Value::None;
     back_.mark({first}, 0);
-    if (step.has_record) prefetch_record(back_, first, record.bytes, -1);
     std::vector<Place> places(graph.buffers.size());
     BitSet zeros(graph.buffers.size());
     for (std::size_t i = 0; i < step.operands.size(); ++i) {

@@ -120,7 +120,6 @@ void Taping::emit(Graph graph, Adjoint adjoint, std::span<const std::optional<Va
     if (record.offsets[i] != Value::None)
       places[step.adjoint.links[i].forward].address = emitter_.advance({top_}, record.offsets[i], 1);
   }
-  if (step.has_record) prefetch_record(emitter_, top_, record.bytes, 1);
   const std::size_t first_register = emitter_.register_count();
   emit_graph(emitter_, std::move(graph), places, extents, failure);
   for (std::size_t buffer = 0; buffer < variables.size(); ++buffer) {

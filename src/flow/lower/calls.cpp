@@ -82,8 +82,9 @@ void check_outcome(Emitter& emitter, Value succeeded, bool can_fail, Label failu
 
 bool repeats_sparse_matrix(GraphMemory& memory, const Node& step) {
   const auto is_steady = [&](const View& view) { return memory.is_steady(view.buffer); };
-  return is_one_of(step.kernel, Kernel::SparseProduct, Kernel::StrongSparseProduct) && !memory.emitter.is_self_contained &&
-         step.output.is_fixed() && std::ranges::all_of(step.inputs, &View::is_fixed) &&
+  return is_one_of(step.kernel, Kernel::SparseProduct, Kernel::StrongSparseProduct) &&
+         !memory.emitter.is_self_contained && step.output.is_fixed() &&
+         std::ranges::all_of(step.inputs, &View::is_fixed) &&
          std::ranges::all_of(std::span(step.inputs).first(3), is_steady);
 }
 

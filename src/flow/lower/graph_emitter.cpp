@@ -8,7 +8,6 @@
 
 #include "core/stages.h"
 #include "cpu/loops/loops.h"
-#include "flow/lower/alike.h"
 #include "flow/lower/batch_loop.h"
 #include "flow/lower/calls.h"
 #include "flow/lower/dots.h"
@@ -83,8 +82,7 @@ class NodeEmitter {
 
   void emit_all() {
     join_draws(graph_);
-    if (emitter_.is_native && !batch_ && !getenv("NOSLP")) align_alike_scalars(graph_);
-    if (emitter_.is_native && !getenv("NOPOW")) spell_out_powers(graph_);
+    if (emitter_.is_native) spell_out_powers(graph_);
     separate_inputs_from_outputs(graph_);
     std::map<std::size_t, Node> restores;
     if (failure_ != emitter_.nowhere()) restores = save_overwritten_inputs(graph_);
@@ -218,14 +216,6 @@ class NodeEmitter {
 
 }  // namespace
 
-void prefetch_record(Emitter& emitter, Value top, Value bytes, int records) {
-  const std::int64_t size = emitter.known(bytes).value_or(0);
-  if (size < 256 || size > 16384 || !emitter.is_native || !getenv(records > 0 ? "PF" : "PB")) return;
-  const Address start = Address{top} + records * size;
-  emitter.repeat(emitter.constant(std::int64_t{0}), emitter.constant(size), 64, 3, 8,
-                 [&](Value offset) { emitter.prefetch(emitter.advance(start, offset, 1)); });
-}
-
 void emit_graph(Emitter& emitter, Graph graph, std::span<Place> places, std::span<const Value> extents, Label failure) {
   GraphMemory memory(emitter, graph, places, extents);
   spend_time(memory);
@@ -233,7 +223,7 @@ void emit_graph(Emitter& emitter, Graph graph, std::span<Place> places, std::spa
   for (const Place& place : places) examples = std::max(examples, place.lanes.examples);
   const std::int64_t limit = unrolling_limit(graph, examples);
   const std::optional<BatchLoop> batch = BatchLoop::plan(graph, places, limit);
-  memory.prefers_vectors = emitter.is_native && !getenv("NOVEC") && suits_vectors(graph, places, limit);
+  memory.prefers_vectors = emitter.is_native && suits_vectors(graph, places, limit);
   NodeEmitter nodes(graph, memory, limit, batch, failure);
   !batch&& suits_schedule(graph, limit) ? call_schedule(memory, failure) : nodes.emit_all();
   for (BufferId buffer = 0; buffer < std::ssize(places); ++buffer) {

@@ -96,9 +96,10 @@ void spell_out_powers(graph::Graph& graph) {
   if (std::ranges::count(graph.nodes, Kernel::Power, &graph::Node::kernel) == 0) return;
   std::vector<graph::Node> steps;
   for (graph::Node& node : graph.nodes) {
-    const bool is_spelt = has_constant_exponent(graph, node) && (graph.dtype(node.output) == DType::Float32
-                                                                     ? PowerSpeller<float>(graph, node, steps).try_spell()
-                                                                     : PowerSpeller<double>(graph, node, steps).try_spell());
+    const bool is_spelt =
+        has_constant_exponent(graph, node) &&
+        (graph.dtype(node.output) == DType::Float32 ? PowerSpeller<float>(graph, node, steps).try_spell()
+                                                    : PowerSpeller<double>(graph, node, steps).try_spell());
     if (!is_spelt) steps.push_back(std::move(node));
   }
   graph.nodes = std::move(steps);

@@ -20,7 +20,7 @@ namespace {
 
 using Offsets = std::vector<std::int64_t>;
 
-constexpr std::int64_t fewest_in_vectors = 8;  // Of the elements of an array with no batch.
+constexpr std::int64_t fewest_in_vectors = 8;   // Of the elements of an array with no batch.
 constexpr std::int64_t max_vector_cost = 1000;  // A function that costs more calls the C library for each element.
 
 // The elements that a graph may unroll in all, and in bundles.
@@ -148,7 +148,8 @@ Row map(GraphMemory& memory, const Node& step, Label failure) {
   const DType dtype = operation.output;
   const auto has_vectors = [&](const View& view) { return is_single(view) || memory.has_vectors(view); };
   const bool takes_vectors = memory.prefers_vectors && is_aligned(memory.graph, step) &&
-                             vector_formula(operation, dtype) != nullptr && std::ranges::all_of(step.inputs, has_vectors);
+                             vector_formula(operation, dtype) != nullptr &&
+                             std::ranges::all_of(step.inputs, has_vectors);
   const auto read = [&](const View& view) {
     return takes_vectors && !is_single(view) ? memory.read_vectors(view) : memory.read_all(view);
   };
@@ -222,7 +223,8 @@ Row reduce(GraphMemory& memory, const Node& step) {
       }
       const Item last = stack.back();
       stack.pop_back();
-      stack.back() = adds_lanes ? add_lanes(bundles, dtype, stack.back(), last) : combine(bundles, kernel, dtype, stack.back(), last);
+      stack.back() = adds_lanes ? add_lanes(bundles, dtype, stack.back(), last)
+                                : combine(bundles, kernel, dtype, stack.back(), last);
     }
     if (adds_lanes) stack[0] = {bundles.element(stack[0], dtype)};
     // A Sum is never -0.
@@ -397,7 +399,8 @@ bool suits_vectors(const Graph& graph, std::span<const Place> places, std::int64
   constexpr std::int64_t cost_of_regrouping = 4;
   for (BufferId buffer = 0; buffer < std::ssize(places); ++buffer) {
     const Buffer& described = graph.buffers[buffer];
-    const bool is_held = places[buffer].address.base == Value::None && is_one_of(described.role, Role::Input, Role::Result);
+    const bool is_held =
+        places[buffer].address.base == Value::None && is_one_of(described.role, Role::Input, Role::Result);
     if (places[buffer].lanes.extent > 0 || (is_held && described.size >= fewest_in_vectors)) return false;
   }
   std::int64_t gain = 0;

@@ -54,7 +54,8 @@ class NumberGatherer {
         const auto position = static_cast<std::size_t>(next);
         if (next == BlockId::None || reached_.contains(position)) return;
         reached_.insert(position);
-        std::ranges::any_of(flow_[next].instructions, is_poll) ? tests_.insert(position) : pending.push_back(&flow_[next]);
+        std::ranges::any_of(flow_[next].instructions, is_poll) ? tests_.insert(position)
+                                                               : pending.push_back(&flow_[next]);
       };
       for (const Instruction& instruction : block.instructions) reach(instruction.fails_to);
       if (const auto* jump = std::get_if<Jump>(&block.end)) reach(jump->target);

@@ -12,8 +12,8 @@
 namespace rp::graph {
 namespace {
 
-const std::int64_t min_cut_elements = getenv("CUT") ? 512 : 4096;
-const std::int64_t min_box_elements = getenv("CUT") ? 64 : 512;  // On average.
+constexpr std::int64_t min_cut_elements = 4096;
+constexpr std::int64_t min_box_elements = 512;  // On average.
 constexpr std::int64_t max_boxes = 32;
 constexpr std::int64_t max_added_nodes = 2048;  // To a graph, so that it stays quick to compile.
 constexpr std::size_t max_expression_nodes = 64;

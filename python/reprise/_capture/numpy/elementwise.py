@@ -145,7 +145,23 @@ def _power(a: Any, b: Any) -> Any:
     is_of_bools = isinstance(a, rp.Tensor) and a.dtype.kind == "b"
     if is_of_bools and isinstance(b, rp.Tensor) and b.ndim == 0 and not _core.capture.is_batched(b) and b == 2:
         return rp.square(a)  # NumPy gives this another dtype, so a replay holds only while the test does.
-    return rp.power(a, b)
+    return _ufunc_power(a, b)
+
+
+def _is_root(a: Any, b: Any) -> bool:
+    """NumPy takes an array's square root, as the engine does for a constant 0.5. A replay repeats this test."""
+    if not (isinstance(a, rp.Tensor) and a.ndim > 0 and a.dtype.kind == "f"):
+        return False
+    is_number = isinstance(b, rp.Tensor) and b.ndim == 0 and b.dtype.kind == "f" and not _core.capture.is_wrapped(b)
+    return is_number and bool(b == 0.5)
+
+
+def _ufunc_power(a: Any, b: Any) -> Any:
+    return rp.sqrt(cast(a, rp.result_type(a, b))) if _is_root(a, b) else rp.power(a, b)
+
+
+def _power_in_place(a: Any, b: Any) -> Any:
+    return operator.ipow(a, 0.5 if _is_root(a, b) else b)
 
 
 def _comparison(function: Body) -> Body:
@@ -194,7 +210,14 @@ def install() -> None:
             f"elastic operator {_ON_NUMBERS.get(name, '')}",
         )
         in_place = getattr(operator, f"__i{name}__")
-        _add_operator(in_place, in_place, "a b", "written operand", "elastic operator", binary)
+        _add_operator(
+            in_place,
+            _power_in_place if name == "pow" else in_place,
+            "a b",
+            "written operand",
+            "elastic operator",
+            binary,
+        )
     for name, function in _COMPARISONS.items():
         body = getattr(rp, function) if name in ("eq", "ne") else _comparison(getattr(rp, function))
         _add_operator(getattr(operator, name), body, "a b", "operand", "elastic compares operator")
@@ -210,7 +233,7 @@ def install() -> None:
     _add_operator(divmod, _divmod, "a b", "operand", "elastic operator followed raises")
     functions("divmod", _divmod, roles="operand")
 
-    own = {"log1p": _log1p, "reciprocal": _reciprocal}
+    own = {"log1p": _log1p, "power": _ufunc_power, "reciprocal": _reciprocal}
     for name in UFUNCS:
         add_ufunc(f"numpy.{name}", getattr(np, name), own.get(name, getattr(rp, name)))
     for name, method, roles in (

@@ -7,8 +7,8 @@ from pathlib import Path
 ROOT = Path(__file__).resolve().parents[1]
 FOLDERS = """
     core ode kernels cpu/loops cpu/simd cpu/matmul cpu/linalg cpu/fourier cpu cpu/tile codegen codegen/x86
-    codegen/aarch64 codegen/loops graph graph/passes schedule tensor ops ops/linalg autograd replay flow/lower flow/adjoint flow
-    nn io program
+    codegen/aarch64 codegen/loops graph graph/passes schedule tensor ops ops/linalg autograd replay flow/lower
+    flow/adjoint flow nn io program
     bridge capture capture/decode capture/frames capture/numpy capture/region capture/record capture/escapes
     capture/model capture/model/numpy capture/interpreter capture/link capture/jit capture/export
     capture/callback python

@@ -33,7 +33,7 @@ def record_for_axes(job: _Export) -> Any:
     """The compiled program."""
     spans = [range(axis.least, axis.most + 1) for axis in job.axes]
     job.record(job.example_lengths)  # Whatever is wrong with the function itself shows here.
-    reasons = []
+    reasons: list[str] = []
     for method in (_stretch, _cut_into_pieces) if math.prod(map(len, spans)) > _FEW else ():
         doubts = list(job.doubts)
         try:

@@ -8,18 +8,10 @@
 #include <vector>
 
 #include "cpu/loops/array.h"
+#include "cpu/simd/vector_diagonals.h"
 #include "kernels/kernel.h"
 
 namespace rp::cpu {
-
-// Rows in a row whose entries lie at the same distances from the main diagonal, in the same order.
-struct Strip {
-  std::int64_t first_row = 0;
-  std::int64_t height = 0;
-  std::vector<std::int64_t> first_columns;  // By diagonal.
-  std::vector<double> values;               // One diagonal after another.
-  bool is_even = false;                     // The elements of each diagonal are the same, and so it has only one value.
-};
 
 class RepeatedProduct {
  public:
@@ -32,8 +24,5 @@ class RepeatedProduct {
   std::int64_t uses_ = 0;
   std::vector<Strip> strips_;  // None unless they are long enough to pay.
 };
-
-// `is_strong` as for StrongSparseProduct.
-void multiply_strips(std::span<const Strip> strips, bool is_strong, const double* x, double* y);
 
 }  // namespace rp::cpu

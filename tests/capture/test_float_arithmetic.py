@@ -17,7 +17,8 @@ import reprise as rp
 COUNT = 6000
 REAL = [
     *(f"a {sign} b" for sign in "+ - * / // % **".split()),
-    *"a**2 a**2.0 a**3 a**4 a**7 a**16 a**-1 abs(a)**0.5 2**b a/3 a*k a/k k/a k/7 a**k pow(a,2) math.pow(a,2) divmod(a,b)[0]".split(),
+    *"a**4 a**7 a**16".split(),
+    *"a**2 a**2.0 a**3 a**-1 abs(a)**0.5 2**b a/3 a*k a/k k/a k/7 a**k pow(a,2) math.pow(a,2) divmod(a,b)[0]".split(),
     *"-a abs(a) round(a)*0.1 math.floor(a)/3 min(a,b) max(a,b) a*b+a".split(),
     *(f"math.{name}(a)" for name in "exp expm1 sin cos tan atan sinh cosh tanh asinh erf erfc fabs".split()),
     *(f"math.{name}(abs(a) + 1)" for name in "sqrt log log1p log2 log10 acosh".split()),

@@ -446,7 +446,7 @@ def _reused(frame: Frame, offset: int, reuse: Reuse, is_stored: bool, has_values
 
 @functools.lru_cache(1024)
 def _live_tests(flow: Dataflow) -> set[int]:
-    """Those that were once found to look at a place that is written to. They are asked about each time that they run."""
+    """Those once found to look at a place that is written to. They are asked about each time that they run."""
     return set()
 
 

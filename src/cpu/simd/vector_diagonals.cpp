@@ -1,7 +1,7 @@
-// The product of a matrix that is laid out by diagonals, compiled once per target and chosen at run time.
+// Compiled once per target and chosen at run time.
 #include "cpu/simd/targets.h"
 
-#include "cpu/diagonals.h"
+#include "cpu/simd/vector_diagonals.h"
 
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "cpu/simd/vector_diagonals.cpp"

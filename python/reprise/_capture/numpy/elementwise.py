@@ -233,7 +233,7 @@ def install() -> None:
     _add_operator(divmod, _divmod, "a b", "operand", "elastic operator followed raises")
     functions("divmod", _divmod, roles="operand")
 
-    own = {"log1p": _log1p, "power": _ufunc_power, "reciprocal": _reciprocal}
+    own: dict[str, Body] = {"log1p": _log1p, "power": _ufunc_power, "reciprocal": _reciprocal}
     for name in UFUNCS:
         add_ufunc(f"numpy.{name}", getattr(np, name), own.get(name, getattr(rp, name)))
     for name, method, roles in (

@@ -134,6 +134,16 @@ def test_a_row_that_is_picked_is_the_lists_own_object():
     assert trips(jitted) > N
 
 
+def test_a_view_of_a_row_keeps_that_row_alive():
+    def tails(rows):
+        return [rows[i % 20][1:] for i in range(N)]
+
+    jitted, rows = rp.jit(tails), [row.copy() for row in table()]
+    for _ in range(6):
+        assert all(view.base is rows[i % 20] for i, view in enumerate(jitted(rows)))
+    assert trips(jitted) > N
+
+
 def reads(rows, other):
     total = 0.0
     for i in range(N):

@@ -9,6 +9,7 @@
 #include <limits>
 
 #include "cpu/arrays.h"
+#include "cpu/loops/scalar_ops.h"
 #include "cpu/run.h"
 #include "reprise/error.h"
 #include "reprise/threads.h"
@@ -52,7 +53,8 @@ TEST(Elementwise, IntegersBehaveAsInNumPy) {
   EXPECT_EQ(map<std::int32_t>(Kernel::ShiftRight, Ints{-8, -8, 8}, Ints{1, 40, 40}), (Ints{-4, -1, 0}));
   EXPECT_EQ(map<std::int32_t>(Kernel::Power, Ints{0, -2, 2}, Ints{0, 3, 32}), (Ints{1, -8, 0}));
   EXPECT_EQ(map<std::int32_t>(Kernel::Abs, Ints{lowest, -1}), (Ints{lowest, 1}));
-  EXPECT_EQ(map<std::int32_t>(Kernel::Copy, Reals{-1.9, nan, 1e30}), (Ints{-1, lowest, lowest}));
+  EXPECT_EQ(map<std::int32_t>(Kernel::Copy, Reals{-1.9, nan, 1e30}),
+            cpu::scalar::casts_saturate ? (Ints{-1, 0, ~lowest}) : (Ints{-1, lowest, lowest}));
   EXPECT_THROW(map<std::int32_t>(Kernel::Power, Ints{2, 2}, Ints{1, -1}), ValueError);
 }
 

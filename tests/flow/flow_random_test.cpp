@@ -145,6 +145,9 @@ class RandomFlow : public FlowBuilder {
     present = join;
   }
 
+  // An inner product whose length varies adds in its own order. That of such numbers is exact in any.
+  static Tensor coarse(const Tensor& x) { return x + stop_gradient(floor(x * 4096 + 0.5) / 4096 - x); }
+
   void add_slices() {
     const std::uint32_t seed = below(1 << 30);
     const ScalarId bound = position(length_);
@@ -162,7 +165,7 @@ class RandomFlow : public FlowBuilder {
         const Variable part = run(
             {a, b}, [=](const Tensors& x) { return Tensors{random_formula(seed, x)}; }, extent)[0];
         remember(run(
-            {part, b}, [](const Tensors& x) { return Tensors{tanh(dot(x[0], x[1]))}; }, extent)[0]);
+            {part, b}, [](const Tensors& x) { return Tensors{tanh(dot(coarse(x[0]), coarse(x[1])))}; }, extent)[0]);
         break;
       }
       case 2:

@@ -32,9 +32,10 @@ Ref ArrayObjects::part_of_item(const Tensor& tensor, const Term& term, PyObject*
   PyObject* item = items_of(list)[row];
   if (term.is_item) return Ref::borrow(item);
   const Tensor whole = numpy::to_tensor(item);
-  add(whole, item);
   layout.offset += ops::layout_of(whole).offset - row * size;
-  return make(ops::view("jit", whole, layout), term);
+  const Tensor part = ops::view("jit", whole, layout);
+  part.handle().writable = term.writable;
+  return term.type == types().ndarray ? numpy::to_object(part, Form::Array, item) : make(part, term);
 }
 
 Ref ArrayObjects::make(const Tensor& tensor, const Term& term) {

@@ -346,7 +346,6 @@ bool Lanes::choose_forms() {
   const bool any_diverges = std::ranges::count(diverges_, true) > 0;
   if (trip.has_inner_loops) vectors = carried_floats <= 2 && !any_diverges && per_vector <= 4 ? max_copies : 2;
   if (!trip.has_inner_loops && waits_long()) vectors = 2;
-  if (const char* v = std::getenv(trip.has_inner_loops ? "VI" : "VS")) vectors = std::atoi(v);  // TEMP
   return can;
 }
 

@@ -66,7 +66,10 @@ struct VectorFold {
 
   // Each lane meets its elements in order, as in native code, since the order decides the sign of a zero.
   static HWY_INLINE T extreme_along(const T* row, std::int64_t length) {
-    const auto join = [](auto a, auto b) HWY_ATTR { return kernel == Kernel::Max ? hn::Max(a, b) : hn::Min(a, b); };
+    const auto join = [](auto a, auto b) HWY_ATTR {
+      if constexpr (HWY_ARCH_X86) return kernel == Kernel::Max ? hn::Max(a, b) : hn::Min(a, b);
+      return hn::IfThenElse(kernel == Kernel::Max ? hn::Gt(a, b) : hn::Lt(a, b), a, b);
+    };
     constexpr T infinity = std::numeric_limits<T>::infinity();
     const V identity = hn::Set(D(), kernel == Kernel::Max ? -infinity : infinity);
     V total = identity;

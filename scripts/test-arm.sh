@@ -53,10 +53,12 @@ build() {
 # The extension goes in a copy of the package.
 build_with_python() {
   set_up_python
-  export PYTHONPATH=$PWD/build/arm/python OPENBLAS_NUM_THREADS=1
-  mkdir -p "$PYTHONPATH"
-  tar -C python -c --exclude '*.so' reprise | tar -C "$PYTHONPATH" -x
-  build build/arm "$1" -DREPRISE_PYTHON=ON -DPython_EXECUTABLE="$python" -DREPRISE_PACKAGE_DIR="$PYTHONPATH/reprise"
+  local copy=$PWD/build/arm/python
+  export OPENBLAS_NUM_THREADS=1
+  mkdir -p "$copy"
+  tar -C python -c --exclude '*.so' reprise | tar -C "$copy" -x
+  echo "$copy" >"$system/usr/lib/python3/dist-packages/reprise.pth"
+  build build/arm "$1" -DREPRISE_PYTHON=ON -DPython_EXECUTABLE="$python" -DREPRISE_PACKAGE_DIR="$copy/reprise"
 }
 
 test_short() {
@@ -72,6 +74,7 @@ test_engine() {
 
 test_python() {
   build_with_python _core
+  unset PYTHONDONTWRITEBYTECODE # Compiling is slow under emulation, and many tests start a Python.
   "$python" -m pytest -q -n "$(job_count)" --dist loadfile ${TESTS:-tests/capture tests/numpy}
 }
 

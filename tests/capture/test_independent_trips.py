@@ -2,6 +2,7 @@
 
 import math
 import os
+import platform
 import re
 import subprocess
 import sys
@@ -207,7 +208,8 @@ for f in dict.fromkeys(IN_LANES + SHARED):
     assert [f.__name__ for f in SHARED if "== share" not in printed[f.__name__]] == []
     assert "== share" not in printed["ordered_sum"]
     if rp.explain(warmed(stencil)).loops[0].native:
-        assert [f.__name__ for f in IN_LANES if " lanes 4" not in printed[f.__name__]] == []
+        whole = " lanes 4" if platform.machine() == "x86_64" else " lanes 2"
+        assert [f.__name__ for f in IN_LANES if whole not in printed[f.__name__]] == []
 
 
 def lets_another_thread_in(call):

@@ -1,6 +1,7 @@
 """Warms each entry of the table on harmless values, and holds its replays on awkward ones to NumPy and SciPy."""
 
 import itertools
+import platform
 import re
 
 import numpy as np
@@ -123,6 +124,10 @@ def test_a_replay_on_awkward_values_matches_numpy(dtypes, batch):
         for pair in zip(*map(pools, dtypes), strict=True):
             if "cov" in case and any(1e100 < abs(x) < np.inf for x in pair[0] + pair[1]):  # Its sums overflow.
                 continue
+            if "cov(m, n, ddof=4" in case and any(
+                0 < abs(x) < 1e-20 for x in pair[0]
+            ):  # Rounding signs its infinities.
+                continue
             if jitted is None:
                 jitted = rp.jit(function)
                 for count in (1, 2):
@@ -169,6 +174,10 @@ def test_elementwise_entries_match_at_every_pair_of_edges(dtype):
         (got, was_replayed), wanted = replays(jitted, [a, b, *rest]), outcome(function, [a, b, *rest])
         if case == POLYGAMMAS[0] and dtype == "int8":  # SciPy may compute it in float32, and give it as float64.
             got, wanted = (np.float32(result[0]) for result in (got, wanted))
+        if re.match(r"np\.(maximum|minimum|fmax|fmin)\(", case) and platform.machine() != "x86_64":
+            got, wanted = (
+                result[0] + 0 for result in (got, wanted)
+            )  # Elsewhere NumPy breaks a tie of zeros otherwise.
         assert_alike(got, wanted, is_elementwise=True)
         is_left_to_library = "betaln" in case or ("reciprocal" in case and values.dtype.kind != "f")
         assert was_replayed or is_left_to_library or isinstance(wanted, Exception)

@@ -95,7 +95,7 @@ def test_a_matrix_that_is_written_to(build):
         return np.sin(sp.csc_array(build(k)).toarray()).sum()
 
     jitted, way = rp.jit(rp.value_and_grad(f)), np.array([1, -2, 0.5, 0.3])
-    for k in np.random.default_rng(0).uniform(0.5, 1.5, (3, 4)):
+    for k in np.random.default_rng(0).uniform(0.5, 1.5, (5, 4)):
         value, gradient = jitted(k)
         np.testing.assert_allclose((value, gradient @ way), (f(k), (f(k + way / 1e6) - f(k - way / 1e6)) * 5e5), 1e-6)
     assert jitted.stats.replays > 0

@@ -350,11 +350,21 @@ def order_by_comparing(keys: list[Any]) -> tuple[int, ...]:
         outcomes += (bool(keys[indices[0]] < keys[indices[1]]),)
 
 
+def _order_by_branches(keys: list[Any], outcomes: tuple[bool, ...] = ()) -> tuple[int, ...]:
+    """The same with no loop, which might close."""
+    finished, indices = sort_as_far_as_known(len(keys), outcomes)
+    if finished:
+        return indices
+    if keys[indices[0]] < keys[indices[1]]:
+        return _order_by_branches(keys, (*outcomes, True))
+    return _order_by_branches(keys, (*outcomes, False))
+
+
 def _sorted(items: list[Any], key: Any, reverse: Any) -> list[Any]:
     if not is_number(reverse) or type(reverse) is float:
         return call_unknown(sorted, items, key=key, reverse=reverse)
     keys = items if key is None else [key(item) for item in items]
-    order = order_by_comparing if len(keys) <= _MOST_SORTED_BY_BRANCHES else order_of
+    order = _order_by_branches if len(keys) <= _MOST_SORTED_BY_BRANCHES else order_of
     if not reverse:
         return [items[index] for index in order(keys)]
     return [items[-1 - index] for index in order(keys[::-1])][::-1]

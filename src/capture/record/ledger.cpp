@@ -1,6 +1,5 @@
 #include "capture/record/ledger.h"
 
-#include <ranges>
 #include <set>
 
 #include <algorithm>
@@ -121,7 +120,8 @@ PyObject* Ledger::original_of(PyObject* object) {
 
 std::vector<Register> Ledger::slots_behind(Register where) const {
   std::set<Register> pending{where};
-  for (const Action& action : std::views::reverse(region_.prelude)) {
+  for (std::size_t i = region_.prelude.size(); i-- > 0;) {
+    const Action& action = region_.prelude[i];
     const auto results = pending.lower_bound(action.out);
     if (std::cmp_less(action.out, entry_size_) || results == pending.end()) continue;
     pending.erase(results, pending.end());

@@ -312,8 +312,9 @@ Value Builder::spread(const Address& address, DType dtype) {
 }
 
 void Builder::keep_computed(Value value) {
+  if (!is_register(value)) return;
   const auto made = std::ranges::find(code().rbegin(), code().rend(), value, &Instruction::output);
-  if (!is_register(value) || made == code().rend()) return;
+  if (made == code().rend()) return;
   if (made->op == Op::Float) made->is_kept = true;
   if (made->op != Op::Compare) return;
   for (const Value side : {made->inputs[0], made->inputs[1]}) keep_computed(side);

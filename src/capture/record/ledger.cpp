@@ -1,9 +1,8 @@
 #include "capture/record/ledger.h"
 
-#include <set>
-
 #include <algorithm>
 #include <cmath>
+#include <set>
 #include <utility>
 
 #include "bridge/ndarray.h"

@@ -465,12 +465,7 @@ class Reading {
     }
     for (const Value value : nest_.small) terms_.need(value);
     // What only an exit reads, or a later store overwrites, still raises its flags.
-    std::ranges::reverse(floats_);
-    for (const Value value : floats_) {
-      if (!terms_.is_term(value) || terms_[value].is_needed) continue;
-      terms_[value].instruction.is_kept = true;
-      terms_.need(value);
-    }
+    for (const Value value : floats_) terms_.need(value);
     std::erase_if(nest_.carried, [&](const Nest::Carried& each) {
       return each.variable == Value::None && !terms_[each.term].is_needed;
     });

@@ -10,6 +10,7 @@ import os
 os.environ["OPENBLAS_NUM_THREADS"] = "1"
 
 import argparse
+import cmath
 import itertools
 import math
 import re
@@ -81,7 +82,7 @@ def operands(kind: str, rows: int, length: int) -> dict[str, Any]:
 
 def function_of(case: str, names: list[str]) -> Callable[..., Any]:
     is_statement = case in TABLE["WRITES"] and re.search(r" \S{0,2}= ", case)
-    scope = {"np": np, "math": math, "linalg": scipy.linalg, "special": scipy.special}
+    scope = {"np": np, "math": math, "cmath": cmath, "linalg": scipy.linalg, "special": scipy.special}
     exec(f"def case({', '.join(names)}): {case if is_statement else f'return {case}'}", scope)
     return scope["case"]
 

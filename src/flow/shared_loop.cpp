@@ -150,6 +150,8 @@ class SharedLoop::Rounds {
         threads * std::clamp<std::int64_t>(count / threads / trips_in(least_time_of_task), 1, tasks_per_thread);
     const std::int64_t size = divide_up(divide_up(count, pieces), unit) * unit;
     std::vector<Task> tasks(static_cast<std::size_t>(divide_up(count, size)));
+    for (std::int64_t task = 0; saves_rows && task < std::ssize(tasks); ++task)
+      make_room_for_rows(tasks[task], next + task * size, next + std::min(count, (task + 1) * size));
     const CompiledFlow& trips = shared_.trips();
     const FloatFlags flags = FloatState().flags();
     const Clock::time_point start = Clock::now();
@@ -159,7 +161,7 @@ class SharedLoop::Rounds {
     });
     if (!std::ranges::all_of(tasks, &Task::is_done)) {
       for (const Task& task : tasks) {
-        if (task.backup) task.backup->restore();
+        if (task.is_saved) task.backup->restore();
       }
       FloatState().set_flags(flags);
       shared_.nanoseconds_per_trip_ = 0;
@@ -186,6 +188,7 @@ class SharedLoop::Rounds {
     std::optional<schedule::Backup> backup;  // Of its rows.
     std::vector<std::int64_t> tallies;
     double nanoseconds = 0;
+    bool is_saved = false;
     bool is_done = false;
   };
 
@@ -196,7 +199,8 @@ class SharedLoop::Rounds {
     return {first + span.low * item_size(array.dtype), first + span.high * item_size(array.dtype)};
   }
 
-  void save_rows(Task& task, std::int64_t first, std::int64_t end) const {
+  // On the thread that frees it, whose cache of blocks would otherwise only grow.
+  void make_room_for_rows(Task& task, std::int64_t first, std::int64_t end) const {
     std::vector<cpu::Array> rows;
     task.shapes.reserve(loop_.written.size());
     for (const auto& [id, axis, offset] : loop_.written) {
@@ -207,7 +211,7 @@ class SharedLoop::Rounds {
           whole_.place(workspace_, id).first + (first + offset) * array.strides[axis] * item_size(array.dtype);
       rows.push_back({start, array.dtype, shape.size(), shape.data(), array.strides.data()});
     }
-    task.backup.emplace(rows);
+    task.backup.emplace(rows, schedule::Backup::Later());
   }
 
   void set_entry(const CompiledFlow& trips, std::byte* workspace, std::int64_t first, std::int64_t end) const {
@@ -228,7 +232,8 @@ class SharedLoop::Rounds {
            Clock::time_point deadline) const noexcept {
     try {
       TaskHost host(trips, shared_.spare_, deadline);
-      if (saves_rows) save_rows(task, first, end);
+      if (task.backup) task.backup->save();
+      task.is_saved = task.backup.has_value();
       set_entry(trips, host.workspace, first, end);
       const Clock::time_point start = Clock::now();
       if (number_of(trips.run(host.workspace, &host)) + 1 != trips.flow().blocks.size()) return;

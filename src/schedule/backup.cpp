@@ -36,11 +36,14 @@ void transfer(const cpu::Array& array, std::byte* copy, bool saves) {
 
 }  // namespace
 
-Backup::Backup(std::span<const cpu::Array> arrays)
+Backup::Backup(std::span<const cpu::Array> arrays, Later /*tag*/)
     : arrays_(arrays.size()), bytes_(static_cast<std::size_t>(bytes_for(arrays))) {
   std::ranges::copy(arrays, arrays_.begin());
+}
+
+void Backup::save() {
   std::byte* copy = bytes_.data();
-  for (const cpu::Array& array : arrays) {
+  for (const cpu::Array& array : arrays_) {
     transfer(array, copy, true);
     std::fill(copy + bytes_of(array), copy + room_for(array), std::byte{0});
     copy += room_for(array);

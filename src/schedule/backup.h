@@ -14,10 +14,14 @@ namespace rp::schedule {
 class Backup {
  public:
   // The arrays' shapes and strides must outlive it.
-  explicit Backup(std::span<const cpu::Array> arrays);
+  explicit Backup(std::span<const cpu::Array> arrays) : Backup(arrays, Later()) { save(); }
+  // This only takes the room, so that another thread can `save`.
+  struct Later {};
+  Backup(std::span<const cpu::Array> arrays, Later /*tag*/);
 
   static std::int64_t bytes_for(std::span<const cpu::Array> arrays);
 
+  void save();
   void restore() const;
   // True if the arrays hold the same bytes as they did.
   bool is_current() const;

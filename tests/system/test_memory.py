@@ -45,6 +45,23 @@ def test_memory_is_flat_over_a_million_calls_with_changing_numbers_shapes_and_cl
     assert f.stats.replays > 1_000_000
 
 
+@isolated
+def test_memory_is_flat_while_threads_share_a_loop():
+    @rp.jit
+    def escape_times(size):
+        counts = np.zeros((size, size), np.int64)
+        for row in range(size):
+            for column in range(size):
+                x, count = 0.0, 0
+                while count < 100 and x < 2:
+                    x, count = x * x + (row + column) / (4 * size), count + 1
+                counts[row, column] = count
+        return counts
+
+    rp.set_num_threads(2)
+    assert growth(lambda i: escape_times(128), 1000) < 4 * MEGABYTE
+
+
 @pytest.mark.parametrize("kind", ["loop", "gradient", "break", "error", "shapes"])
 @isolated
 def test_memory_is_flat_on_the_other_paths(kind):

@@ -34,7 +34,7 @@ set_up_python() {
   # It passes for the interpreter, so that tests can start others.
   printf '#!/bin/sh\nexec %s -0 "$0" "${0}3" "$@"\n' "${emulator[*]@Q}" >"$python"
   chmod +x "$python"
-  local wheels=(numpy scipy pandas matplotlib pytest pytest-xdist hypothesis tqdm chardet) stamp=$system/.wheels
+  local wheels=(numpy scipy pandas matplotlib scikit-learn pytest pytest-xdist hypothesis tqdm chardet) stamp=$system/.wheels
   [[ -f $stamp && $(<"$stamp") == "${wheels[*]}" ]] && return
   configure_default ""
   .venv/bin/python -m pip install -q --upgrade --target "$system/usr/lib/python3/dist-packages" --only-binary :all: \

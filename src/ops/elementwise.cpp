@@ -6,6 +6,7 @@
 
 #include "core/fail.h"
 #include "cpu/loops/loops.h"
+#include "cpu/loops/scalar_ops.h"
 #include "ops/helpers.h"
 #include "ops/roots.h"
 #include "ops/strong_zeros.h"
@@ -97,8 +98,12 @@ Tensor cast(const Tensor& x, DType dtype) {
   Tensor result = astype(x, dtype);
   if (x.handle().weak && is_integer(dtype)) {
     const Tensor whole = is_float(x.dtype()) ? trunc(x) : x;
+    Tensor fits = equal(result, whole);
+    // The greatest integer of eight bytes equals the next one as a float.
+    if (cpu::scalar::casts_saturate && is_float(x.dtype()))
+      fits = fits & (whole < (is_unsigned(dtype) ? 0x1p64 : 0x1p63));
     // Only the outcome is read, so a recording holds for every number that fits.
-    if (!equal(result, whole).item<bool>()) {
+    if (!fits.item<bool>()) {
       fail<OverflowError>("the number ", x.item<double>(), " is out of bounds for ", dtype);
     }
   }

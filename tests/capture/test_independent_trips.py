@@ -208,8 +208,8 @@ for f in dict.fromkeys(IN_LANES + SHARED):
     assert [f.__name__ for f in SHARED if "== share" not in printed[f.__name__]] == []
     assert "== share" not in printed["ordered_sum"]
     if rp.explain(warmed(stencil)).loops[0].native:
-        whole = " lanes 4" if platform.machine() == "x86_64" else " lanes 2"
-        assert [f.__name__ for f in IN_LANES if whole not in printed[f.__name__]] == []
+        lanes, too_costly = (4, []) if platform.machine() == "x86_64" else (2, [guarded, escape_times, pairs])
+        assert [f for f in IN_LANES if f" lanes {lanes}" not in printed[f.__name__]] == too_costly
 
 
 def lets_another_thread_in(call):

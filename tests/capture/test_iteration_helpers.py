@@ -95,11 +95,11 @@ def test_a_loop_over_a_bar_links_and_ends_at_the_right_count(transform, stop):
 
 
 class Watched(tqdm):
-    """Ends its loop once it has been drawn a few times."""
+    """Ends its loop once it has been drawn a few times, and has gone some way."""
 
     def display(self, *args, **kwargs):
         self.counts.append(self.n)
-        self.wants_more = len(self.counts) < 4
+        self.wants_more = len(self.counts) < 4 or self.n < 20_000
 
 
 @pytest.mark.parametrize("by_hand", [False, True])

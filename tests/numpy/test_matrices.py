@@ -1,5 +1,6 @@
 """A replay of linear algebra decides as NumPy and SciPy do, on matrices that its recording never saw."""
 
+import platform
 import warnings
 
 import numpy as np
@@ -138,7 +139,9 @@ def test_routines_for_any_shape_have_numpys_bits(name, shape, dtype):
 @dtypes
 @pytest.mark.parametrize("name", BY_OTHER_ROUTINES)
 def test_the_library_decides_near_a_singular_matrix(name, dtype):
-    check(BY_OTHER_ROUTINES[name], (4, 4), dtype, closely)
+    # On Arm, NumPy warns of every complex determinant, and a call that warns is not replayed.
+    with np.errstate(all="ignore" if platform.machine() == "aarch64" else None):
+        check(BY_OTHER_ROUTINES[name], (4, 4), dtype, closely)
 
 
 @dtypes

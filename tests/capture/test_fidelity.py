@@ -42,7 +42,7 @@ def test_nested_transforms_of_generated_loops_are_their_differences_and_loops_ov
 
 
 def test_generated_programs_warn_as_numpy_does():
-    tally = fuzz([*range(150), 500064, 1002924, 1003311, 2012016, 3011831], kind="warnings")
+    tally = fuzz([*range(150), 500064, 1002924, 1003311, 2012016, 3001675, 3010140, 3011159, 3011831], kind="warnings")
     assert tally.differences == []
     assert tally.replays > tally.repeated_calls / 2
 

@@ -464,8 +464,11 @@ class Reading {
       }
     }
     for (const Value value : nest_.small) terms_.need(value);
-    // What only an exit reads, or a later store overwrites, still raises its flags.
-    for (const Value value : floats_) terms_.need(value);
+    // What only an exit reads, or a later store or trip overwrites, still raises its flags.
+    for (const Value value : floats_) {
+      if (terms_.is_term(value)) terms_[value].instruction.is_kept = true;
+      terms_.need(value);
+    }
     std::erase_if(nest_.carried, [&](const Nest::Carried& each) {
       return each.variable == Value::None && !terms_[each.term].is_needed;
     });

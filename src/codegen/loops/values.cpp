@@ -300,11 +300,8 @@ void LaneValues::compute(Value term, const Mask& mask) {
   Held& held = (*this)[term];
   if (form == Form::Apart || work.op == Op::Load) check_guards();
   if (form == Form::Vector) held.vectors = compute_vectors(work, mask, held);
+  for (int copy = 0; copy < copies_ && work.is_kept; ++copy) builder_.keep_computed(held.vectors[copy]);
   if (form == Form::Apart) held.lanes = compute_apart(described, mask);
-  if (work.op == Op::Float) {  // Each trip raises its flags, even where only the last is stored.
-    for (const Value vector : held.vectors) builder_.keep_computed(vector);
-    for (const Value each : held.lanes) builder_.keep_computed(each);
-  }
   if (form != Form::Steady) return;
   held.first = compute_steady(described);
   if (work.op == Op::Load && lanes_[term].wants_vector && item_size(work.dtype) == item_size(lanes_.dtype))

@@ -27,6 +27,12 @@ struct Allocation {
   std::vector<std::int32_t> places;
   std::vector<RegisterMask> at_risk;  // By call, in order: those that it may overwrite and that are needed after it.
   std::int64_t spilled_bytes = 0;
+
+  RegisterMask used() const {
+    RegisterMask mask = 0;
+    for (const std::int32_t number : places) mask |= number >= 0 ? RegisterMask{1} << number : 0;
+    return mask;
+  }
 };
 
 Allocation allocate_registers(const Routine& routine, const RegisterFile& machine);

@@ -1,8 +1,10 @@
 // All that the rest of the compiler knows about a kind of CPU. Each has a folder that fills this in.
 #pragma once
 
+#include <algorithm>
 #include <cstddef>
 #include <cstdint>
+#include <span>
 #include <string>
 
 #include "codegen/registers.h"
@@ -24,6 +26,20 @@ struct Target {
   RegisterFile registers;
   MachineCode (*assemble)(const Routine& routine, const Allocation& allocation);
 };
+
+// Gives `emit` the instructions of a block. A last branch to the next block and the jump after it become one branch.
+template <class Emit>
+void lay_out(const Block& block, Label next, const Emit& emit) {
+  const std::span code(block.instructions);
+  const Instruction& branch = code[std::max<std::size_t>(code.size(), 2) - 2];
+  const bool turns = branch.op == Op::Branch && code.back().op == Op::Jump && branch.target == next;
+  for (const Instruction& instruction : code.first(code.size() - (turns ? 2 : 0))) emit(instruction);
+  if (!turns) return;
+  Instruction turned = branch;
+  turned.test = opposite(branch.test);
+  turned.target = code.back().target;
+  emit(turned);
+}
 
 // Each is null if this CPU lacks what it needs.
 const Target* x86_target();

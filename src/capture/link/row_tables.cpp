@@ -9,18 +9,16 @@
 #include "capture/numpy/rows.h"
 #include "capture/region/container_calls.h"
 #include "capture/values.h"
+#include "tensor/layout.h"
 #include "tensor/storage.h"
 
 namespace rp::capture {
 namespace {
 
 numpy::Extent bytes_reached_by(const Tensor& tensor) {
-  numpy::Extent extent{ops::address_of(tensor), ops::address_of(tensor) + item_size(tensor.dtype())};
-  for (int axis = 0; axis < tensor.ndim(); ++axis) {
-    const std::int64_t span = (tensor.shape()[axis] - 1) * tensor.strides()[axis] * item_size(tensor.dtype());
-    (span < 0 ? extent.low : extent.high) += span;
-  }
-  return extent;
+  const ops::Span span = ops::span_of({tensor.shape(), tensor.strides(), 0});
+  std::byte* const start = ops::address_of(tensor);
+  return {start + span.low * item_size(tensor.dtype()), start + span.high * item_size(tensor.dtype())};
 }
 
 }  // namespace

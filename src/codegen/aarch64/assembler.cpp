@@ -6,7 +6,6 @@
 #include <bit>
 #include <functional>
 #include <new>
-#include <span>
 #include <stdexcept>
 #include <string>
 #include <utility>
@@ -35,15 +34,14 @@ class Assembler : Lanes {
 
   // The blocks, their detours, the entry, and the constants. Gives where the entry is.
   std::size_t assemble() {
-    RegisterMask used = RegisterMask{1} << frame.id() | RegisterMask{1} << spills.id() | RegisterMask{1} << pool.id();
-    for (const std::int32_t number : allocation_.places) used |= number >= 0 ? RegisterMask{1} << number : 0;
-    pushed_ = used & register_file.preserved;
+    const auto own = RegisterMask{1} << frame.id() | RegisterMask{1} << spills.id() | RegisterMask{1} << pool.id();
+    pushed_ = (own | allocation_.used()) & register_file.preserved;
     float frequency = 1;
     for (const Block& block : routine_.blocks) {
       if (block.frequency > 4 * std::exchange(frequency, block.frequency)) as_.align(asmjit::AlignMode::kCode, 16);
       as_.bind(start_of(next_block_));
       next_block_ = static_cast<Label>(static_cast<std::int32_t>(next_block_) + 1);
-      emit(block);
+      lay_out(block, next_block_, [&](const Instruction& each) { emit(each); });
     }
     for (const auto& detour : detours_) detour();
     const std::size_t entry = as_.offset();
@@ -68,19 +66,6 @@ class Assembler : Lanes {
     std::int32_t offset = 16;
     for (RegisterMask left = pushed_; left != 0; left &= left - 1, offset += 8)
       save_or_restore(std::countr_zero(left), 8, a64::ptr(a64::sp, offset), pushes);
-  }
-
-  // A last branch to the next block and the jump after it become one branch.
-  void emit(const Block& block) {
-    const std::span code(block.instructions);
-    const Instruction& branch = code[std::max<std::size_t>(code.size(), 2) - 2];
-    const bool turns = branch.op == Op::Branch && code.back().op == Op::Jump && branch.target == next_block_;
-    for (const Instruction& instruction : code.first(code.size() - (turns ? 2 : 0))) emit(instruction);
-    if (!turns) return;
-    Instruction turned = branch;
-    turned.test = opposite(branch.test);
-    turned.target = code.back().target;
-    emit(turned);
   }
 
   void emit(const Instruction& instruction) {

@@ -6,7 +6,6 @@
 #include <array>
 #include <bit>
 #include <memory>
-#include <span>
 #include <string>
 #include <utility>
 #include <vector>
@@ -32,9 +31,8 @@ class X86Assembler : X86Lanes {
     align(64);
     const std::size_t entry = getSize();
     has_vectors_ = std::ranges::find(routine_.banks, Bank::Vector) != routine_.banks.end();
-    RegisterMask used = 0;
-    for (const std::int32_t number : allocation_.places) used |= number >= 0 ? 1U << number : 0;
-    for (used &= register_file.preserved; used != 0; used &= used - 1) pushed_.push_back(std::countr_zero(used));
+    for (RegisterMask left = allocation_.used() & register_file.preserved; left != 0; left &= left - 1)
+      pushed_.push_back(std::countr_zero(left));
     if (!allocation_.at_risk.empty() && pushed_.size() % 2 == 0) pushed_.push_back(Operand::RDX);  // Aligns the stack.
     for (const int number : pushed_) push(Reg64(number));
     mov(rbx, rdi);
@@ -42,7 +40,7 @@ class X86Assembler : X86Lanes {
     for (const Block& block : routine_.blocks) {
       if (block.frequency > 4 * std::exchange(frequency, block.frequency)) align(16);
       starts_.push_back(getSize());
-      emit(block);
+      lay_out(block, static_cast<codegen::Label>(starts_.size()), [&](const Instruction& each) { emit(each); });
     }
     for (const NegativeIndex& index : negative_indices_) emit(index);
     for (const DoubtfulGate& gate : doubtful_gates_) emit(gate);
@@ -69,20 +67,6 @@ class X86Assembler : X86Lanes {
     std::size_t branch;
     std::size_t resume;  // A second branch ends there.
   };
-
-  // A last branch to the next block and the jump after it become one branch.
-  void emit(const Block& block) {
-    const std::span code(block.instructions);
-    const Instruction& branch = code[std::max<std::size_t>(code.size(), 2) - 2];
-    const bool turns = branch.op == Op::Branch && code.back().op == Op::Jump &&
-                       static_cast<std::size_t>(branch.target) == starts_.size();
-    for (const Instruction& instruction : code.first(code.size() - (turns ? 2 : 0))) emit(instruction);
-    if (!turns) return;
-    Instruction turned = branch;
-    turned.test = opposite(branch.test);
-    turned.target = code.back().target;
-    emit(turned);
-  }
 
   void emit(const Instruction& instruction) {
     const Value output = instruction.output;

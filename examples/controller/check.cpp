@@ -1,4 +1,4 @@
-// Holds the exported policy to Python's numbers on two threads, and counts what its calls allocate.
+// Holds an exported program to Python's numbers on two threads, and counts what its calls allocate.
 #include <reprise/reprise.h>
 
 #include <array>
@@ -6,6 +6,7 @@
 #include <cstdio>
 #include <cstdlib>
 #include <future>
+#include <span>
 #include <vector>
 
 namespace {
@@ -35,13 +36,12 @@ int posix_memalign(void** block, std::size_t alignment, std::size_t size) noexce
 
 namespace {
 
-template <std::size_t count>
-bool is_close(const std::array<float, count>& found, const rp::Tensor& expected) {
+bool is_close(std::span<const float> found, const rp::Tensor& expected) {
   const rp::Tensor values = rp::Tensor::from_bytes(found.data(), expected.shape(), expected.dtype());
   return rp::max(rp::abs(values - expected)).item<double>() < 1e-6;
 }
 
-bool passes(const rp::Program& program, const rp::Tree& cases) {
+bool passes_states(const rp::Program& program, const rp::Tree& cases) {
   rp::Program::Workspace workspace(program);
   const bool counter_works = allocations > 0;
   long in_calls = 0;
@@ -67,12 +67,33 @@ bool passes(const rp::Program& program, const rp::Tree& cases) {
   return counter_works && in_calls == 0 && right == count && saturations > 0 && saturations < count;
 }
 
+bool passes_batches(const rp::Program& program, const rp::Tree& cases) {
+  rp::Program::Workspace workspace(program);
+  std::vector<float> result(static_cast<std::size_t>(program.outputs()[0].bytes()) / sizeof(float));
+  const bool counter_works = allocations > 0;
+  long in_calls = 0;
+  std::size_t right = 0;
+  for (const rp::Tree& pair : cases.children()) {
+    const std::vector<float> batch = pair[0].tensor().to_vector<float>();
+    const std::int64_t length = pair[0].tensor().shape()[0];
+
+    const long before = allocations;
+    const bool ran = workspace.run({length}, {batch.data()}, {result.data()});
+    in_calls += allocations - before;
+
+    right += ran && workspace.output_shapes()[0] == pair[1].tensor().shape() && is_close(result, pair[1]);
+  }
+  std::printf("%zu of %zu batches right, %ld allocations\n", right, cases.children().size(), in_calls);
+  return counter_works && in_calls == 0 && right == cases.children().size();
+}
+
 }  // namespace
 
 int main(int count, char** arguments) {
   if (count != 3) return std::fputs("usage: check PROGRAM EXPECTED\n", stderr), 2;
   const rp::Program program = rp::Program::load(arguments[1]);
   const rp::Tree cases = rp::load(arguments[2]);
+  const auto passes = program.axes().empty() ? passes_states : passes_batches;
   auto other = std::async(std::launch::async, [&] { return passes(program, cases); });
   return passes(program, cases) && other.get() ? EXIT_SUCCESS : EXIT_FAILURE;
 }

@@ -50,7 +50,7 @@ def _kind_of(leaf: Any) -> str | None:
         return "tensor"
     if type(leaf) is np.ndarray or isinstance(leaf, np.generic):
         return None if leaf.dtype not in _DTYPES else "ndarray" if type(leaf) is np.ndarray else "numpy_scalar"
-    if type(leaf) in (bool, float) or (type(leaf) is int and -(2**63) <= leaf < 2**63):
+    if type(leaf) in (bool, float, complex) or (type(leaf) is int and -(2**63) <= leaf < 2**63):
         return "number"
     return "value" if type(leaf) in (int, str) else None
 

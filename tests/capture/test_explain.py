@@ -153,3 +153,22 @@ def test_a_notebook_gets_a_table_with_the_source_escaped():
     page = ElementTree.fromstring(rp.explain(f)._repr_html_().replace("<br>", "<br/>"))
     assert '"<b>&" and x' in page.find("table//code").text and page.find(".//b") is None
     assert "<lambda>" in page.find("p/strong").text
+
+
+@pytest.mark.parametrize("xp", [np, rp])
+@pytest.mark.parametrize(
+    ("data", "scale", "line"),
+    [(np.ones((4, 3)), 2.0, 1), (np.ones((4, 3), "f"), np.sqrt(2), 2), (np.ones((4, 3), "f"), 2.0, None)],
+)
+def test_it_gives_the_first_line_at_which_float64_widens_float32(xp, data, scale, line):
+    def loss(w, x, scale):
+        hidden = xp.tanh(x @ w)
+        hidden = hidden / scale
+        return (hidden @ w).astype(xp.float64).sum()
+
+    for f in (rp.jit(loss), rp.jit(rp.grad(loss))):
+        for k in range(1, 5):
+            f(xp.ones((3, 3), xp.float32), data, scale * k)
+        lines = [note.line - loss.__code__.co_firstlineno for note in rp.explain(f).notes if note.name == "widened"]
+        assert f.stats.replays > 0 and lines == ([line] if line else [])
+        assert ("astype(np.float32)" in repr(rp.explain(f))) == bool(line)

@@ -142,3 +142,79 @@ def test_a_loop_of_calls_links_with_the_eager_draws():
     assert max(loop.trips for loop in rp.explain(jitted).loops) > 600
     for a, b in zip(rp.tree.leaves(ours), rp.tree.leaves(slope(state, rp.random.key(3), 320)), strict=True):
         np.testing.assert_allclose(a, b, rtol=1e-3, atol=1e-4)
+
+
+@pytest.mark.parametrize("layer", [nn.Linear(2, 2), nn.LSTM(2, 2), nn.Conv1d(2, 2, 1), nn.TransformerBlock(2, 1)])
+def test_explain_points_out_data_that_widens_a_model(layer):
+    for dtype in (np.float64, np.float32):
+        f = rp.jit(lambda state, x: nn.infer(layer, state, x))
+        result = rp.tree.leaves(f(layer.init(KEY), np.ones((1, 3, 2), dtype)))[0]
+        sources = [note.source for note in rp.explain(f).notes if note.name == "widened"]
+        assert result.dtype == dtype and ["nn.infer" in source for source in sources] == [True] * (dtype is np.float64)
+
+
+def test_modules_in_dicts_and_nested_lists_become_children():
+    class Heads(nn.Module):
+        def __init__(self):
+            super().__init__()
+            self.heads = {"mean": nn.Linear(2, 3), "rate": 0.5}
+            self.grid = [[nn.Linear(2, 2)], (nn.relu, nn.Linear(2, 2))]
+            self.ring = []
+            self.ring.append(self.ring)
+
+        def forward(self, x):
+            return self.heads["mean"](self.grid[1][1](x))
+
+    net = Heads()
+    assert list(net.children) == ["heads_mean", "grid0_0", "grid1_1"]
+    assert nn.infer(net, net.init(KEY), X).shape == (3,)
+
+
+def test_an_assigned_module_replaces_the_child():
+    net = Flow().field
+    old, f = net.layer3, rp.jit(lambda state: nn.infer(net, state, X))
+    assert [f(net.init(KEY)).shape for _ in range(3)] == [(2,)] * 3 and f.stats.replays > 0
+    net.layer3 = nn.Linear(8, 7)
+    assert f(net.init(KEY)).shape == (7,) and net.layer3.path() == "flow.field.layer3" and old.parent is None
+
+    stack = Stack(3)
+    stack.blocks = [stack.blocks[2], nn.Linear(2, 2, bias=False)]
+    assert [block.name for block in stack.blocks] == ["blocks0", "blocks1"] and not hasattr(stack, "blocks2")
+    assert rp.tree.leaves(rp.tree.paths(stack.init(KEY)))[:4] == [
+        "blocks0/bias",
+        "blocks0/weight",
+        "blocks1/weight",
+        "head/bias",
+    ]
+    with pytest.raises(ValueError, match=r"stack\.head cannot be replaced, since stack shares it"):
+        stack.head = nn.Linear(2, 1)
+
+
+def test_a_subclass_can_change_inherited_layers():
+    class Wider(Flow):
+        def __init__(self):
+            super().__init__()
+            self.field = nn.Linear(2, 2, bias=False)
+
+    class Deeper(Stack):
+        def __init__(self):
+            super().__init__(1)
+            self.blocks.insert(0, nn.Dropout(0.5))
+
+    assert rp.tree.leaves(rp.tree.paths(Wider().init(KEY))) == ["field/weight"]
+    assert [(block.name, type(block)) for block in Deeper().blocks] == [("blocks0", nn.Dropout), ("blocks1", nn.Linear)]
+
+
+def test_a_module_that_is_no_child_is_explained():
+    class Forgetful(nn.Module):
+        def __init__(self):
+            self.head = nn.Linear(2, 2)
+
+    with pytest.raises(TypeError, match=r"must call super"):
+        Forgetful()
+    net = Stack(0)
+    net.blocks.append(nn.Linear(2, 2))
+    with pytest.raises(ValueError, match="has no parent"):
+        nn.infer(net, net.init(KEY), X)
+    with pytest.raises(ValueError, match="belongs to another model"):
+        nn.infer(nn.Sequential([net.head]), {}, X)

@@ -295,3 +295,8 @@ def test_leaves_with_one_path_are_told_apart_by_their_keys(path, entries):
     assert rp.load(path, like=rp.tree.map(lambda leaf: 0.0, expected)) == expected
     with pytest.raises(ValueError, match="extra in the file: .* with the keys"):
         rp.load(path, like=dict(entries[1:]))
+
+
+def test_a_complex_number_is_a_leaf(path):
+    rp.save(path, {"z": 0.1 - 3j})
+    assert repr(rp.load(path)) == repr(rp.load(path, like={"z": 0j})) == repr({"z": 0.1 - 3j})

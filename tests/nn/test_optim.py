@@ -136,3 +136,11 @@ def test_adamw_decays_all_but_running_statistics(run):
     optimizer = optim.chain(optim.clip(1.0), optim.adamw(0.5, weight_decay=0.5))
     stepped, _ = run(optimizer.step, params, rp.tree.map(rp.zeros_like, params), optimizer.init(params))
     assert [(path, leaf.item()) for path, leaf in rp.tree.items(stepped) if leaf != 1] == [("layers/0/scale", 0.75)]
+
+
+@pytest.mark.parametrize(
+    "wrap", [optim.chain, optim.averaged, lambda o: optim.accumulate(o, 2), lambda o: optim.masked(o, True)]
+)
+def test_what_is_no_optimizer_is_refused_at_once(wrap):
+    with pytest.raises(TypeError, match=r"expected an optimiser.*not a function"):
+        wrap(optim.adam)

@@ -254,6 +254,11 @@ def test_a_step_that_only_numpy_or_scipy_can_run_is_refused_with_its_line(f, mar
         rp.export(f, mark(np.ones(3)))
 
 
+def test_that_refusal_names_the_call():
+    with pytest.raises(rp.CaptureError, match="eigvals, which is left to its library"):
+        rp.export(eigenvalues, np.ones(3))
+
+
 N = rp.Axis("n", 4, least=2)
 
 

@@ -36,7 +36,7 @@ _FEWER_CASES = "keep shapes and types fixed, and pass what changes as numbers or
 _BOUNDARIES = {
     "static_code": ("the static code {} runs", "call it less often"),
     "outside_state": (
-        "an operation runs for real, since it touches state that a recording cannot hold ({})",
+        "an operation runs for real, since a recording cannot hold it ({})",
         "move it out of the loop or the jitted function",
     ),
     "raises": (
@@ -80,6 +80,10 @@ _EVENTS = {
     ),
     "unrecorded": ("no recording applies, so this runs as plain Python", _FEWER_CASES),
     "warning": ("NumPy runs this itself, to give a warning", "mend its cause, or put the call under np.errstate"),
+    "widened": (
+        "float64 values meet float32 ones, so the result and what follows from it are float64, which is slower",
+        "if float32 is meant, convert the data with .astype(np.float32), and NumPy's scalars with float()",
+    ),
     "observed": (
         "nothing is replayed, since a hook or a transform has to see each operation",
         "leave the hook, or put jit outside the transform",

@@ -218,11 +218,14 @@ class Sequential(Module):
         layers = cfg.layers if self._is_called else _unclaimed(cfg.layers)
         self._steps = [self._step(position, layer) for position, layer in enumerate(layers)]
 
-    def _step(self, position: int, layer: Any) -> Callable[[Any], Any]:
+    def _step(self, position: int, layer: Any) -> str | Callable[[Any], Any]:
+        """A child is kept by its name, so that it can be replaced."""
         if isinstance(layer, Module.Config):
-            return self.add_child(layer.name or f"layer{position}", layer)
-        if is_free(layer):
-            return self.add_child(layer.name if layer._is_named else f"layer{position}", layer)
+            layer = self.add_child(layer.name or f"layer{position}", layer)
+        elif is_free(layer):
+            self.add_child(layer.name if layer._is_named else f"layer{position}", layer)
+        if isinstance(layer, Module) and layer.parent is self:
+            return layer.name
         if not callable(layer) or isinstance(layer, type):
             raise TypeError(
                 f"{self.path()}: layer {position} must be a module, its config or a function, not {layer!r}"
@@ -231,5 +234,5 @@ class Sequential(Module):
 
     def forward(self, x: Any) -> Any:
         for step in self._steps:
-            x = step(x)
+            x = getattr(self, step)(x) if isinstance(step, str) else step(x)
         return x

@@ -57,12 +57,16 @@ def taking_fields(init: Callable[..., None]) -> Callable[..., None]:
     takes_config = _takes_config(init)
 
     def wrapper(self: Any, /, *args: Any, **kwargs: Any) -> None:
+        is_outermost, self._is_building = not self._is_building, True
         if takes_config and not _is_config_call(self, args, kwargs):
             self._is_called, self._is_named = True, "name" in kwargs
             init(self, config_of_call(type(self), args, kwargs), parent=None)
         else:
             init(self, *args, **kwargs)
+        if is_outermost and not hasattr(self, "_children"):
+            raise TypeError(f"{type(self).__name__}.__init__ must call super().__init__()")
         self._adopt_attributes()
+        self._is_building = not is_outermost
 
     return decorator.make_decorator(init, wrapper, "taking_fields")
 

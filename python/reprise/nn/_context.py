@@ -78,6 +78,10 @@ def route_between(ancestor: Module, descendant: Module) -> list[Module] | None:
     return route[::-1]
 
 
+def _root_of(module: Module) -> Module:
+    return module if module._parent is None else _root_of(module._parent)
+
+
 def substate(state: Any, route: list[Module]) -> Any:
     """The part of a state that belongs to the last module of a route. One without parameters need not have any."""
     for module in route:
@@ -159,9 +163,15 @@ class InvocationContext(tree.Node):
         for share in self._shares():
             if share[1] is module:
                 return share
+        if _root_of(module) is _root_of(self.module):
+            remedy = "An ancestor of both can offer it with self.share(module, name)"
+        elif module._parent is None:
+            remedy = "It has no parent: assign it, or the list that holds it, to an attribute"
+        else:
+            remedy = "It belongs to another model: build a second one for this, or use copy.deepcopy on that model"
         raise ValueError(
             f"{self.module.path()} cannot call {module.path()}, which is neither its descendant nor shared with it. "
-            "An ancestor of both can offer it with self.share(module, name)"
+            + remedy
         )
 
 

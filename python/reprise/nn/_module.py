@@ -22,6 +22,7 @@ Initializer = Callable[[Tensor, Any, Any], Any]
 
 _Method = TypeVar("_Method", bound=Callable[..., Any])
 _LETTERS = "abcdefghijklmnopqrstuvwxyz"
+_DEEPEST = 4  # Of containers that are searched for modules. One may hold itself.
 _LEFT_ALONE = "__reprise_nowrap__"
 
 
@@ -82,6 +83,18 @@ def is_free(value: Any) -> bool:
     return isinstance(value, Module) and value._is_called and value._parent is None
 
 
+def _modules_in(name: str, value: Any, depth: int = 0) -> list[tuple[str, Module]]:
+    """The modules that an attribute holds, alone or in containers, each with the name that it would have as a child."""
+    if isinstance(value, Module):
+        return [(name, value)]
+    if depth == _DEEPEST or not isinstance(value, (list, tuple, dict)):
+        return []
+    stem = name + "_" if depth > 0 or isinstance(value, dict) else name
+    items = value.items() if isinstance(value, dict) else enumerate(value)
+    holders = [(key, item) for key, item in items if isinstance(item, (Module, list, tuple, dict))]
+    return [found for key, item in holders for found in _modules_in(f"{stem}{key}", item, depth + 1)]
+
+
 def _shown(value: Any) -> str:
     if type(value) is list:
         return f"[{', '.join([_shown(item) for item in value])}]"
@@ -103,6 +116,8 @@ class Module:
     __signature__ = FieldSignature()
     _is_called = False  # Built by a call of its class, so that whoever keeps it first becomes its parent.
     _is_named = False  # That call gave a name.
+    _is_building = False  # Its `__init__` is running.
+    _attribute = ""  # That of its parent from which it was adopted.
 
     def __init_subclass__(cls, **options: Any) -> None:
         super().__init_subclass__(**options)
@@ -130,6 +145,11 @@ class Module:
         self._parent = parent
         self._children: dict[str, Module] = {}
         self._shared_routes: dict[str, list[Module]] = {}
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        super().__setattr__(name, value)
+        if not name.startswith("_") and not self._is_building and current_context() is None:
+            self._adopt(name, value)
 
     def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
         return self.forward(*args, **kwargs)
@@ -182,12 +202,33 @@ class Module:
         return child
 
     def _adopt_attributes(self) -> None:
-        """Make children of the modules that `__init__` has built by a call and kept, alone or in a list or a tuple."""
         for name, value in list(vars(self).items()):
-            many = isinstance(value, (list, tuple))
-            for position, item in enumerate(value if many else [value]):
-                if is_free(item) and route_between(item, self) is None:
-                    self.add_child(f"{name}{position}" if many else name, item)
+            self._adopt(name, value)
+
+    def _adopt(self, attribute: str, value: Any) -> None:
+        """Make children of the free modules in an attribute. They take the place of those that it held before."""
+        kept = _modules_in(attribute, value)
+        if not any([is_free(module) and route_between(module, self) is None for _, module in kept]):
+            return
+        for name, child in list(self._children.items()):
+            if attribute in (name, child._attribute):
+                self._release(child, any([module is child for _, module in kept]))
+        for name, module in kept:
+            if is_free(module) and route_between(module, self) is None:
+                self.add_child(name, module)._attribute = attribute
+
+    def _release(self, child: Module, is_kept: bool) -> None:
+        sharer: Module | None = self
+        while sharer is not None and not is_kept:
+            if any([module is child for route in sharer._shared_routes.values() for module in route]):
+                raise ValueError(
+                    f"{child.path()} cannot be replaced, since {sharer.path()} shares it. Build a new model"
+                )
+            sharer = sharer._parent
+        if getattr(self, child._name) is child:
+            delattr(self, child._name)
+        del self._children[child._name]
+        child._parent, child._is_called = None, True
 
     def share(self, descendant: Module, name: str) -> None:
         """Let every module below this one call `descendant`, and find it with `shared(name)`."""

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from reprise import _core, _training, tree
-from reprise.optim._optimizer import Optimizer, no_state
+from reprise.optim._optimizer import Optimizer, no_state, require_optimizers
 from reprise.tree._structure import leaves_like, spread_prefix
 
 Mask = Any  # A tree of bools, each for a leaf or a whole subtree; or a function from the parameters to such a tree.
@@ -73,4 +73,5 @@ def masked(optimizer: Optimizer, mask: Mask, otherwise: Optimizer | None = None)
     By default the rest stay fixed. Each of the two optimisers sees None in place of the other's leaves.
     """
     others = Optimizer(no_state, _update_frozen) if otherwise is None else otherwise
+    require_optimizers("masked", optimizer, others)
     return Optimizer(partial(_init_masked, optimizer, others, mask), partial(_update_masked, optimizer, others, mask))

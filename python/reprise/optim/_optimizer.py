@@ -37,6 +37,12 @@ class Optimizer:
         return tree.unflatten(structure, _training.apply_updates(leaves, changes)), state
 
 
+def require_optimizers(user: str, *optimizers: Any) -> None:
+    for given in optimizers:
+        if not (hasattr(given, "init") and hasattr(given, "update")):
+            raise TypeError(f"{user}: expected an optimiser, such as adam(0.01), not a {type(given).__name__}")
+
+
 def no_state(params: Any) -> tuple[()]:
     return ()
 
@@ -57,4 +63,5 @@ def _update_chain(
 
 def chain(*optimizers: Optimizer) -> Optimizer:
     """Return an optimiser in which each of these gets the updates of the one before as its gradients."""
+    require_optimizers("chain", *optimizers)
     return Optimizer(partial(_init_chain, optimizers), partial(_update_chain, optimizers))

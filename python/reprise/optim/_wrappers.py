@@ -7,7 +7,7 @@ from functools import partial
 from typing import Any
 
 from reprise import _core, tree
-from reprise.optim._optimizer import Optimizer
+from reprise.optim._optimizer import Optimizer, require_optimizers
 from reprise.optim._rules import require_fraction, require_state
 from reprise.optim._schedules import require_positive
 
@@ -43,6 +43,7 @@ def _update_accumulate(
 
 def accumulate(optimizer: Optimizer, steps: int) -> Optimizer:
     """Give `optimizer` the mean gradient of each `steps` steps. In between, the parameters and its state stay."""
+    require_optimizers("accumulate", optimizer)
     require_positive("accumulate", "steps", operator.index(steps))
     return Optimizer(partial(_init_accumulate, optimizer), partial(_update_accumulate, optimizer, steps))
 
@@ -74,5 +75,6 @@ def averaged(optimizer: Optimizer, decay: float | None = 0.999) -> Optimizer:
     Each step weighs `decay` times as much as the next, and the initial values weigh nothing. With None, all steps weigh
     the same. In a `chain` it goes last.
     """
+    require_optimizers("averaged", optimizer)
     require_fraction("averaged", "decay", decay)
     return Optimizer(partial(_init_averaged, optimizer), partial(_update_averaged, optimizer, decay))

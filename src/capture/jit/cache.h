@@ -59,7 +59,7 @@ struct Position {
 
 // Something that `rp.explain` tells.
 struct Event {
-  enum class Kind : std::uint8_t { Rerecorded, Refused, Bounded, Rested, Unlinked, Costly, Unaffordable };
+  enum class Kind : std::uint8_t { Rerecorded, Refused, Bounded, Rested, Unlinked, Costly, Unaffordable, Widened };
   Kind kind;
   Location location;
   Refusal refusal;

@@ -115,9 +115,8 @@ Ref numbers_in(const bridge::Arguments& a) {
     });
   }
   if (numpy::is_following()) return followed_array_of(a[0]);
-  PyTypeObject* const float64 = numpy::scalar_type(DType::Float64);
-  return array_of_items<double>(a[0], DType::Float64, [float64](PyObject* item, double& value) {
-    const bool is_float = PyFloat_CheckExact(item) || Py_IS_TYPE(item, float64);
+  return array_of_items<double>(a[0], DType::Float64, [](PyObject* item, double& value) {
+    const bool is_float = numpy::is_float64(item);
     if (is_float) value = PyFloat_AS_DOUBLE(item);
     return is_float;
   });

@@ -67,7 +67,8 @@ Recorded record_region(Stack& stack, Profile& profile, const RecordingTerms& ter
   RegionRecorder::Outcome outcome = interruption ? recorder.finish(Region::Exit::Continue, stack.slots, interruption)
                                                  : recorder.finish(end, {&stack.outcome, 1}, {});
   if (outcome.region) outcome.region->start = start;
-  return {std::move(outcome), interruption, std::move(start), std::move(recorder.tensors.heard)};
+  return {std::move(outcome), interruption, std::move(start), std::move(recorder.tensors.heard),
+          std::move(recorder.widening)};
 }
 
 }  // namespace rp::capture

@@ -25,6 +25,7 @@ struct Recorded : RegionRecorder::Outcome {
   std::optional<Interruption> interruption;  // Nothing if no frame is left.
   Location start;
   numpy::Heard heard;
+  std::optional<Location> widening;
 };
 
 Recorded record_region(Stack& stack, Profile& profile, const RecordingTerms& terms);

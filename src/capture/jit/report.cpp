@@ -55,8 +55,8 @@ Ref describe(const Interruption& interruption, const Location& location) {
 Ref describe(const Cache& cache) {
   using enum Event::Kind;
   static const std::map<Event::Kind, const char*> kinds{
-      {Rerecorded, "rerecorded"}, {Refused, "refused"}, {Bounded, "bounded"},          {Rested, "rested"},
-      {Unlinked, "unlinked"},     {Costly, "costly"},   {Unaffordable, "unaffordable"}};
+      {Rerecorded, "rerecorded"}, {Refused, "refused"}, {Bounded, "bounded"},           {Rested, "rested"},
+      {Unlinked, "unlinked"},     {Costly, "costly"},   {Unaffordable, "unaffordable"}, {Widened, "widened"}};
   const CollectorPause pause;  // A finaliser might call the function, and add to the cache.
   const Ref regions = checked(PyList_New(0));
   for (std::size_t i = 0; i < cache.positions().size(); ++i) {

@@ -198,6 +198,9 @@ Recorded Session::interpret_region(Position& position, const Keeping& keeps) {
                             is_in_closed_loop(position.frames, cache_.profile);
   if (!keeps) budget.pay_for_recording(meter_.expense(), is_promising ? meter_.charge() : meter_.expense());
   plain_cost_ += meter_.plain_cost();
+  // Later places mostly follow from the first.
+  if (recorded.widening && std::ranges::count(cache_.events, Event::Kind::Widened, &Event::kind) == 0)
+    cache_.note(Event::Kind::Widened, *recorded.widening, {});
   previous_ = nullptr;
   if (recorded.region) {
     cache_.loop_generation += stays_in_loop(*recorded.region, cache_.profile) ? 1 : 0;

@@ -9,6 +9,7 @@
 #include "capture/helpers.h"
 #include "capture/intrusion.h"
 #include "capture/model/indexing.h"
+#include "capture/model/widening.h"
 #include "capture/numpy/regrouping.h"
 #include "capture/numpy/warnings.h"
 #include "capture/record/survey.h"
@@ -308,6 +309,7 @@ bool call_operation(Model& model, Call& call, const Rule& rule) {
     throw Interruption{Reason::Raises, {}};
   }
   if (bridge::is_scope(result)) note_new_scope(model);
+  note_widening(model, arguments, result);
   if (is_tensor(result)) model.tensors.note_own_extents(bridge::tensor_of(result).shape());
   return model.finish(call, result);
 }

@@ -55,6 +55,7 @@ class RegionRecorder final : public StackRecorder {
     bool is_differentiable = true;
   };
   std::optional<FunctionStart> function_start;
+  std::optional<Location> widening;  // The first operation that made float64 of float32.
 
   void count_instruction(const Frame& frame);
   bool will_be_dropped() const { return spoiled_ || profile_.keeps_no_region(); }

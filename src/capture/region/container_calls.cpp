@@ -251,10 +251,9 @@ PyObject* place_of_equal(PyObject* container, PyObject* item, PyObject* /*unused
 }
 
 PyObject* summary_of(PyObject* sequence, PyObject* function, PyObject* /*unused*/) {
-  PyTypeObject* const numpy_float = numpy::scalar_type(DType::Float64);
-  const auto is_modest = [&](PyObject* item) {
+  const auto is_modest = [](PyObject* item) {
     if (PyLong_CheckExact(item)) return short_int(item).has_value();
-    if (!PyFloat_CheckExact(item) && !Py_IS_TYPE(item, numpy_float)) return PyBool_Check(item) != 0;
+    if (!numpy::is_float64(item)) return PyBool_Check(item) != 0;
     return std::isless(std::abs(PyFloat_AS_DOUBLE(item)), 1e290);
   };
   const bool is_plain = Py_SIZE(sequence) > 0 && std::ranges::all_of(items_of(sequence), is_modest);

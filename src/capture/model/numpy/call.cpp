@@ -14,6 +14,7 @@
 #include "capture/model/numpy/stretching.h"
 #include "capture/model/numpy/triggers.h"
 #include "capture/model/numpy/writes.h"
+#include "capture/model/widening.h"
 #include "capture/numpy/parts.h"
 #include "capture/numpy/prelude_calls.h"
 #include "capture/record/survey.h"
@@ -24,11 +25,11 @@
 namespace rp::capture::numpy {
 namespace {
 
-[[noreturn]] void leave_to_numpy(Model& model, bool is_final) {
+[[noreturn]] void leave_to_numpy(Model& model, const Call& call, bool is_final) {
   static PyObject* const deferred = helper("Deferred");
   if (PyErr_ExceptionMatches(deferred) != 0) {
     PyErr_Clear();
-    throw Interruption{Reason::OutsideState, "a call that is better left to NumPy"};
+    throw Interruption{Reason::OutsideState, name_of_callable(call.callable) + ", which is left to its library"};
   }
   if (is_final) {
     model.recorder.spoil(Refused::OperationRaised);
@@ -120,6 +121,9 @@ Ref carry_out(Model& model, Call& call, const Entry& entry, bool is_in_order) {
       if (operand.is_written()) refresh_parts(operand.object);
       elements = std::max(elements, operand.tensor.size());
     }
+    std::vector<PyObject*> given(call.positional());
+    for (std::size_t i = 0; i < given.size(); ++i) given[i] = model.argument(call, i);
+    note_widening(model, given, result);
     const std::size_t nodes = model.tensors.node_count() - nodes_before;
     const bool is_light = is_light_call(entry, arguments, result, nodes, elements);
     model.tensors.count_cost(nodes, entry.roles[0] == Role::Patched ? 1 : elements, is_light);
@@ -131,7 +135,7 @@ Ref carry_out(Model& model, Call& call, const Entry& entry, bool is_in_order) {
   } catch (...) {
     bridge::set_python_error();
     blame_one_example(mapped, is_writing);
-    leave_to_numpy(model, is_batched);
+    leave_to_numpy(model, call, is_batched);
   }
 }
 

@@ -3,6 +3,7 @@
 #include <cmath>
 #include <limits>
 #include <numbers>
+#include <type_traits>
 #include <unsupported/Eigen/SpecialFunctions>
 #include <utility>
 
@@ -92,10 +93,14 @@ double scaled_erfc(double x) {
 
 double normal_quantile(double p) { return p >= 0 && p <= 1 ? Eigen::numext::ndtri(p) : nan; }
 
+template <double (*function)(double)>
+struct Named {};
+
 template <Kernel kernel>
 void add_library_loops(LoopTable& table) {
   static constexpr KernelInfo::Library library = info(kernel).library;
-  if constexpr (library.wide != nullptr) {
+  // Under UBSan, comparing a function's address with null is no constant expression.
+  if constexpr (!std::is_same_v<Named<library.wide>, Named<nullptr>>) {
     simple::add_unary<double>(table, kernel, [](double x) { return library.wide(x); });
     simple::add_unary<float>(table, kernel, [](float x) -> float {
       return library.narrow != nullptr ? library.narrow(x) : static_cast<float>(library.wide(x));

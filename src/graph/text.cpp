@@ -33,7 +33,9 @@ std::string layout_text(DType dtype, const Shape& shape, const Strides& strides,
 
 std::string element_text(std::span<const std::byte> bytes, DType dtype) {
   std::array<double, 2> parts{};
-  const cpu::Array source{const_cast<std::byte*>(bytes.data()), dtype, 0, nullptr, nullptr};
+  alignas(double) std::array<std::byte, sizeof parts> aligned{};
+  std::copy_n(bytes.begin(), std::min(bytes.size(), aligned.size()), aligned.begin());
+  const cpu::Array source{aligned.data(), dtype, 0, nullptr, nullptr};
   cpu::run(Kernel::Copy, {&source, 1}, {reinterpret_cast<std::byte*>(&parts), DType::Complex128, 0, nullptr, nullptr});
   return is_complex(dtype) ? concat_text("complex(", parts[0], ", ", parts[1], ")") : concat_text(parts[0]);
 }

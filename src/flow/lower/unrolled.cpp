@@ -133,12 +133,12 @@ Row bundled_like(Bundles& bundles, const Row& leaders, DType dtype, Row row) {
 
 // True for an elementwise step on floats whose operands lie as its result does.
 bool is_aligned(const Graph& graph, const Node& step) {
+  if (!is_elementwise(step.kernel) || is_check(step)) return false;
   const DType dtype = graph.dtype(step.output);
   const auto lies_alike = [&](const View& view) {
     return is_single(view) || (is_row_major(view) && graph.dtype(view) == dtype);
   };
-  return is_elementwise(step.kernel) && !is_check(step) && is_float(dtype) &&
-         element_count(step.output.shape) >= fewest_in_vectors && is_row_major(step.output) &&
+  return is_float(dtype) && element_count(step.output.shape) >= fewest_in_vectors && is_row_major(step.output) &&
          std::ranges::all_of(step.inputs, lies_alike);
 }
 

@@ -7,6 +7,7 @@ import signal
 import subprocess
 import sys
 import threading
+import time
 from pathlib import Path
 
 import numpy as np
@@ -514,12 +515,18 @@ def spin(flag):
     x = 0.0
     while not flag["stop"]:
         x = x * 0.5 + 1
+        flag["trips"] += 1
     return x
 
 
 def test_other_threads_run_and_their_writes_are_seen():
-    flag, f = {"stop": False}, rp.jit(spin)
-    threading.Timer(0.1, flag.update, kwargs={"stop": True}).start()
+    def stop_later():
+        while flag["trips"] < 100 * N:
+            time.sleep(0.01)
+        flag["stop"] = True
+
+    flag, f = {"stop": False, "trips": 0}, rp.jit(spin)
+    threading.Thread(target=stop_later, daemon=True).start()
     assert f(flag) == 2.0 and trips(f) > N
 
 
@@ -530,7 +537,9 @@ def test_a_signal_stops_a_loop_and_leaves_its_writes_whole():
             counts[1] -= 1
 
     def interrupt(*_):
-        raise KeyboardInterrupt
+        if counts[0] > 100 * N:
+            raise KeyboardInterrupt
+        signal.setitimer(signal.ITIMER_REAL, 0.1)
 
     counts, jitted, before = np.zeros(2), rp.jit(f), signal.signal(signal.SIGALRM, interrupt)
     try:

@@ -117,6 +117,7 @@ def test_a_bar_moves_while_its_loop_runs(by_hand, monkeypatch):
 
     monkeypatch.setattr(Watched, "counts", [], raising=False)
     bar = Watched(range(10**15), mininterval=0.02, file=io.StringIO())
+    bar.miniters = 1000  # On a slow machine the bar would be due in every trip that is recorded.
     start, count = time.time(), f(bar)
     assert bar.n == count and trips(f) > count // 2
     assert 0 == bar.counts[0] < bar.counts[1] < bar.counts[2] <= count and bar.last_print_t >= start

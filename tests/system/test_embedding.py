@@ -95,7 +95,8 @@ def test_recursion_stops_before_the_c_stack_ends():
         yield None
         yield next(items)
 
-    @rp.jit
+    # The budget would leave most to CPython, and 3.13 crashes as it frees such a chain of its own.
+    @rp.jit(strict=True)
     def relay(items):
         generator = passing_on(items)
         next(generator)  # One that has not begun would be CPython's own.
